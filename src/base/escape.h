@@ -1,0 +1,13 @@
+/* Keeps untrusted names text wherever they are shown. */
+#pragma once
+
+#include "base/buffer.h"
+
+/** The length of the well-formed UTF-8 sequence at the start of `text`, or 0. `size` is at least 1. */
+size_t reel_utf8_length(const uint8_t *text, size_t size);
+/** For a terminal or a line of text: control characters, direction overrides and malformed UTF-8 become \xNN. */
+void reel_escape_text(struct reel_buffer *out, const char *text, size_t length);
+/** A quoted JSON string that is also safe inside an HTML script element. Malformed UTF-8 becomes U+FFFD. */
+void reel_escape_json(struct reel_buffer *out, const char *text, size_t length);
+/** One word for a POSIX shell, quoted only if it needs it. */
+void reel_escape_shell(struct reel_buffer *out, const char *text);

@@ -1,0 +1,40 @@
+/* What all reading commands share: inputs, threads, selectors, spans and symbols. */
+#pragma once
+
+#include "cli/options.h"
+#include "filter/query.h"
+#include "symbols/symbols.h"
+
+enum reel_reading_use {
+	REEL_READING_SYMBOLS = 1, // Offers the symbol options, and opens `symbols`.
+	REEL_READING_SPANS = 2,	  // Offers --span.
+	REEL_READING_STREAM =
+		4, // One pass is enough, so a pipe is delivered as it comes. Can be cleared before opening.
+};
+
+/** `REEL_LOCAL(reel_reading) reading = { .uses = ... };` then parse, open, reel_query_run and finish. */
+struct reel_reading {
+	unsigned uses;
+	struct reel_words_list inputs, spans;
+	unsigned threads;
+	bool strict, progress;
+	struct reel_selection selection;
+	struct reel_span_options span_options;
+	struct reel_symbol_options symbol_options;
+	const struct reel_meta *stand_in; // Borrowed; see reel_input_options.
+
+	struct reel_recording *recording; // Owned.
+	struct reel_query *query;	  // Owned.
+	struct reel_symbols *symbols;	  // Owned; NULL without REEL_READING_SYMBOLS.
+};
+
+/** Parses the command's own options, which are stored in `target`, along with the shared ones. */
+struct reel_error *reel_reading_parse(struct reel_reading *reading, const struct reel_command *command,
+				      const struct reel_option *options, void *target, int argc, char **argv);
+/** Opens the recording and the query. With --strict, damage that is known by then is an error. */
+struct reel_error *reel_reading_open(struct reel_reading *reading);
+/** Refuses an output that is also an input. */
+struct reel_error *reel_reading_check_output(const struct reel_reading *reading, const char *path);
+/** After the last pass: warns of damage, losses, late records and missing symbols. With --strict, damage fails. */
+struct reel_error *reel_reading_finish(struct reel_reading *reading);
+void reel_reading_release(struct reel_reading *reading);

@@ -1,0 +1,115 @@
+/*
+ * Any number of inputs, read as one stream. Open it, scan it once, then run any number of passes.
+ * The scan finds the task timelines, the totals, and where each stretch of time lies.
+ */
+#pragma once
+
+#include "order/batch.h"
+#include "store/input.h"
+#include "tasks/tasks.h"
+
+struct reel_tally {
+	uint64_t samples;		// SAMPLE records.
+	uint64_t period;		// The sum of their periods.
+	uint64_t first_time, last_time; // Of the samples with real times; both 0 if there are none.
+};
+
+struct reel_cpu_tally {
+	struct reel_tally tally;
+	uint64_t lost, throttles;
+};
+
+/** What the scan counted: in the whole input, unless a range let it seek. Selectors play no part. */
+struct reel_totals {
+	struct reel_tally all;
+	REEL_VEC(struct reel_tally) events;	// By event index.
+	REEL_VEC(struct reel_cpu_tally) cpus;	// By CPU, for the records that name theirs.
+	uint64_t records[REEL_RECORD_USER_END]; // By type.
+	uint64_t unknown_records;		// Of types that we do not know.
+	uint64_t orphan_records;		// With an id that no event has; passes leave them out.
+	uint64_t lost_records, lost_samples;	// Summed from LOST and from LOST_SAMPLES; see reel_totals_lost.
+};
+
+/** How many events were lost. Both kinds of record can describe the same losses, so this is not their sum. */
+uint64_t reel_totals_lost(const struct reel_totals *totals);
+
+/** One input of a recording. Each has a timeline of its own, so that it resolves as it would alone. */
+struct reel_part {
+	struct reel_input *input; // Owned.
+	struct reel_tasks *tasks; // Owned, in HISTORY mode. It knows every record up to the end of the current batch.
+	struct reel_totals totals;
+	int64_t shift; // Set before the scan: added to each non-zero key time, to align clocks. The bytes keep theirs.
+	struct reel_part_index *index; // Owned.
+};
+
+struct reel_recording {
+	REEL_VEC(struct reel_part) parts;
+	REEL_VEC(const struct reel_event *) kinds; // The first event of each kind; borrowed.
+	unsigned threads;			   // batch->thread is below this.
+	const struct reel_observer *observer;	   // Borrowed.
+	uint64_t late_records;			   // In a stream: delivered after later ones.
+	bool is_scanned;
+	bool is_streaming; // The scan runs along with the one pass, so totals are final only after it.
+};
+
+struct reel_recording_options {
+	struct reel_input_options input;
+	unsigned threads; // 0: all usable CPUs.
+	bool stream;	  // There will be one pass: for a lone pipe, deliver by rounds instead of waiting for its end.
+};
+
+struct reel_error *reel_recording_open(const char *const *paths, size_t count,
+				       const struct reel_recording_options *options, struct reel_recording **recording);
+void reel_recording_free(struct reel_recording *recording);
+REEL_DEFINE_AUTO(reel_recording)
+
+/** Call this after adding events to a part's meta, to give them their kind and input. */
+struct reel_error *reel_recording_list_events(struct reel_recording *recording);
+
+/** The times of the first and last sample. It scans everything, and so ends streaming, unless indexes tell. */
+struct reel_error *reel_recording_bounds(struct reel_recording *recording, uint64_t *first, uint64_t *last);
+/** With a time index, reads only what passes within `range` will need. Does nothing if the scan is done. */
+struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range);
+
+enum reel_order {
+	REEL_ORDER_ANY,	 // The fastest, for sums.
+	REEL_ORDER_TIME, // By key.
+	REEL_ORDER_FILE, // By position.
+};
+
+#define REEL_MAX_STAGES 8
+
+struct reel_pass {
+	enum reel_order order;
+	struct reel_range range; // Of key times. With an end of 0, everything.
+	bool samples_only;
+	const bool *kinds; // Borrowed; by event kind, whose samples are wanted. NULL: all.
+	/**
+	 * Records exactly as stored. Otherwise deferred call chains are stitched into their samples, counter values
+	 * are steps instead of totals, and the records that describe a pipe (its attrs and features) are left out.
+	 */
+	bool as_stored;
+	const char *phase; // For progress.
+	struct reel_stage stages[REEL_MAX_STAGES];
+	size_t stage_count;
+};
+
+static inline void reel_pass_add(struct reel_pass *pass, struct reel_stage stage)
+{
+	if (pass->stage_count < REEL_MAX_STAGES)
+		pass->stages[pass->stage_count] = stage;
+	pass->stage_count++; // Too many make the run fail.
+}
+
+/** Scans first if that has not been done. The sequence of records does not depend on the number of threads. */
+struct reel_error *reel_recording_run(struct reel_recording *recording, const struct reel_pass *pass);
+
+static inline const struct reel_tasks *reel_recording_tasks(const struct reel_recording *recording,
+							    const struct reel_record *record)
+{
+	return recording->parts.items[record->event->input].tasks;
+}
+
+/** The file and offset where a record is stored; for a compressed one, those of the record that holds its start. */
+void reel_recording_locate(const struct reel_recording *recording, const struct reel_record *record, const char **file,
+			   uint64_t *offset);

@@ -1,0 +1,48 @@
+/* One recording on disk or in a pipe, opened: its description, and its records as one run of plain bytes. */
+#pragma once
+
+#include "base/observer.h"
+#include "format/time_index.h"
+
+enum reel_form { REEL_FORM_FILE, REEL_FORM_PIPE, REEL_FORM_DIRECTORY };
+
+/** A stretch of the input that could not be read. */
+struct reel_damage {
+	const char *file;   // Owned by the input.
+	uint64_t offset;    // In that file. Inside compressed data, of the compressed record.
+	uint64_t size;	    // Bytes passed over; 0 for a flaw that cost no record.
+	const char *reason; // Static.
+};
+
+#define REEL_MAX_DAMAGE_LISTED 1000
+
+struct reel_input {
+	char *path;		// Owned; "-" for standard input.
+	struct reel_meta *meta; // Owned; it has at least one event.
+	enum reel_form form;
+	bool is_compressed;
+	bool is_unfinished;   // Its writer did not get to complete the header.
+	bool is_stream;	      // It can be read only once.
+	uint64_t stored_size; // Of all its files; for a stream, so far.
+	size_t file_count;
+	bool has_index;
+	struct reel_time_index index;
+	REEL_VEC(struct reel_damage) damage; // The first REEL_MAX_DAMAGE_LISTED stretches.
+	uint64_t damage_count, damaged_bytes;
+	struct reel_source *source; // Owned; see store/source.h.
+};
+
+struct reel_input_options {
+	const struct reel_observer *observer;
+	const struct reel_meta *stand_in; // Describes the records if the input's own header is destroyed; or NULL.
+};
+
+/** Reads the description alone. For what is no recording, the error says what it seems to be. */
+struct reel_error *reel_input_open(const char *path, const struct reel_input_options *options,
+				   struct reel_input **input);
+void reel_input_free(struct reel_input *input);
+REEL_DEFINE_AUTO(reel_input)
+
+void reel_input_add_damage(struct reel_input *input, struct reel_damage damage);
+/** Whether writing to `path` would replace the input or a part of it, under any name. */
+bool reel_input_includes(const struct reel_input *input, const char *path);
