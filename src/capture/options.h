@@ -1,0 +1,71 @@
+/* What to ask of the kernel. Zeroed options mean the defaults. All pointers are borrowed until the session is open. */
+#pragma once
+
+#include "base/observer.h"
+#include "format/attr.h"
+
+enum reel_call_graph {
+	REEL_CALL_GRAPH_UNSET, // None, or for a request, whatever the options say.
+	REEL_CALL_GRAPH_NONE,
+	REEL_CALL_GRAPH_FP,
+	REEL_CALL_GRAPH_DWARF, // Registers and a copy of the stack, to be unwound later.
+};
+
+struct reel_stacks {
+	enum reel_call_graph mode;
+	uint32_t size; // Frames for FP, bytes for DWARF; 0 for the default.
+};
+
+/** One -e. */
+struct reel_event_request {
+	const char *text;   // A list of events and groups; see docs/events.md. NULL: cycles, else cpu-clock.
+	const char *filter; // For the kernel, on its tracepoints; or NULL.
+	struct reel_stacks stacks;
+	bool cpu_wide;		// Happens in other tasks' context, so it is opened for all of them whatever the target.
+	const char *task_field; // With cpu_wide: keep only samples that a target made, or that name one in this field.
+	bool optional;		// Left out, with a note, if it is missing or forbidden.
+	bool implied; // A span or trigger needs every hit. It shares an equal event of another request, and widens
+		      // that.
+};
+
+/** Where the kernel is. Tests put in others; a zeroed one is the real one. */
+struct reel_kernel {
+	/** perf_event_open: a descriptor, or -1 and errno. */
+	int (*open)(void *context, const struct reel_attr *attr, int pid, int cpu, int group_fd, unsigned long flags);
+	void *context;
+	const char *sysfs;   // In place of /sys.
+	const char *tracefs; // In place of /sys/kernel/tracing.
+};
+
+struct reel_capture_options {
+	const struct reel_event_request *events; // None: the default event.
+	size_t event_count;
+
+	/* The target is the first of these that is given. A command is run in any case. */
+	const char *pids, *tids; // Lists such as "12,15". The caller's own process is allowed.
+	bool all_cpus;
+	const char *cgroups;  // As perf's -G: one name for all events, or one for each in turn.
+	const char *cpus;     // A list such as "0-3,8". With pids or tids, it narrows them; else all tasks on those.
+	char *const *command; // Ends with NULL. It is found on PATH, and held until reel_capture_start.
+
+	uint64_t frequency, period; // At most one. A frequency above the kernel's limit is lowered, with a note.
+	struct reel_stacks stacks;
+	size_t ring_size;    // Bytes of each sample ring; see reel_capture_parse_ring_size. 0: chosen by the events.
+	const char *clock;   // "monotonic" if NULL; "monotonic_raw", "realtime", "boottime" or "tai".
+	bool start_disabled; // Events wait for reel_capture_enable. Tasks are tracked all the same.
+	bool switch_events;  // SWITCH records, in the sample rings.
+	bool no_inherit;     // Leave out tasks that the target starts.
+	bool exclude_self;   // Leave out samples of the calling process.
+	bool user_only, kernel_only;
+	bool data_addresses; // perf's -d.
+
+	struct reel_kernel kernel;
+	const struct reel_observer *observer; // Outlives the session.
+};
+
+/** --call-graph: "fp", "fp,FRAMES", "dwarf", "dwarf,BYTES" or "no". */
+struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stacks *stacks);
+/** -m: pages, or a size with a unit. Rounded up to a power of two of pages. */
+struct reel_error *reel_capture_parse_ring_size(const char *text, size_t *bytes);
+/** -F: a number, or "max". */
+struct reel_error *reel_capture_parse_frequency(const char *text, uint64_t *frequency);

@@ -1,0 +1,65 @@
+/*
+ * Events that are open in the kernel. The order of use is: open, reel_capture_describe_*, start, then drain the rings
+ * and call reel_capture_poll about once a second; at the end stop, drain once more, and free.
+ * One thread makes these calls, except where a call says otherwise.
+ */
+#pragma once
+
+#include "capture/options.h"
+#include "capture/ring.h"
+
+struct reel_capture;
+
+/** Tasks are tracked from here on. Whatever had to be given up is told to the observer. */
+struct reel_error *reel_capture_open(const struct reel_capture_options *options, struct reel_capture **capture);
+/** A command that is still held never runs. One that was started is left alone. */
+void reel_capture_free(struct reel_capture *capture);
+REEL_DEFINE_AUTO(reel_capture)
+
+/**
+ * The events in the order asked for, each with one id (one per stream, if its samples carry counters), and every
+ * feature that describes them and the machine, but for CMDLINE. Task records carry event 0's id. It never changes.
+ */
+const struct reel_meta *reel_capture_meta(const struct reel_capture *capture);
+/** Whether some event has the term /overwrite/. The rings are ordinary all the same. */
+bool reel_capture_wants_overwrite(const struct reel_capture *capture);
+/** Whether the target is all tasks, rather than some processes or threads. */
+bool reel_capture_is_cpu_wide(const struct reel_capture *capture);
+
+/** The list never changes. Task rings come first. */
+size_t reel_capture_ring_count(const struct reel_capture *capture);
+struct reel_ring *reel_capture_ring(const struct reel_capture *capture, size_t index);
+/** The time on the records' clock. Any thread may ask. */
+uint64_t reel_capture_now(const struct reel_capture *capture);
+
+/** Enables the events, unless they start disabled, and lets the command run. Fails if that cannot be executed. */
+struct reel_error *reel_capture_start(struct reel_capture *capture);
+/** Turns one event, or all for NULL, on or off. Task tracking stays on. */
+struct reel_error *reel_capture_enable(struct reel_capture *capture, const char *name, bool on);
+/** Turns everything off. The next drain of each ring gives its last records and losses. */
+void reel_capture_stop(struct reel_capture *capture);
+/** Reopens the events of CPUs that came back. *gap is set if one did: task records may be missing, as after a loss. */
+struct reel_error *reel_capture_poll(struct reel_capture *capture, bool *gap);
+
+/* The target */
+
+/** The command's pid, until it has been reaped; else 0. */
+int reel_capture_command_pid(const struct reel_capture *capture);
+/** Becomes readable when the command has exited. -1 without a command, or on a kernel before 5.3. */
+int reel_capture_command_fd(const struct reel_capture *capture);
+/** Reaps the command if it has exited, or waits for that. *status is its exit status, or 128 plus its signal. */
+bool reel_capture_reap(struct reel_capture *capture, bool wait, int *status);
+/** Whether the command has exited, or all of the pids and tids and what they started. It is cheap. */
+bool reel_capture_finished(struct reel_capture *capture);
+/** Whether a thread was part of the target at a time in the last minute. Any thread may ask. */
+bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time);
+
+/* The present state as ordinary records, appended with event 0's trailer and stamped `time`. Any thread may ask. */
+
+/** The kernel's map, its modules and BPF programs. Nothing if no event sees the kernel. */
+struct reel_error *reel_capture_describe_kernel(struct reel_capture *capture, uint64_t time, struct reel_buffer *out);
+/** For each process of the target: FORK and COMM of the leader, its MMAP2s, then FORK and COMM of each other thread. */
+struct reel_error *reel_capture_describe_tasks(struct reel_capture *capture, uint64_t time, struct reel_buffer *out);
+/** The same for any one process, such as a waker outside the target. Nothing if it is gone. */
+struct reel_error *reel_capture_describe_process(struct reel_capture *capture, uint32_t pid, uint64_t time,
+						 struct reel_buffer *out);
