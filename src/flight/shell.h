@@ -1,0 +1,12 @@
+/* Runs a user's command on a finished file. */
+#pragma once
+
+#include "base/error.h"
+
+/**
+ * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code. It gets a process group of its own,
+ * no input, and our standard error for both outputs. `variables` are "NAME=value", end with NULL, and may be NULL.
+ * Blocks until it has ended. Fails if it cannot start, dies by a signal, or is killed after `timeout` nanoseconds.
+ */
+struct reel_error *reel_shell_run(const char *command, const char *path, const char *const *variables, uint64_t timeout,
+				  int *exit_status);
