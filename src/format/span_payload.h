@@ -1,0 +1,91 @@
+/*
+ * A span as it is stored: a sample of the event span:NAME. Its period is the part of the duration that the sample
+ * stands for, and its thread and stack are the span's own. docs/spans.md has the bytes.
+ */
+#pragma once
+
+#include "format/sample.h"
+#include "format/tracing.h"
+
+#define REEL_SPAN_VERSION 1
+#define REEL_SPAN_PREFIX "span:"
+/** The companion of span:NAME: the same key, start, period and time, with the waker's thread and stack. */
+#define REEL_WAKER_PREFIX "waker:"
+#define REEL_SPAN_MAX_LABEL 63
+#define REEL_SPAN_MAX_PAYLOAD 140
+
+/** Says what a span's key, value and label mean. The numbers are stored. */
+enum reel_span_flavor {
+	REEL_SPAN_GENERAL, // key: as defined. label: a key that is text.
+	REEL_SPAN_OFFCPU,  // key: tid. label: the state, such as "S".
+	REEL_SPAN_WAKEUP,  // key: tid. label: the state that it was woken from, if that was seen.
+	REEL_SPAN_SYSCALL, // key: tid, number. value: the result. label: the call's name.
+	REEL_SPAN_BLOCK,   // key: device, sector. value: bytes. label: such as "WS".
+	REEL_SPAN_IRQ,	   // key: CPU, number. label: the handler's name, or "softirq:TIMER" and the like.
+	REEL_SPAN_STAT,	   // key: tid. label: "sleep", "wait", "blocked" or "iowait".
+	REEL_SPAN_FLAVORS,
+};
+
+enum reel_span_role { REEL_NOT_A_SPAN, REEL_ROLE_SPAN, REEL_ROLE_WAKER };
+
+struct reel_span {
+	uint64_t start, end; // The true ones; where one is open, the edge at which the span was cut.
+	uint64_t until;	     // This sample stands for the `period` ns before this time.
+	uint64_t key[2];
+	int64_t value;
+	uint32_t peer_pid, peer_tid; // The waker; in a companion, the thread woken. REEL_NO_ID if not known.
+	bool open_start;	     // It began before the recording did.
+	bool open_end;		     // It had not ended when this sample was made.
+	bool approximate;	     // The stack is from an earlier sample of the thread.
+	bool woken_by_interrupt;     // The waker is only the task that happened to be interrupted.
+	struct reel_bytes label;     // Borrowed; untrusted text with no NUL. May be empty.
+};
+
+/* Events */
+
+enum reel_span_role reel_span_role(const struct reel_event *event);
+/** These two need an event that has a role. The name is NAME, without the prefix. */
+enum reel_span_flavor reel_span_flavor(const struct reel_event *event);
+const char *reel_span_name(const struct reel_event *event);
+/** The payload's fields, to use as event->tracepoint would be; it has no format text. NULL for other events. */
+const struct reel_tracepoint *reel_span_fields(const struct reel_event *event);
+/**
+ * The attr for a span event that can stand beside `first`, its recording's event 0. `stacks` is the attr of the
+ * samples whose stacks it will carry, or NULL. `fingerprint` tells apart definitions of one name.
+ */
+struct reel_attr reel_span_attr(enum reel_span_role role, enum reel_span_flavor flavor, const struct reel_attr *first,
+				const struct reel_attr *stacks, uint64_t fingerprint);
+uint64_t reel_span_fingerprint(const struct reel_event *event);
+
+/* Samples */
+
+/** False unless the record is a sample of a span or a companion, with a sound payload. */
+bool reel_span_decode(const struct reel_record *record, struct reel_span *span);
+/** Writes the RAW field's bytes, at most REEL_SPAN_MAX_PAYLOAD, and gives their number. */
+size_t reel_span_encode(const struct reel_span *span, bool swap, uint8_t *payload);
+/** Appends the details as `script` shows them: "start=1.000000000 duration=200000 state=S waker=17". Escaped. */
+void reel_span_print(const struct reel_record *record, struct reel_buffer *out);
+
+/** Whether this sample is the one by which a span with both ends counts. Its duration is end - start. */
+static inline bool reel_span_is_complete(const struct reel_span *span)
+{
+	return !span->open_start && !span->open_end && span->until == span->end;
+}
+
+/** Whether two samples of events with one name are pieces of one span. */
+static inline bool reel_span_is_same(const struct reel_span *a, const struct reel_span *b)
+{
+	return a->start == b->start && a->key[0] == b->key[0] && a->key[1] == b->key[1];
+}
+
+/*
+ * These change `copy`, a copy of the record's bytes, and leave its size and its own time alone.
+ * They do nothing to a record that reel_span_decode refuses.
+ */
+
+/** Limits what the sample stands for to `range`. False if nothing of it lies there. */
+bool reel_span_clip(const struct reel_record *record, uint8_t *copy, struct reel_range range);
+/** Makes the sample stand for the time from `from` on: for joining earlier pieces to the last one. */
+void reel_span_extend(const struct reel_record *record, uint8_t *copy, uint64_t from);
+/** Moves the payload's times to another clock. */
+void reel_span_shift(const struct reel_record *record, uint8_t *copy, int64_t shift);
