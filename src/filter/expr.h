@@ -79,7 +79,7 @@ struct reel_expr_extra {
 struct reel_expr_scope {
 	const struct reel_expr_extra *extras;
 	size_t extra_count;
-	bool allow_missing; // A plain name that the event lacks has no value, instead of being an error.
+	bool allow_missing; // A name that the event lacks has no value, instead of being an error.
 };
 
 /** An expression fitted to one event's layout. Immutable. It borrows the expression and the event. */
@@ -91,6 +91,9 @@ struct reel_error *reel_expr_bind(const struct reel_expr *expr, const struct ree
 void reel_formula_free(struct reel_formula *formula);
 REEL_DEFINE_AUTO(reel_formula)
 
+/** Fails, as binding would, for a name that none of the events has. For use along with allow_missing. */
+struct reel_error *reel_expr_check_names(const struct reel_expr *expr, const struct reel_event *const *events,
+					 size_t count);
 /** What it gives whenever it has a value; REEL_DATUM_NONE if it never has one. */
 enum reel_datum_kind reel_formula_kind(const struct reel_formula *formula);
 

@@ -13,6 +13,8 @@ struct reel_selector;
 /** What --time means in this recording. Without it, all time. */
 struct reel_error *reel_selection_range(const struct reel_selection *selection, struct reel_recording *recording,
 					struct reel_range *range);
+/** What to add to a key time of this input to get nanoseconds since 1970. False if the input does not say. */
+bool reel_part_wall_offset(const struct reel_part *part, int64_t *offset);
 /** Compiles all but the time. The recording's events must be complete; it need not be scanned. */
 struct reel_error *reel_selector_new(const struct reel_selection *selection, const struct reel_recording *recording,
 				     struct reel_selector **selector);
@@ -23,6 +25,8 @@ REEL_DEFINE_AUTO(reel_selector)
 bool reel_selector_is_empty(const struct reel_selector *selector);
 /** By event kind, whose samples can be kept at all; NULL for every kind. */
 const bool *reel_selector_kinds(const struct reel_selector *selector);
+/** A sample with counter values is kept if --event wants any of them: ask this about each value's event. */
+bool reel_selector_wants(const struct reel_selector *selector, const struct reel_event *event);
 /**
  * For any number of threads at once. --event and --where judge samples alone. The others also judge each record that
  * is about a task or a CPU.
