@@ -11,6 +11,7 @@ struct reel_span_options {
 	bool no_stacks;	       // Only durations matter, so samples carry no stack and there are no companions.
 	bool no_wakers;	       // offcpu leaves wake-up events unread.
 	bool keep_sources;     // For reel_spans_sources. Needs no_stacks.
+	bool show_abandoned;   // A span that an exit or a loss cuts short is written, as if it were still open.
 	bool recompute;	       // Stored samples of these spans are left out, and the spans are found afresh.
 };
 
@@ -40,7 +41,8 @@ struct reel_span_need {
 	char *event;   // Owned; as -e takes it. Open it with every hit sampled, and name it exactly so.
 	bool cpu_wide; // It fires in other tasks' context: open it for whole CPUs even if the target is a process.
 	bool stack;    // Spans take their stack from it. The others need no call chain.
-	const char *without; // Static. NULL if it is required; else what to tell the user if it cannot be opened.
+	const char *task_field; // Static. With cpu_wide: only hits that name a recorded task in this field matter.
+	const char *without;	// Static. NULL if it is required; else what to tell the user if it cannot be opened.
 };
 
 struct reel_span_needs {

@@ -12,7 +12,7 @@
 /** The companion of span:NAME: the same key, start, period and time, with the waker's thread and stack. */
 #define REEL_WAKER_PREFIX "waker:"
 #define REEL_SPAN_MAX_LABEL 63
-#define REEL_SPAN_MAX_PAYLOAD 140
+#define REEL_SPAN_MAX_PAYLOAD 132
 
 /** Says what a span's key, value and label mean. The numbers are stored. */
 enum reel_span_flavor {
@@ -62,7 +62,7 @@ uint64_t reel_span_fingerprint(const struct reel_event *event);
 /** False unless the record is a sample of a span or a companion, with a sound payload. */
 bool reel_span_decode(const struct reel_record *record, struct reel_span *span);
 /** Writes the RAW field's bytes, at most REEL_SPAN_MAX_PAYLOAD, and gives their number. */
-size_t reel_span_encode(const struct reel_span *span, bool swap, uint8_t *payload);
+size_t reel_span_encode(const struct reel_span *span, uint8_t *payload);
 /** Appends the details as `script` shows them: "start=1.000000000 duration=200000 state=S waker=17". Escaped. */
 void reel_span_print(const struct reel_record *record, struct reel_buffer *out);
 
