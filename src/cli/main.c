@@ -1,0 +1,108 @@
+/* Picks the command, and turns its result into a message and an exit status. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/suggest.h"
+#include "cli/console.h"
+#include "cli/options.h"
+
+enum { EXIT_USAGE = 2 };
+
+#define REEL_COMMAND(name) extern const struct reel_command reel_command_##name;
+#include "commands.inc"
+#undef REEL_COMMAND
+
+static const struct reel_command *const commands[] = {
+#define REEL_COMMAND(name) &reel_command_##name,
+#include "commands.inc" // NOLINT(readability-duplicate-include): the list is expanded twice.
+	NULL
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("perfreel: a flight recorder for Linux perf events, and a fast reader of perf.data\n\n"
+	      "Usage: perfreel COMMAND [OPTIONS]\n\nCommands:\n",
+	      out);
+	for (const struct reel_command *const *command = commands; *command; command++)
+		fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+	fputs("\nExamples:\n"
+	      "  perfreel record -g --window 30s -- ./server    # kill -USR2 saves the last 30 s\n"
+	      "  perfreel report -i perf.data\n\n"
+	      "'perfreel COMMAND --help' describes a command, and 'perfreel --version' names the release.\n",
+	      out);
+}
+
+static struct reel_error *run_command(int argc, char **argv, int *status)
+{
+	struct reel_suggestion suggestion = { .word = argv[0] };
+	for (const struct reel_command *const *command = commands; *command; command++) {
+		if (strcmp((*command)->name, argv[0]) == 0)
+			return (*command)->run(argc, argv, status);
+		reel_suggestion_offer(&suggestion, (*command)->name);
+	}
+	if (suggestion.best)
+		return reel_error_new(REEL_ERR_USAGE, "unknown command '%s'; did you mean '%s'?", argv[0],
+				      suggestion.best);
+	return reel_error_new(REEL_ERR_USAGE, "unknown command '%s'; 'perfreel --help' lists the commands", argv[0]);
+}
+
+static struct reel_error *dispatch(int argc, char **argv, int *status)
+{
+	bool wants_help =
+		argc > 1 && (!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
+	if (argc < 2) {
+		print_usage(stderr);
+		*status = EXIT_USAGE;
+	} else if (wants_help && argc == 2) {
+		print_usage(stdout);
+	} else if (wants_help) {
+		return run_command(2, (char *[]){ argv[2], "--help", NULL }, status);
+	} else if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
+		puts("perfreel " REEL_VERSION);
+	} else {
+		return run_command(argc - 1, argv + 1, status);
+	}
+	return NULL;
+}
+
+/* If one were closed, a recording would take its number, and a message would be written into that. */
+static void occupy_standard_descriptors(void)
+{
+	int fd;
+	while ((fd = open("/dev/null", O_RDONLY)) >= 0 && fd <= STDERR_FILENO)
+		continue;
+	if (fd >= 0)
+		close(fd);
+}
+
+static void do_nothing(int signal_number)
+{
+	(void)signal_number;
+}
+
+int main(int argc, char **argv)
+{
+	occupy_standard_descriptors();
+	// Both become errors of the write, so that outputs are cleaned up. Unlike SIG_IGN, a handler ends at exec.
+	const struct sigaction as_error = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
+	sigaction(SIGPIPE, &as_error, NULL);
+	sigaction(SIGXFSZ, &as_error, NULL);
+
+	int status = EXIT_SUCCESS;
+	REEL_AUTO(reel_error) error = dispatch(argc, argv, &status);
+	if (!error && (fflush(stdout) != 0 || ferror(stdout)))
+		error = reel_error_system(errno, "cannot write standard output");
+	reel_console_clear();
+	if (!error)
+		return status;
+	if (error->errnum == EPIPE) { // The reader has seen enough, as `head` does: end as any filter would.
+		signal(SIGPIPE, SIG_DFL);
+		raise(SIGPIPE);
+	}
+	reel_note(reel_console(), "%s", error->message);
+	return error->code == REEL_ERR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
+}
