@@ -20,6 +20,9 @@ struct reel_error *reel_tasks_apply(struct reel_tasks *tasks, const struct reel_
 /** In PRESENT mode, forgets the tasks that exited before `time`. Samples can follow an EXIT, so leave a margin. */
 void reel_tasks_forget(struct reel_tasks *tasks, uint64_t time);
 
+/** The address of a counter that grows with every change, so that a cache can tell when it is stale. */
+const uint64_t *reel_tasks_version(const struct reel_tasks *tasks);
+
 /** A thread at one moment. In PRESENT mode its pointers last until the next change. */
 struct reel_task {
 	uint32_t pid, tid;

@@ -1,0 +1,51 @@
+#include "format/time_index.h"
+
+/* Entries carry their size, so that a later version can lengthen them without shutting this one out. */
+enum { ENTRY_SIZE = 40 };
+
+bool reel_time_index_decode(const struct reel_meta *meta, uint64_t data_size, struct reel_time_index *index)
+{
+	struct reel_bytes body = meta->features[REEL_FEATURE_TIME_INDEX];
+	struct reel_cursor cursor = reel_cursor_make(body.data, body.size, meta->swap);
+	uint32_t version = reel_cursor_u32(&cursor), entry_size = reel_cursor_u32(&cursor);
+	index->first_sample_time = reel_cursor_u64(&cursor);
+	index->last_sample_time = reel_cursor_u64(&cursor);
+	uint64_t count = reel_cursor_u64(&cursor), left = data_size;
+	if (cursor.failed || version != REEL_TIME_INDEX_VERSION || entry_size < ENTRY_SIZE ||
+	    count > cursor.left / entry_size || !reel_vec_resize(&index->blocks, count))
+		return false;
+	REEL_EACH(block, &index->blocks) {
+		block->stored_size = reel_cursor_u64(&cursor);
+		block->plain_size = reel_cursor_u64(&cursor);
+		block->first_time = reel_cursor_u64(&cursor);
+		block->last_time = reel_cursor_u64(&cursor);
+		block->flags = reel_cursor_u32(&cursor);
+		reel_cursor_bytes(&cursor, entry_size - (ENTRY_SIZE - 4));
+		if (block->stored_size > left || block->first_time > block->last_time)
+			return false;
+		left -= block->stored_size;
+	}
+	return !left;
+}
+
+void reel_time_index_encode(const struct reel_time_index *index, struct reel_buffer *out)
+{
+	reel_buffer_u32(out, REEL_TIME_INDEX_VERSION);
+	reel_buffer_u32(out, ENTRY_SIZE);
+	reel_buffer_u64(out, index->first_sample_time);
+	reel_buffer_u64(out, index->last_sample_time);
+	reel_buffer_u64(out, index->blocks.count);
+	REEL_EACH(block, &index->blocks) {
+		reel_buffer_u64(out, block->stored_size);
+		reel_buffer_u64(out, block->plain_size);
+		reel_buffer_u64(out, block->first_time);
+		reel_buffer_u64(out, block->last_time);
+		reel_buffer_u32(out, block->flags);
+		reel_buffer_u32(out, 0);
+	}
+}
+
+void reel_time_index_release(struct reel_time_index *index)
+{
+	reel_vec_release(&index->blocks);
+}
