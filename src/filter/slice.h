@@ -43,11 +43,14 @@ struct reel_slicer_options {
 	/* Task state comes from one of these two. With neither, every record is copied and nothing is restated. */
 	struct reel_tasks *present; // Borrowed; as of the first record. The slicer advances it and forgets for it.
 	const struct reel_slice_source *sources; // Borrowed; by the `input` of each record's event.
+	size_t source_count;
 
-	struct reel_coverage coverage; // Its range's start is that of the first file. Losses come from LOST records.
-	uint64_t max_size;	       // Of each file, with everything in it; 0 for no limit.
-	uint64_t interval;	       // Files end at whole multiples of this after the start; 0 for never.
-	bool keeps_empty;	       // A stretch with no records gets a file too.
+	/** Its range is where the first file starts and, unless that is 0, where the last ends. LOST records give the
+	 * losses. */
+	struct reel_coverage coverage;
+	uint64_t max_size; // Of each file, with everything in it; 0 for no limit.
+	uint64_t interval; // Files end at whole multiples of this after the start; 0 for never.
+	bool keeps_empty;  // A stretch with no records gets a file too.
 };
 
 struct reel_slicer;
@@ -61,6 +64,8 @@ REEL_DEFINE_AUTO(reel_slicer)
 /**
  * Takes records in time order; a late one goes into the current file. Counter values are steps (format/counters.h).
  * Task records that are restated or have time 0 only inform the state, which is written when a record needs it.
+ * Spans are clipped to the time since the start or the last reel_slicer_cut, before which the caller adds the spans
+ * that are open. Where the slicer ends a file by itself, a span stays whole in the file that holds its sample.
  *
  * On an error, the open file is closed as unfinished and the rest of the records are skipped. The slicer stays
  * usable: the next record starts a new file. REEL_ERR_LIMIT means that max_size cannot hold one record and its state.

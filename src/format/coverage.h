@@ -3,7 +3,6 @@
 
 #include "format/record.h"
 
-#define REEL_FEATURE_COVERAGE 241
 #define REEL_COVERAGE_VERSION 1
 
 /** Names one run of one recorder. Its snapshots, its rotated files and all cuts of them carry the same. */

@@ -1,0 +1,203 @@
+/* The beginning and the end of each form of output. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "store/writer_state.h"
+
+enum {
+	COMPRESSION_ZSTD = 1,
+	DIRECTORY_VERSION = 1,
+	/* Fewer, larger writes to a pipe cost its reader fewer wake-ups. This is the most that any user may ask for. */
+	PIPE_CAPACITY = 1 << 20,
+};
+
+static const char NEW_DATA_NAME[] = ".data.new"; // perf would take any data.* for records.
+
+static struct reel_error *set_built(struct reel_writer *writer, unsigned feature, struct reel_buffer *body)
+{
+	REEL_TRY(reel_buffer_check(body));
+	REEL_TRY(reel_description_set(&writer->description, feature, reel_buffer_bytes(body)));
+	body->size = 0;
+	return NULL;
+}
+
+static void put_compression(const struct reel_writer *writer, struct reel_buffer *body)
+{
+	uint64_t stored = writer->blocks.written - writer->data_offset;
+	reel_buffer_u32(body, 0);
+	reel_buffer_u32(body, COMPRESSION_ZSTD);
+	reel_buffer_u32(body, writer->options.zstd_level);
+	reel_buffer_u32(body, stored ? (uint32_t)((writer->blocks.plain_total + stored / 2) / stored) : 0);
+	reel_buffer_u32(body, 2 * REEL_COMPRESSED_PIECE); // With room to spare, or perf leaves a frame's end unread.
+}
+
+static void put_aux_index(const struct reel_writer *writer, struct reel_buffer *body)
+{
+	reel_buffer_u64(body, writer->aux_records.count);
+	REEL_EACH(record, &writer->aux_records) {
+		reel_buffer_u64(body, record->offset);
+		reel_buffer_u64(body, record->size);
+	}
+}
+
+/** The features that follow from the records. At the start this also reserves their room. */
+static struct reel_error *describe_storage(struct reel_writer *writer)
+{
+	REEL_LOCAL(reel_buffer) body = { .swap = writer->blocks.swap };
+	if (writer->options.zstd_level) {
+		put_compression(writer, &body);
+		REEL_TRY(set_built(writer, REEL_FEATURE_COMPRESSED, &body));
+	}
+	if (writer->options.form == REEL_FORM_PIPE)
+		return NULL;
+	if (writer->options.form == REEL_FORM_DIRECTORY) {
+		reel_buffer_u64(&body, DIRECTORY_VERSION);
+		REEL_TRY(set_built(writer, REEL_FEATURE_DIR_FORMAT, &body));
+	}
+	if (writer->aux_records.count) {
+		put_aux_index(writer, &body);
+		REEL_TRY(set_built(writer, REEL_FEATURE_AUXTRACE, &body));
+	}
+	reel_buffer_u64(&body, writer->totals.first_sample_time);
+	reel_buffer_u64(&body, writer->totals.last_sample_time);
+	REEL_TRY(set_built(writer, REEL_FEATURE_SAMPLE_TIME, &body));
+	if (!writer->blocks.is_indexed)
+		return reel_description_set(&writer->description, REEL_FEATURE_TIME_INDEX, (struct reel_bytes){ 0 });
+	writer->blocks.index.first_sample_time = writer->totals.first_sample_time;
+	writer->blocks.index.last_sample_time = writer->totals.last_sample_time;
+	reel_time_index_encode(&writer->blocks.index, &body);
+	return set_built(writer, REEL_FEATURE_TIME_INDEX, &body);
+}
+
+/** Finds what the attrs and one entry of the index take, by encoding them. */
+static struct reel_error *measure(struct reel_writer *writer)
+{
+	REEL_LOCAL(reel_buffer) bytes = { 0 };
+	struct reel_index_block block = { 0 };
+	reel_time_index_encode(&(struct reel_time_index){ .blocks = { &block, 1, 1 } }, &bytes);
+	size_t with_entry = bytes.size;
+	bytes.size = 0;
+	reel_time_index_encode(&(struct reel_time_index){ 0 }, &bytes);
+	writer->index_entry_size = with_entry - bytes.size;
+	bytes.size = 0;
+	reel_description_put_attrs(&writer->description, 0, &bytes);
+	writer->attrs.size = bytes.size;
+	return reel_buffer_check(&bytes);
+}
+
+/** A directory's `data` holds the description and, since perf takes an empty one for unfinished, one round marker. */
+static struct reel_error *write_directory_head(struct reel_writer *writer, uint64_t *size)
+{
+	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
+	reel_buffer_fill(&bytes, 0, REEL_FILE_HEADER_SIZE);
+	struct reel_section attrs = reel_description_put_attrs(&writer->description, 0, &bytes);
+	struct reel_section data = { bytes.size, REEL_RECORD_HEADER_SIZE };
+	reel_record_end(&bytes, reel_record_begin(&bytes, REEL_RECORD_FINISHED_ROUND, 0), NULL, NULL);
+	reel_description_put_features(&writer->description, 0, &bytes);
+	*size = bytes.size;
+	bytes.size = 0;
+	reel_description_put_header(&writer->description, attrs, data, &bytes);
+	REEL_TRY(reel_buffer_check(&bytes));
+
+	REEL_AUTO_CLOSE int fd = openat(writer->fd, NEW_DATA_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return reel_error_system(errno, "cannot create a file in %s", writer->name);
+	struct reel_error *error = reel_io_write(fd, writer->name, bytes.data, *size);
+	if (!error && renameat(writer->fd, NEW_DATA_NAME, writer->fd, "data"))
+		error = reel_error_system(errno, "cannot create %s/data", writer->name);
+	if (error)
+		unlinkat(writer->fd, NEW_DATA_NAME, 0);
+	return error;
+}
+
+struct reel_error *reel_writer_open_lane(struct reel_writer *writer, struct reel_lane *lane)
+{
+	char file[32];
+	snprintf(file, sizeof file, "data.%zu", (size_t)(lane - writer->lanes.items));
+	if (asprintf(&lane->name, "%s/%s", writer->name, file) < 0) {
+		lane->name = NULL;
+		return reel_error_nomem();
+	}
+	lane->fd = openat(writer->fd, file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return lane->fd < 0 ? reel_error_system(errno, "cannot create %s", lane->name) : NULL;
+}
+
+static struct reel_error *start_directory(struct reel_writer *writer)
+{
+	uint64_t size;
+	REEL_TRY(reel_writer_open_lane(writer, writer->lanes.items)); // perf refuses a directory without one.
+	return writer->options.always_readable ? write_directory_head(writer, &size) : NULL;
+}
+
+struct reel_error *reel_writer_start_form(struct reel_writer *writer)
+{
+	REEL_TRY(measure(writer));
+	REEL_TRY(describe_storage(writer));
+	if (writer->options.form == REEL_FORM_DIRECTORY)
+		return start_directory(writer);
+
+	struct reel_lane *lane = writer->lanes.items;
+	REEL_TRY_ALLOC(lane->name = strdup(writer->name));
+	lane->fd = writer->fd;
+	lane->is_stream = writer->options.form == REEL_FORM_PIPE;
+	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
+	if (lane->is_stream) {
+		fcntl(lane->fd, F_SETPIPE_SZ, PIPE_CAPACITY);
+		reel_description_put_pipe(&writer->description, false, writer->options.observer, &bytes);
+	} else if (writer->options.always_readable) {
+		// An attr and the features that are always there take more than the header that will replace them.
+		reel_description_put_pipe(&writer->description, true, NULL, &bytes);
+	} else {
+		reel_buffer_fill(&bytes, 0, REEL_FILE_HEADER_SIZE);
+		writer->attrs = reel_description_put_attrs(&writer->description, 0, &bytes);
+	}
+	REEL_TRY(reel_buffer_check(&bytes));
+	writer->data_offset = bytes.size;
+	return reel_blocks_write(&writer->blocks, lane, reel_buffer_bytes(&bytes));
+}
+
+uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks)
+{
+	if (writer->options.form == REEL_FORM_PIPE)
+		return 0;
+	uint64_t size = writer->description.features_size + (writer->attrs.offset ? 0 : writer->attrs.size);
+	if (writer->options.form == REEL_FORM_DIRECTORY)
+		return size + REEL_FILE_HEADER_SIZE + REEL_RECORD_HEADER_SIZE;
+	if (writer->aux_records.count) // The feature's place in the table, its count, and its entries.
+		size += (2 + writer->aux_records.count) * sizeof(struct reel_section);
+	return size + (writer->blocks.index.blocks.count + blocks) * writer->index_entry_size;
+}
+
+/** The header goes last: until that one write, a file that began in pipe form still is one. */
+static struct reel_error *end_file(struct reel_writer *writer)
+{
+	struct reel_lane *lane = writer->lanes.items;
+	struct reel_section data = { writer->data_offset, lane->offset - writer->data_offset };
+	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
+	reel_description_put_features(&writer->description, lane->offset, &bytes);
+	if (!writer->attrs.offset)
+		writer->attrs = reel_description_put_attrs(&writer->description, lane->offset, &bytes);
+	REEL_TRY(reel_buffer_check(&bytes));
+	REEL_TRY(reel_blocks_write(&writer->blocks, lane, reel_buffer_bytes(&bytes)));
+
+	bytes.size = 0;
+	reel_description_put_header(&writer->description, writer->attrs, data, &bytes);
+	REEL_TRY(reel_buffer_check(&bytes));
+	return reel_io_write_at(lane->fd, lane->name, 0, bytes.data, bytes.size);
+}
+
+struct reel_error *reel_writer_end_form(struct reel_writer *writer)
+{
+	if (writer->options.form == REEL_FORM_PIPE)
+		return NULL;
+	REEL_TRY(describe_storage(writer));
+	if (writer->options.form == REEL_FORM_FILE)
+		return end_file(writer);
+	uint64_t size;
+	REEL_TRY(write_directory_head(writer, &size));
+	writer->blocks.written += size;
+	return NULL;
+}
