@@ -29,7 +29,10 @@ struct reel_resolver *reel_resolver_new(struct reel_symbols *symbols);
 void reel_resolver_free(struct reel_resolver *resolver);
 REEL_DEFINE_AUTO(reel_resolver)
 
-/* `tasks` is in HISTORY mode, and the record is a sample. Out of memory, these give unknown names: see the check. */
+/*
+ * The record is a sample. Its meta and `tasks` outlive the resolver; the tasks may change between calls.
+ * Out of memory, these give unknown names: see the check.
+ */
 
 /** The sample's thread at its time. Valid until the resolver's next call. */
 const struct reel_task *reel_resolver_task(struct reel_resolver *resolver, const struct reel_tasks *tasks,

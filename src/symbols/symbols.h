@@ -20,7 +20,8 @@ struct reel_dso {
 	const char *path; // As perf script prints it.
 };
 
-/** One function, or with the name "[unknown]" all that cannot be named in one dso. Lasts as long as the symbols. */
+/** All functions of one name in a dso, or with the name "[unknown]" all that cannot be named in one dso. Lasts as long
+ * as the symbols. */
 struct reel_function {
 	uint32_t number; // Dense, from 0. It depends on thread timing: never print it or sort by it.
 	bool is_known, is_kernel;

@@ -1,0 +1,45 @@
+/* Whether a file on this machine is the one that a recording means. */
+#pragma once
+
+#include "tasks/tasks.h"
+
+/** Why an address has no name. Where several apply, the later says more. */
+enum reel_problem {
+	REEL_PROBLEM_NONE,
+	REEL_PROBLEM_MISSING,
+	REEL_PROBLEM_MALFORMED,
+	REEL_PROBLEM_OTHER_MACHINE, // Nothing identifies the file, and the recording is from elsewhere.
+	REEL_PROBLEM_OTHER_BUILD,
+	REEL_PROBLEM_HIDDEN, // The kernel's addresses were hidden.
+};
+
+/** What a recording says about a mapped file. */
+struct reel_wanted {
+	const struct reel_meta *meta; // Borrowed.
+	const char *path;	      // Borrowed; without " (deleted)".
+	struct reel_file_identity identity;
+	uint32_t pid; // A process that mapped it, from `start` to `end`; it may live yet.
+	uint64_t start, end;
+};
+
+/** The length of a recorded path without the " (deleted)" that the kernel adds. */
+size_t reel_path_live_length(const char *path);
+const char *reel_path_base_name(const char *path);
+
+/** The image's own identity, completed from the BUILD_ID feature where that can be believed. `tasks` may be NULL. */
+struct reel_file_identity reel_identity_of(const struct reel_meta *meta, const struct reel_tasks *tasks,
+					   const struct reel_image *image);
+/** The file's build id, or one made up: how the cache and archives name it. */
+struct reel_build_id reel_wanted_id(const struct reel_wanted *wanted);
+
+/** The recording names no other host or architecture. */
+bool reel_is_from_here(const struct reel_meta *meta);
+/** Nor another kernel release. */
+bool reel_is_from_this_kernel(const struct reel_meta *meta);
+/** Its size is 0 if sysfs does not tell. */
+struct reel_build_id reel_running_kernel_id(void);
+
+/** Whether `fd` has that inode, and where the file system tells, that generation. */
+bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd);
+/** Whether the file was written to after the last sample, as far as the recording gives a wall-clock time. */
+bool reel_changed_since_recording(const struct reel_meta *meta, int fd);

@@ -1,0 +1,215 @@
+/* From a mapping to the object that names its addresses. */
+#include "symbols/registry.h"
+
+#define MEMFD "/memfd:"
+
+struct reel_object *reel_object_new(void)
+{
+	struct reel_object *object = malloc(sizeof *object);
+	if (!object)
+		return NULL;
+	*object = (struct reel_object){ .loading = PTHREAD_MUTEX_INITIALIZER };
+	if (reel_object_use_table(object, reel_symtab_empty()))
+		return object;
+	free(object);
+	return NULL;
+}
+
+void reel_object_free(struct reel_object *object)
+{
+	if (!object)
+		return;
+	if (object->jit)
+		reel_jit_release(object->jit);
+	free(object->jit);
+	free(object->functions);
+	free((char *)object->wanted.path);
+	reel_table_release(&object->sites);
+	reel_table_release(&object->inlined);
+	reel_arena_release(&object->arena);
+	pthread_mutex_destroy(&object->loading);
+	free(object);
+}
+
+bool reel_object_name(struct reel_symbols *symbols, struct reel_object *object, const char *name, const char *path)
+{
+	const struct reel_dso *dso = reel_symbols_dso(symbols, name, path);
+	object->unknown = dso ? reel_symbols_function(symbols, dso, reel_object_is_kernel(object), NULL, 0) : NULL;
+	return object->unknown;
+}
+
+bool reel_object_use_table(struct reel_object *object, const struct reel_symtab *table)
+{
+	const struct reel_function **functions = calloc(table->owners.count, sizeof *functions);
+	if (!functions)
+		return false;
+	free(object->functions);
+	object->functions = functions;
+	object->table = table;
+	object->index = table->index;
+	return true;
+}
+
+/* Loading */
+
+static bool is_executable(const struct reel_mapping *mapping)
+{
+	return !(mapping->misc & REEL_MISC_MMAP_DATA);
+}
+
+static bool is_memfd(const char *path)
+{
+	return !strncmp(path, MEMFD, strlen(MEMFD));
+}
+
+static bool load_user(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting)
+{
+	const struct reel_mapping *mapping = sighting->mapping;
+	const char *path = mapping->image->path;
+	bool is_anonymous = reel_jit_is_anonymous(path);
+	// A memfd that the recorder has tagged holds generated code.
+	is_anonymous |= is_memfd(path) && reel_jit_identity(0, &mapping->image->identity).generation;
+	if (!is_anonymous && (path[0] != '[' || !strcmp(path, REEL_VDSO_NAME))) {
+		object->kind = REEL_OBJECT_FILE;
+		object->binary = reel_symbols_binary(symbols, &object->wanted, &object->problem);
+	}
+	// Some runtimes map their code twice, to write it and to run it, and so need a file that is no ELF.
+	bool is_shared_code = is_memfd(path) && !object->binary && !object->wanted.identity.build_id.size;
+	if ((is_anonymous || is_shared_code) && is_executable(mapping))
+		return reel_jit_load(symbols, object, sighting);
+	if (object->binary && !reel_object_use_table(object, &object->binary->table))
+		return false;
+	if (object->binary || !is_executable(mapping))
+		object->problem = REEL_PROBLEM_NONE;
+	return reel_object_name(symbols, object, reel_path_base_name(path), path);
+}
+
+static bool load_ksymbol(struct reel_symbols *symbols, struct reel_object *object, const char *name)
+{
+	object->kind = REEL_OBJECT_KSYMBOL;
+	return reel_object_name(symbols, object, name, name) &&
+	       (object->functions[0] = reel_symbols_function(symbols, object->unknown->dso, true, name, strlen(name)));
+}
+
+static bool load(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting)
+{
+	const struct reel_mapping *mapping = sighting->mapping;
+	const struct reel_image *image = mapping->image;
+	if (image->kind == REEL_IMAGE_KSYMBOL)
+		return load_ksymbol(symbols, object, image->path);
+	object->wanted = (struct reel_wanted){
+		.meta = sighting->meta,
+		.path = strndup(image->path, reel_path_live_length(image->path)),
+		.identity = reel_identity_of(sighting->meta, sighting->tasks, image),
+		.pid = image->kind == REEL_IMAGE_USER ? sighting->pid : 0,
+		.start = mapping->start,
+		.end = mapping->end,
+	};
+	return object->wanted.path &&
+	       (image->kind == REEL_IMAGE_USER ? load_user : reel_kernel_load)(symbols, object, sighting);
+}
+
+/** By content, so that it holds however long the image lives. */
+static void describe(const struct reel_sighting *sighting, struct reel_buffer *key)
+{
+	const struct reel_mapping *mapping = sighting->mapping;
+	const struct reel_image *image = mapping->image;
+	const struct reel_file_identity *identity = &image->identity;
+	bool is_kernel = image->kind == REEL_IMAGE_KERNEL;
+	bool is_per_process = reel_jit_is_anonymous(image->path) || is_memfd(image->path);
+	const uint64_t words[] = {
+		(uintptr_t)sighting->meta,
+		(uint64_t)image->kind << 1 | is_executable(mapping),
+		(uint64_t)identity->major << 32 | identity->minor,
+		identity->inode,
+		identity->generation,
+		is_kernel ? mapping->start : 0,
+		is_kernel ? mapping->offset : 0,
+		is_per_process ? sighting->pid : 0,
+		!strcmp(image->path, REEL_VDSO_NAME) && mapping->start > UINT32_MAX,
+	};
+	reel_buffer_add(key, words, sizeof words);
+	reel_buffer_add(key, identity->build_id.bytes, sizeof identity->build_id.bytes);
+	reel_buffer_text(key, image->path);
+}
+
+struct reel_object *reel_symbols_object(struct reel_symbols *symbols, const struct reel_sighting *sighting)
+{
+	REEL_LOCAL(reel_buffer) key = { 0 };
+	describe(sighting, &key);
+	pthread_mutex_lock(&symbols->lock);
+	void **slot = key.failed ? NULL : reel_register_slot(&symbols->objects, key.data, key.size);
+	if (slot && !*slot)
+		*slot = reel_object_new();
+	struct reel_object *object = slot ? *slot : NULL;
+	pthread_mutex_unlock(&symbols->lock);
+
+	if (object) {
+		pthread_mutex_lock(&object->loading);
+		if (!object->is_loaded && !load(symbols, object, sighting))
+			object->unknown = NULL;
+		object->is_loaded = true;
+		pthread_mutex_unlock(&object->loading);
+	}
+	if (object && object->unknown)
+		return object;
+	reel_symbols_fail(symbols);
+	return NULL;
+}
+
+/* Naming. Threads that race to fill in a function store the same pointer. */
+
+static const struct reel_function *unnamed(struct reel_object *object)
+{
+	if (!__atomic_load_n(&object->had_unknown, __ATOMIC_RELAXED))
+		__atomic_store_n(&object->had_unknown, true, __ATOMIC_RELAXED);
+	return object->unknown;
+}
+
+static const struct reel_function *name_jit_code(struct reel_symbols *symbols, struct reel_object *object,
+						 uint64_t address, uint64_t time, uint64_t *origin)
+{
+	bool is_ambiguous;
+	struct reel_jit_code *code = reel_jit_find(object->jit, address, time, &is_ambiguous);
+	if (is_ambiguous)
+		__atomic_store_n(&object->had_ambiguous, true, __ATOMIC_RELAXED);
+	if (!code)
+		return unnamed(object);
+	const struct reel_function *function = __atomic_load_n(&code->function, __ATOMIC_ACQUIRE);
+	if (!function) {
+		function = reel_symbols_function(symbols, object->unknown->dso, false, code->name, code->name_length);
+		__atomic_store_n(&code->function, function, __ATOMIC_RELEASE);
+	}
+	*origin = code->start;
+	return function ? function : object->unknown;
+}
+
+static const struct reel_function *name_owner(struct reel_symbols *symbols, struct reel_object *object, uint32_t owner)
+{
+	if (owner == REEL_NO_SYMBOL)
+		return unnamed(object);
+	REEL_LOCAL(reel_buffer) name = { 0 };
+	reel_symtab_name(object->table, owner, !symbols->options.no_demangle, &name);
+	const struct reel_function *function =
+		name.failed ? NULL :
+			      reel_symbols_function(symbols, object->unknown->dso, reel_object_is_kernel(object),
+						    reel_buffer_string(&name), name.size);
+	if (!function)
+		reel_symbols_fail(symbols);
+	return function ? function : object->unknown;
+}
+
+const struct reel_function *reel_object_function(struct reel_symbols *symbols, struct reel_object *object,
+						 uint64_t address, uint64_t time, uint64_t *origin)
+{
+	if (object->jit)
+		return name_jit_code(symbols, object, address, time, origin);
+	size_t range = reel_symtab_find(&object->index, address);
+	const struct reel_function *function = __atomic_load_n(&object->functions[range], __ATOMIC_ACQUIRE);
+	if (!function) {
+		function = name_owner(symbols, object, object->table->owners.items[range]);
+		__atomic_store_n(&object->functions[range], function, __ATOMIC_RELEASE);
+	}
+	*origin = object->table->origins.items[range];
+	return function;
+}

@@ -1,0 +1,112 @@
+/* Inside struct reel_resolver: the caches that lead from a sample and an address to an object. */
+#pragma once
+
+#include "symbols/registry.h"
+#include "symbols/resolver.h"
+
+/** A stretch of one mapping. A zeroed place holds no address. */
+struct reel_place {
+	struct reel_stretch stretch;
+	struct reel_object *object;	    // Borrowed.
+	const struct reel_mapping *mapping; // Borrowed; NULL outside any map.
+};
+
+/** A thread, or the kernel, for as long as its name and maps stay the same. A zeroed space fits no sample. */
+struct reel_space {
+	uint64_t ids; // tid and pid.
+	const struct reel_tasks *tasks;
+	uint64_t version;	      // Of the tasks.
+	uint64_t after, span;	      // It holds at the times t with t - after - 1 < span, whatever their position.
+	struct reel_place place;      // The latest.
+	const char *comm;	      // Borrowed.
+	const struct reel_maps *maps; // Borrowed.
+	struct reel_key from, until;
+};
+
+struct reel_cached_place {
+	const struct reel_maps *maps; // Borrowed.
+	uint64_t version;
+	uint32_t pid;
+	struct reel_place place;
+};
+
+struct reel_cached_object {
+	const struct reel_image *image; // Borrowed.
+	uint64_t version;
+	struct reel_object *object; // Borrowed.
+};
+
+/** Something that was worked out for an address in an object, and that the symbols own. */
+struct reel_cached_fact {
+	const struct reel_object *object;
+	uint64_t address;
+	const void *fact;
+};
+
+/* All caches are direct-mapped. They start as untouched zero pages, so a small recording pays for little of them. */
+#define REEL_CACHED_SPACES 16384
+#define REEL_CACHED_PLACES 16384
+#define REEL_CACHED_OBJECTS 1024
+#define REEL_CACHED_FACTS 65536
+
+struct reel_resolver {
+	struct reel_symbols *symbols;	// Borrowed.
+	const struct reel_tasks *tasks; // Borrowed; of the latest sample.
+	const uint64_t *version;	// Borrowed from those tasks.
+	struct reel_space kernel;
+	struct reel_task task;
+	const struct reel_space *task_space;  // Which `task` describes; or NULL.
+	const struct reel_meta *unwound_meta; // Borrowed; the latest, and its architecture or NULL.
+	const struct reel_architecture *architecture;
+	REEL_VEC(struct reel_frame) frames;
+	REEL_VEC(uint64_t) chain; // Of the latest unwinding.
+	struct reel_space spaces[REEL_CACHED_SPACES];
+	struct reel_cached_place places[REEL_CACHED_PLACES];
+	struct reel_cached_object objects[REEL_CACHED_OBJECTS];
+	struct reel_cached_fact rules[REEL_CACHED_FACTS], sites[REEL_CACHED_FACTS];
+};
+
+void reel_space_refresh(struct reel_resolver *resolver, struct reel_space *space, const struct reel_tasks *tasks,
+			const struct reel_record *record, uint64_t ids);
+void reel_space_move(struct reel_resolver *resolver, struct reel_space *space, const struct reel_record *record,
+		     uint64_t ip);
+
+REEL_INLINE struct reel_space *reel_space_check(struct reel_resolver *resolver, struct reel_space *space,
+						const struct reel_tasks *tasks, const struct reel_record *record,
+						uint64_t ids)
+{
+	if (REEL_UNLIKELY(space->ids != ids || space->tasks != tasks || resolver->tasks != tasks ||
+			  space->version != *resolver->version || record->key.time - space->after - 1 >= space->span))
+		reel_space_refresh(resolver, space, tasks, record, ids);
+	return space;
+}
+
+REEL_INLINE struct reel_space *reel_thread_space(struct reel_resolver *resolver, const struct reel_tasks *tasks,
+						 const struct reel_record *record)
+{
+	uint32_t tid = reel_sample_tid(record);
+	// Tids that are in use together are mostly close, so their low bits collide less than a hash would.
+	return reel_space_check(resolver, &resolver->spaces[tid % REEL_CACHED_SPACES], tasks, record,
+				(uint64_t)tid << 32 | reel_sample_pid(record));
+}
+
+REEL_INLINE struct reel_space *reel_kernel_space(struct reel_resolver *resolver, const struct reel_tasks *tasks,
+						 const struct reel_record *record)
+{
+	return reel_space_check(resolver, &resolver->kernel, tasks, record, 0);
+}
+
+/** Valid until the space's next lookup. */
+REEL_INLINE const struct reel_place *reel_space_find(struct reel_resolver *resolver, struct reel_space *space,
+						     const struct reel_record *record, uint64_t ip)
+{
+	if (REEL_UNLIKELY(ip - space->place.stretch.start >= space->place.stretch.size))
+		reel_space_move(resolver, space, record, ip);
+	return &space->place;
+}
+
+REEL_INLINE struct reel_cached_fact *reel_fact_slot(struct reel_cached_fact *facts, const struct reel_object *object,
+						    uint64_t address)
+{
+	return &facts[reel_hash_word(address + (uintptr_t)object * 31) % REEL_CACHED_FACTS];
+}

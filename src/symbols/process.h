@@ -1,0 +1,16 @@
+/* What /proc tells about a living process, as seen from outside its namespaces. */
+#pragma once
+
+#include "base/buffer.h"
+
+/** Its pid in its own pid namespace, under which it names its files. `pid` itself if /proc does not tell. */
+uint32_t reel_process_own_pid(uint32_t pid);
+/** When it started, in ns since 1970, to within a clock tick. 0 if it is gone. */
+uint64_t reel_process_start_time(uint32_t pid);
+/** Its /tmp, which the descriptor keeps reachable after the process has gone. -1 on failure. */
+int reel_process_open_tmp(uint32_t pid);
+/** perf-OWN_PID.map in that folder, if it is a regular file. A link is refused: the process chose where it leads. */
+int reel_process_open_jit_map(int tmp_fd, uint32_t own_pid);
+
+/** Appends the file from its start, up to `limit` bytes. Whatever cannot be read is left out. */
+void reel_read_all(int fd, uint64_t limit, struct reel_buffer *content);
