@@ -51,7 +51,7 @@ int reel_capture_command_fd(const struct reel_capture *capture);
 bool reel_capture_reap(struct reel_capture *capture, bool wait, int *status);
 /** Whether the command has exited, or all of the pids and tids and what they started. It is cheap. */
 bool reel_capture_finished(struct reel_capture *capture);
-/** Whether a thread was part of the target at a time in the last minute. Any thread may ask. */
+/** Whether a thread was part of the target at a time in the last few seconds. Any thread may ask. */
 bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time);
 
 /* The present state as ordinary records, appended with event 0's trailer and stamped `time`. Any thread may ask. */

@@ -1,0 +1,23 @@
+/* Where in an ELF file a function or a USDT marker lies. */
+#pragma once
+
+#include "capture/pseudo.h"
+
+/** Both are offsets in the file. */
+struct reel_probe_place {
+	uint64_t offset;
+	uint64_t semaphore; // A counter that the kernel raises to switch the marker on; or 0.
+};
+
+/** A zeroed list is empty. */
+struct reel_probe_places {
+	REEL_VEC(struct reel_probe_place) list;
+};
+
+/** Adds every function of that name, which may be mangled, demangled without arguments, or an address after 0x. */
+struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t offset, bool on_return,
+					    struct reel_probe_places *places);
+/** Adds every copy of the marker. */
+struct reel_error *reel_probe_find_marker(int fd, const char *provider, const char *name,
+					  struct reel_probe_places *places);
+void reel_probe_places_release(struct reel_probe_places *places);
