@@ -183,12 +183,6 @@ static bool find_code_by_id(struct search *search)
 	       offer(search, reel_debuginfod_open(search->finder->debuginfod, &search->id, false));
 }
 
-/** A 32-bit process has another vdso than a 64-bit one. */
-static bool shares_our_vdso(const struct reel_wanted *wanted)
-{
-	return reel_is_from_this_kernel(wanted->meta) && (wanted->start > UINT32_MAX) == (UINTPTR_MAX > UINT32_MAX);
-}
-
 static bool find_code_without_id(struct search *search)
 {
 	const struct reel_wanted *wanted = search->wanted;
@@ -200,7 +194,8 @@ static bool find_code_without_id(struct search *search)
 		return true;
 	if (is_vdso(wanted)) {
 		raise_problem(&search->problem, REEL_PROBLEM_OTHER_MACHINE);
-		return shares_our_vdso(wanted) && offer_file(search, reel_elf_own_vdso());
+		return reel_is_from_this_kernel(wanted->meta) && reel_vdso_is_like_ours(wanted->start) &&
+		       offer_file(search, reel_elf_own_vdso());
 	}
 	REEL_AUTO_CLOSE int fd = reel_find_by_path(search->finder, wanted, &search->problem);
 	// Copying over a file keeps its inode.

@@ -11,6 +11,7 @@
 #include "symbols/cache.h"
 
 #define DELETED " (deleted)"
+#define MEMFD "/memfd:"
 #define MAX_KERNEL_NOTES REEL_KIB(64)
 // perf reads the files' build ids only after it has stopped sampling.
 #define BUILD_ID_DELAY REEL_MS(100)
@@ -25,6 +26,38 @@ const char *reel_path_base_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	return slash && slash[1] ? slash + 1 : path;
+}
+
+bool reel_path_is_memfd(const char *path)
+{
+	return !strncmp(path, MEMFD, strlen(MEMFD));
+}
+
+bool reel_path_is_kernel(const char *path)
+{
+	// Up to the bracket, as the oldest files have [kernel.kallsyms._text].
+	return !strncmp(path, REEL_KERNEL_NAME, strlen(REEL_KERNEL_NAME) - 1);
+}
+
+void reel_module_name(const char *path, struct reel_buffer *name)
+{
+	const char *at = reel_path_base_name(path);
+	at += *at == '[';
+	for (; *at && *at != ']' && strncmp(at, ".ko", strlen(".ko")) != 0; at++)
+		reel_buffer_char(name, *at == '-' ? '_' : *at);
+}
+
+const struct reel_mapping *reel_kernel_core(const struct reel_maps *maps)
+{
+	const struct reel_mapping *mapping = reel_maps_next(maps, 0);
+	while (mapping && !reel_path_is_kernel(mapping->image->path))
+		mapping = reel_maps_next(maps, mapping->end);
+	return mapping;
+}
+
+bool reel_vdso_is_like_ours(uint64_t start)
+{
+	return (start > UINT32_MAX) == (UINTPTR_MAX > UINT32_MAX);
 }
 
 static bool is_absent_or(const struct reel_meta *meta, unsigned feature, const char *ours)
@@ -57,11 +90,23 @@ struct reel_build_id reel_running_kernel_id(void)
 	return id;
 }
 
+uint64_t reel_identity_stamp(const struct reel_file_identity *identity, int fd)
+{
+	struct stat status;
+	if (fstat(fd, &status))
+		return identity->generation;
+	uint64_t digest =
+		reel_hash_word(reel_hash_word(status.st_size) + status.st_mtim.tv_sec) + status.st_mtim.tv_nsec;
+	return (reel_hash_word(digest) | 1) << 32 | (uint32_t)identity->generation;
+}
+
 bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd)
 {
 	// Not the device: stat and the kernel's maps disagree about it on btrfs and overlayfs, and boots renumber it.
 	struct stat status;
 	if (fstat(fd, &status) || status.st_ino != identity->inode)
+		return false;
+	if (identity->generation >> 32 && reel_identity_stamp(identity, fd) != identity->generation)
 		return false;
 	// ext4 hands a freed inode number straight to the next file. The ioctl is declared for a long, but fills an
 	// int.
@@ -69,7 +114,7 @@ bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd)
 		long room;
 		uint32_t value;
 	} generation = { 0 };
-	return !identity->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) ||
+	return !(uint32_t)identity->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) ||
 	       generation.value == (uint32_t)identity->generation;
 }
 
@@ -160,8 +205,8 @@ struct reel_file_identity reel_identity_of(const struct reel_meta *meta, const s
 	struct reel_file_identity identity = image->identity;
 	if (identity.build_id.size)
 		return identity;
-	bool is_core = !strncmp(image->path, REEL_KERNEL_NAME, strlen(REEL_KERNEL_NAME));
-	struct reel_build_id listed = listed_id(meta, is_core ? REEL_KERNEL_NAME : image->path);
+	struct reel_build_id listed =
+		listed_id(meta, reel_path_is_kernel(image->path) ? REEL_KERNEL_NAME : image->path);
 	// The feature describes whatever had the path when the recording ended, which need not be what ran.
 	if (listed.size && (!identity.inode || (!has_namesake(tasks, image) && !was_replaced(meta, image, &listed))))
 		identity.build_id = listed;

@@ -25,6 +25,15 @@ struct reel_wanted {
 /** The length of a recorded path without the " (deleted)" that the kernel adds. */
 size_t reel_path_live_length(const char *path);
 const char *reel_path_base_name(const char *path);
+bool reel_path_is_memfd(const char *path);
+/** The kernel itself, and not a module. */
+bool reel_path_is_kernel(const char *path);
+/** Appends the name under which the kernel knows the module at that path, or of that name in brackets. */
+void reel_module_name(const char *path, struct reel_buffer *name);
+/** The mapping of the kernel itself among the kernel's maps, or NULL. */
+const struct reel_mapping *reel_kernel_core(const struct reel_maps *maps);
+/** Whether a vdso at that address is of our word size. A 32-bit process has another than a 64-bit one. */
+bool reel_vdso_is_like_ours(uint64_t start);
 
 /** The image's own identity, completed from the BUILD_ID feature where that can be believed. `tasks` may be NULL. */
 struct reel_file_identity reel_identity_of(const struct reel_meta *meta, const struct reel_tasks *tasks,
@@ -41,5 +50,10 @@ struct reel_build_id reel_running_kernel_id(void);
 
 /** Whether `fd` has that inode, and where the file system tells, that generation. */
 bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd);
+/**
+ * A generation that also tells apart the contents that an inode has had. The kernel's takes the low half, and the
+ * recorder puts a digest of the file's size and time in the high half, which is otherwise 0.
+ */
+uint64_t reel_identity_stamp(const struct reel_file_identity *identity, int fd);
 /** Whether the file was written to after the last sample, as far as the recording gives a wall-clock time. */
 bool reel_changed_since_recording(const struct reel_meta *meta, int fd);

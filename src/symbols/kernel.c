@@ -21,19 +21,11 @@ struct kernel {
 	uint64_t address;      // or 0 if that was hidden.
 };
 
-static bool is_core(const char *path)
-{
-	// Up to the bracket, as the oldest files have [kernel.kallsyms._text].
-	return !strncmp(path, REEL_KERNEL_NAME, strlen(REEL_KERNEL_NAME) - 1);
-}
-
 static struct kernel describe_kernel(const struct reel_sighting *sighting)
 {
 	struct kernel kernel = { .wanted = { .meta = sighting->meta, .path = REEL_KERNEL_NAME }, .reference = "_text" };
-	const struct reel_maps *maps = reel_tasks_kernel(sighting->tasks, sighting->key, NULL, NULL);
-	const struct reel_mapping *mapping = reel_maps_next(maps, 0);
-	while (mapping && !is_core(mapping->image->path))
-		mapping = reel_maps_next(maps, mapping->end);
+	const struct reel_mapping *mapping =
+		reel_kernel_core(reel_tasks_kernel(sighting->tasks, sighting->key, NULL, NULL));
 	if (!mapping)
 		return kernel;
 	kernel.wanted.identity.build_id = reel_identity_of(sighting->meta, NULL, mapping->image).build_id;
@@ -172,13 +164,11 @@ static const struct reel_symtab *table_from_elf(struct reel_symbols *symbols, st
 /** /lib/modules/.../snd-pcm.ko.xz is [snd_pcm]. */
 static bool name_module(struct reel_symbols *symbols, struct reel_object *object, const char *path)
 {
-	const char *base = reel_path_base_name(path), *suffix = strstr(base, ".ko");
-	if (!suffix)
-		return reel_object_name(symbols, object, base, path);
+	if (!strstr(reel_path_base_name(path), ".ko"))
+		return reel_object_name(symbols, object, reel_path_base_name(path), path);
 	REEL_LOCAL(reel_buffer) name = { 0 };
 	reel_buffer_char(&name, '[');
-	for (; base < suffix; base++)
-		reel_buffer_char(&name, *base == '-' ? '_' : *base);
+	reel_module_name(path, &name);
 	reel_buffer_char(&name, ']');
 	return reel_object_name(symbols, object, reel_buffer_string(&name), path) && !name.failed;
 }
@@ -196,8 +186,8 @@ bool reel_kernel_load(struct reel_symbols *symbols, struct reel_object *object, 
 {
 	const char *path = sighting->mapping->image->path;
 	struct kernel kernel = describe_kernel(sighting);
-	object->kind = is_core(path) ? REEL_OBJECT_KERNEL : REEL_OBJECT_MODULE;
-	if (!(is_core(path) ? name_core(symbols, object, &kernel) : name_module(symbols, object, path)))
+	object->kind = reel_path_is_kernel(path) ? REEL_OBJECT_KERNEL : REEL_OBJECT_MODULE;
+	if (!(reel_path_is_kernel(path) ? name_core(symbols, object, &kernel) : name_module(symbols, object, path)))
 		return false;
 	object->kallsyms_key = (struct reel_kallsyms_key){ reel_wanted_id(&kernel.wanted), kernel.address };
 	object->problem = kernel.address ? REEL_PROBLEM_MISSING : REEL_PROBLEM_HIDDEN;

@@ -1,8 +1,6 @@
 /* From a mapping to the object that names its addresses. */
 #include "symbols/registry.h"
 
-#define MEMFD "/memfd:"
-
 struct reel_object *reel_object_new(void)
 {
 	struct reel_object *object = malloc(sizeof *object);
@@ -57,24 +55,19 @@ static bool is_executable(const struct reel_mapping *mapping)
 	return !(mapping->misc & REEL_MISC_MMAP_DATA);
 }
 
-static bool is_memfd(const char *path)
-{
-	return !strncmp(path, MEMFD, strlen(MEMFD));
-}
-
 static bool load_user(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting)
 {
 	const struct reel_mapping *mapping = sighting->mapping;
 	const char *path = mapping->image->path;
 	bool is_anonymous = reel_jit_is_anonymous(path);
 	// A memfd that the recorder has tagged holds generated code.
-	is_anonymous |= is_memfd(path) && reel_jit_identity(0, &mapping->image->identity).generation;
+	is_anonymous |= reel_path_is_memfd(path) && reel_jit_identity(0, &mapping->image->identity).generation;
 	if (!is_anonymous && (path[0] != '[' || !strcmp(path, REEL_VDSO_NAME))) {
 		object->kind = REEL_OBJECT_FILE;
 		object->binary = reel_symbols_binary(symbols, &object->wanted, &object->problem);
 	}
 	// Some runtimes map their code twice, to write it and to run it, and so need a file that is no ELF.
-	bool is_shared_code = is_memfd(path) && !object->binary && !object->wanted.identity.build_id.size;
+	bool is_shared_code = reel_path_is_memfd(path) && !object->binary && !object->wanted.identity.build_id.size;
 	if ((is_anonymous || is_shared_code) && is_executable(mapping))
 		return reel_jit_load(symbols, object, sighting);
 	if (object->binary && !reel_object_use_table(object, &object->binary->table))
@@ -116,7 +109,7 @@ static void describe(const struct reel_sighting *sighting, struct reel_buffer *k
 	const struct reel_image *image = mapping->image;
 	const struct reel_file_identity *identity = &image->identity;
 	bool is_kernel = image->kind == REEL_IMAGE_KERNEL;
-	bool is_per_process = reel_jit_is_anonymous(image->path) || is_memfd(image->path);
+	bool is_per_process = reel_jit_is_anonymous(image->path) || reel_path_is_memfd(image->path);
 	const uint64_t words[] = {
 		(uintptr_t)sighting->meta,
 		(uint64_t)image->kind << 1 | is_executable(mapping),
