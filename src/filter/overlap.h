@@ -1,15 +1,24 @@
 /* Snapshots of one recorder can overlap. This stage lets each of their records pass once. */
 #pragma once
 
+#include "format/coverage.h"
 #include "order/recording.h"
 
 struct reel_overlap;
 
 /** Sets *overlap to NULL if no two inputs come from one recorder and overlap in time. Needs no scan. */
 struct reel_error *reel_overlap_new(const struct reel_recording *recording, struct reel_overlap **overlap);
+/** The same for a merge, where it also counts if a file that another tool wrote is given twice. */
+struct reel_error *reel_overlap_new_for_merge(const struct reel_recording *recording, struct reel_overlap **overlap);
 /** Starts afresh, adds the stage, and turns REEL_ORDER_ANY into time order. It goes before all other stages. */
 void reel_overlap_join(struct reel_overlap *overlap, struct reel_pass *pass);
 /** The repeated records that the last pass dropped. */
 uint64_t reel_overlap_dropped(const struct reel_overlap *overlap);
 void reel_overlap_free(struct reel_overlap *overlap);
 REEL_DEFINE_AUTO(reel_overlap)
+
+/**
+ * The input's coverage, without its losses. False if it states none: it then covers all time, and its recorder is
+ * derived from its content, so that all cuts of it agree.
+ */
+bool reel_input_coverage(const struct reel_input *input, struct reel_coverage *coverage);

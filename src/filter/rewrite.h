@@ -26,8 +26,11 @@ struct reel_rewrite_options {
 	enum reel_form form;
 	unsigned zstd_level;
 	uint64_t every_time, every_size;
-	bool force; // Merges inputs of different machines, boots or clocks.
+	bool force;	      // Merges inputs of different machines, boots or clocks.
+	bool omits_unsampled; // As for the slicer: for selectors that judge samples alone.
 	struct reel_rewrite_edits edits;
+	/** Optional: called once all is read. An error keeps the last file from getting its name. */
+	struct reel_error *(*approve)(void *context);
 	/** Optional: hears of each file once it has its name. */
 	void (*written)(void *context, const char *name, const struct reel_slice *slice);
 	void *context;

@@ -50,6 +50,8 @@ struct reel_error *reel_slicer_new(const struct reel_slicer_options *options, st
 	memset(&made->coverage.losses, 0, sizeof made->coverage.losses);
 	made->origin = options->coverage.range.start;
 	made->clip = (struct reel_range){ made->origin, options->coverage.range.end ?: UINT64_MAX };
+	if (options->has_clipped_spans)
+		made->clip = REEL_ALL_TIME;
 	made->due = options->interval ? reel_add_saturating(made->origin, options->interval) : UINT64_MAX;
 	*slicer = REEL_TAKE(made);
 	return NULL;

@@ -48,9 +48,11 @@ struct reel_slicer_options {
 	/** Its range is where the first file starts and, unless that is 0, where the last ends. LOST records give the
 	 * losses. */
 	struct reel_coverage coverage;
-	uint64_t max_size; // Of each file, with everything in it; 0 for no limit.
-	uint64_t interval; // Files end at whole multiples of this after the start; 0 for never.
-	bool keeps_empty;  // A stretch with no records gets a file too.
+	uint64_t max_size;	// Of each file, with everything in it; 0 for no limit.
+	uint64_t interval;	// Files end at whole multiples of this after the start; 0 for never.
+	bool keeps_empty;	// A stretch with no records gets a file too.
+	bool has_clipped_spans; // To the coverage's range, by the caller.
+	bool omits_unsampled;	// A process's task records are left out until another record has named it.
 };
 
 struct reel_slicer;

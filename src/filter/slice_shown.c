@@ -495,6 +495,10 @@ bool reel_shown_defers(const struct reel_shown *shown, const struct reel_record 
 		return false;
 	if (!record->key.time || misc & REEL_MISC_RESTATED)
 		return true;
+	bool is_of_kernel = record->type == REEL_RECORD_KSYMBOL || (is_map && cpumode == PERF_RECORD_MISC_KERNEL);
+	struct reel_cursor body = reel_record_body(record); // Each of the others starts with its pid.
+	if (shown->options->omits_unsampled && !is_of_kernel && !find_thread(shown, reel_cursor_u32(&body)))
+		return true;
 	return is_map && shown->builds->has_conflicts && reel_mmap_decode(record, &map) && is_user_map(&map) &&
 	       !map.identity.build_id.size && reel_builds_disputed(shown->builds, input_of(shown, record), map.path);
 }

@@ -38,6 +38,11 @@ struct reel_counter reel_sample_counter(const struct reel_record *record, size_t
 				      reel_load64(record->data + place.value, record->event->layout.swap) };
 }
 
+void reel_counter_patch_id(const struct reel_record *record, uint8_t *bytes, size_t index, uint64_t id)
+{
+	reel_store64(bytes + find_counter(record->event, index).id, id, record->event->layout.swap);
+}
+
 /* Inherited counters report their parent's id, but each thread counts for itself. */
 static uint64_t stream_key(const struct reel_record *record, uint64_t id)
 {
