@@ -62,21 +62,19 @@ struct reel_live_spans {
 	struct reel_meta *meta;		// Borrowed. Has the opened events and their formats; gains the span events.
 	const struct reel_tasks *tasks; // Borrowed; the recorded tasks, up to the end of the batch that the stage gets.
 	const struct reel_observer *observer;
-	bool system_wide;   // Otherwise the stage removes the cpu_wide samples that do not concern the recorded tasks.
-	uint64_t max_delay; // How long the stage may hold records back, in ns. With 0 it never does.
+	bool system_wide; // Otherwise the stage removes the cpu_wide samples that do not concern the recorded tasks.
 };
 
 struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struct reel_spans **spans);
 /**
  * A serial stage for batches in time order. Empty batches with a later watermark let time pass. It puts span samples
  * among the records, each standing for its whole span, and in the batch with is_last those still open.
- * A span whose maps change belongs before the change: to wait for its end the stage may hold records back, within
- * max_delay, and then lowers the batch's watermark.
+ * A span whose maps change comes in two pieces: up to the change with its stack, and the rest without user frames.
  */
 struct reel_stage reel_spans_stage(struct reel_spans *spans);
 /**
  * For the edge of a snapshot or a rotated file: appends to `batch` a sample for each open span, cut at `edge` and
- * stamped edge - 1. The spans stay open. Call it between batches, with the watermark that the stage gave last.
+ * stamped edge - 1. The spans stay open. Call it between batches, once the stage has seen all before `edge`.
  */
 struct reel_error *reel_spans_cut(struct reel_spans *spans, uint64_t edge, struct reel_batch *batch);
 /** Whether an open span names this thread, so that its state must be kept although it has exited. */
@@ -113,6 +111,9 @@ struct reel_span_counts {
 size_t reel_spans_count(const struct reel_spans *spans);
 /** Of one definition, in the last pass's range or since recording began. */
 struct reel_span_counts reel_spans_counts(const struct reel_spans *spans, size_t index);
+
+/** Whether the stage makes this event's samples. Otherwise any that it has are stored. */
+bool reel_spans_computes(const struct reel_spans *spans, const struct reel_event *event);
 
 /** The samples that a span was made from. `data` is NULL in one that is missing. */
 struct reel_span_sources {

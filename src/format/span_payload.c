@@ -197,10 +197,17 @@ bool reel_span_decode(const struct reel_record *record, struct reel_span *span)
 	return true;
 }
 
+size_t reel_span_payload_size(const struct reel_span *span)
+{
+	// With the u32 that gives its size, a RAW field fills whole words.
+	size_t label_size = REEL_MIN(span->label.size, REEL_SPAN_MAX_LABEL);
+	return reel_align8(sizeof(uint32_t) + AT_LABEL + label_size) - sizeof(uint32_t);
+}
+
 size_t reel_span_encode(const struct reel_span *span, uint8_t *payload)
 {
 	size_t label_size = REEL_MIN(span->label.size, REEL_SPAN_MAX_LABEL);
-	size_t size = reel_align8(sizeof(uint32_t) + AT_LABEL + label_size) - sizeof(uint32_t);
+	size_t size = reel_span_payload_size(span);
 	reel_store64(payload + size - 8, 0, false);
 	payload[AT_VERSION] = REEL_SPAN_VERSION;
 	payload[AT_OPEN_START] = span->open_start;
@@ -299,11 +306,25 @@ bool reel_span_clip(const struct reel_record *record, uint8_t *copy, struct reel
 	// A span that ends just where the range starts is kept with no weight: it is counted where it ends.
 	if (until < range.start || from >= range.end)
 		return false;
-	from = REEL_MAX(from, range.start);
-	until = REEL_MIN(until, range.end);
-	reel_store64(payload + AT_UNTIL, until, SWAP);
-	reel_store64(copy + layout->period, reel_sub_saturating(until, from), layout->swap);
+	if (until > range.end) {
+		reel_span_cut_short(record, copy, range.end);
+		until = range.end;
+	}
+	reel_store64(copy + layout->period, reel_sub_saturating(until, REEL_MAX(from, range.start)), layout->swap);
 	return true;
+}
+
+void reel_span_cut_short(const struct reel_record *record, uint8_t *copy, uint64_t edge)
+{
+	uint8_t *payload = payload_in(record, copy);
+	if (!payload)
+		return;
+	uint64_t start = reel_load64(payload + AT_START, SWAP);
+	uint64_t end = REEL_MAX(start, edge);
+	payload[AT_OPEN_END] = true;
+	reel_store64(payload + AT_END, end, SWAP);
+	reel_store64(payload + AT_UNTIL, end, SWAP);
+	reel_store64(payload + AT_DURATION, end - start, SWAP);
 }
 
 void reel_span_extend(const struct reel_record *record, uint8_t *copy, uint64_t from)

@@ -63,6 +63,7 @@ uint64_t reel_span_fingerprint(const struct reel_event *event);
 bool reel_span_decode(const struct reel_record *record, struct reel_span *span);
 /** Writes the RAW field's bytes, at most REEL_SPAN_MAX_PAYLOAD, and gives their number. */
 size_t reel_span_encode(const struct reel_span *span, uint8_t *payload);
+size_t reel_span_payload_size(const struct reel_span *span);
 /** Appends the details as `script` shows them: "start=1.000000000 duration=200000 state=S waker=17". Escaped. */
 void reel_span_print(const struct reel_record *record, struct reel_buffer *out);
 
@@ -85,6 +86,8 @@ static inline bool reel_span_is_same(const struct reel_span *a, const struct ree
 
 /** Limits what the sample stands for to `range`. False if nothing of it lies there. */
 bool reel_span_clip(const struct reel_record *record, uint8_t *copy, struct reel_range range);
+/** Makes a span that had not ended before `edge` one that is still open there. Clipping does this by itself. */
+void reel_span_cut_short(const struct reel_record *record, uint8_t *copy, uint64_t edge);
 /** Makes the sample stand for the time from `from` on: for joining earlier pieces to the last one. */
 void reel_span_extend(const struct reel_record *record, uint8_t *copy, uint64_t from);
 /** Moves the payload's times to another clock. */
