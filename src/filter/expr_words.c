@@ -11,13 +11,17 @@
 
 struct reel_error *reel_expr_error_at(const char *source, size_t place, struct reel_error *cause)
 {
-	// A message is one line, so the place is marked inside the quotation and not below it.
-	size_t from = reel_sub_saturating(place, QUOTED_AROUND_ERROR);
-	size_t rest = strlen(source + place);
-	struct reel_error *error =
-		reel_error_new(cause->code, "%s, at column %zu: %s%.*s>>>%.*s%s", cause->message, place + 1,
-			       from ? "..." : "", (int)(place - from), source + from, QUOTED_AROUND_ERROR,
-			       source + place, rest > QUOTED_AROUND_ERROR ? "..." : "");
+	size_t from = reel_sub_saturating(place, QUOTED_AROUND_ERROR), columns = 0;
+	size_t length = place - from + strnlen(source + place, QUOTED_AROUND_ERROR);
+	char quoted[2 * QUOTED_AROUND_ERROR + 1] = "";
+	for (size_t i = 0; i < length; i++) {
+		quoted[i] = strchr("\t\r\n", source[from + i]) ? ' ' : source[from + i];
+		columns +=
+			from + i < place && (quoted[i] & 0xc0) != 0x80; // Not the further bytes of a UTF-8 character.
+	}
+	const char *cut = from ? "..." : "";
+	struct reel_error *error = reel_error_new(cause->code, "%s\n  %s%s%s\n  %*s^", cause->message, cut, quoted,
+						  source[from + length] ? "..." : "", (int)(strlen(cut) + columns), "");
 	reel_error_free(cause);
 	return error;
 }
