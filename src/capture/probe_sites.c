@@ -18,10 +18,10 @@
 struct search {
 	Elf *program; // Borrowed; gives the file offsets, even when the symbols come from a debug file.
 	GElf_Ehdr header;
-	const char *name;
+	const char *name; // NULL to list all in `names`.
 	uint64_t offset;
-	struct reel_probe_places *places; // Borrowed.
-	struct reel_suggestion suggestion;
+	struct reel_probe_places *places; // Both borrowed.
+	struct reel_names *names;
 	struct reel_buffer scratch;
 	bool is_indirect;
 };
@@ -89,24 +89,26 @@ static void append_piece(const char *piece, size_t length, void *buffer)
 	reel_buffer_add(buffer, piece, length);
 }
 
-static bool names_match(struct search *search, const char *symbol)
+/** The name in the source. NULL for a part that the compiler split off a function, which no call enters. */
+static const char *source_name(const char *symbol, struct reel_buffer *scratch)
 {
-	size_t length = strlen(search->name);
-	if (!strncmp(symbol, search->name, length) && (!symbol[length] || !strncmp(symbol + length, "@@", 2)))
-		return true;
-	// Parts that the compiler split off, such as NAME.cold, demangle like the function but are not entered by a
-	// call.
-	const char *dot = strrchr(symbol, '.');
-	if (symbol[0] != '_' || (symbol[1] != 'Z' && symbol[1] != 'R') ||
-	    (dot && (strstr(symbol, ".cold") || strstr(symbol, ".part."))))
-		return false;
-	search->scratch.size = 0;
-	if (!rust_demangle_callback(symbol, DMGL_NO_OPTS, append_piece, &search->scratch)) {
-		search->scratch.size = 0;
-		if (!cplus_demangle_v3_callback(symbol, DMGL_NO_OPTS, append_piece, &search->scratch))
-			return false;
+	static const char *const copies[] = { "@@", ".constprop.", ".isra.", ".lto_priv.", ".llvm." };
+	if (strstr(symbol, ".cold") || strstr(symbol, ".part."))
+		return NULL;
+	scratch->size = 0;
+	if (symbol[0] == '_' && rust_demangle_callback(symbol, DMGL_NO_OPTS, append_piece, scratch))
+		return reel_buffer_string(scratch);
+	scratch->size = 0;
+	if (symbol[0] == '_' && cplus_demangle_v3_callback(symbol, DMGL_NO_OPTS, append_piece, scratch))
+		return reel_buffer_string(scratch);
+	size_t length = strlen(symbol);
+	for (size_t i = 0; i < REEL_COUNT(copies); i++) {
+		const char *suffix = strstr(symbol, copies[i]);
+		length = suffix ? REEL_MIN(length, (size_t)(suffix - symbol)) : length;
 	}
-	return !strcmp(reel_buffer_string(&search->scratch), search->name);
+	scratch->size = 0;
+	reel_buffer_add(scratch, symbol, length);
+	return reel_buffer_string(scratch);
 }
 
 static struct reel_error *add_symbol(struct search *search, const GElf_Sym *symbol)
@@ -139,11 +141,13 @@ static struct reel_error *search_table(struct search *search, Elf *elf, const ch
 		if (!name || (type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
 		    (gelf_getversym(versions, i, &version) && version & VERSION_HIDDEN))
 			continue;
-		if (!names_match(search, name))
-			reel_suggestion_offer(&search->suggestion, name);
-		else if (type == STT_GNU_IFUNC)
-			search->is_indirect = true;
-		else
+		const char *plain = source_name(name, &search->scratch);
+		if (!search->name && plain && type == STT_FUNC)
+			REEL_TRY_ALLOC(reel_names_add(search->names, "%s", plain));
+		if (!search->name || (strcmp(name, search->name) != 0 && (!plain || strcmp(plain, search->name) != 0)))
+			continue;
+		search->is_indirect |= type == STT_GNU_IFUNC;
+		if (type == STT_FUNC)
 			REEL_TRY(add_symbol(search, &symbol));
 	}
 	return NULL;
@@ -160,38 +164,50 @@ static int open_debug_file(int fd)
 	return reel_io_open_regular(AT_FDCWD, path);
 }
 
+static void search_release(struct search *search)
+{
+	elf_end(search->program);
+	reel_buffer_release(&search->scratch);
+}
+
 static struct reel_error *search_symbols(struct search *search, int fd)
 {
 	REEL_TRY(search_table(search, search->program, ".symtab"));
 	REEL_TRY(search_table(search, search->program, ".dynsym"));
-	if (search->places->list.count)
+	if (search->name && search->places->list.count)
 		return NULL;
-	if (search->is_indirect)
-		return reel_error_new(REEL_ERR_UNSUPPORTED,
-				      "'%s' only picks an implementation when the program starts; "
-				      "probe that one, by the name that 'perfreel report' shows",
-				      search->name);
 	REEL_AUTO_CLOSE int debug_fd = open_debug_file(fd);
 	AUTO_ELF debug = begin_elf(debug_fd);
-	if (debug)
-		REEL_TRY(search_table(search, debug, ".symtab"));
-	if (search->places->list.count)
-		return NULL;
-	if (search->suggestion.best)
-		return reel_error_new(REEL_ERR_USAGE, "the file has no function '%s'; did you mean '%s'?", search->name,
-				      search->suggestion.best);
-	return reel_error_new(REEL_ERR_USAGE,
-			      "the file has no function '%s'; it may be inlined, stripped or in a library",
-			      search->name);
+	return debug ? search_table(search, debug, ".symtab") : NULL;
+}
+
+struct reel_error *reel_probe_list_functions(int fd, struct reel_names *names)
+{
+	REEL_LOCAL(search) search = { .program = begin_elf(fd), .names = names };
+	if (!gelf_getehdr(search.program, &search.header))
+		return not_elf();
+	REEL_TRY(search_symbols(&search, fd));
+	reel_names_sort(names);
+	return NULL;
+}
+
+static struct reel_error *not_found(const char *kind, const char *name, const struct reel_names *names,
+				    const char *advice)
+{
+	struct reel_suggestion suggestion = { .word = name };
+	REEL_EACH(each, &names->names)
+		reel_suggestion_offer(&suggestion, *each);
+	if (suggestion.best)
+		return reel_error_new(REEL_ERR_USAGE, "the file has no %s '%s'; did you mean '%s'?", kind, name,
+				      suggestion.best);
+	return reel_error_new(REEL_ERR_USAGE, "the file has no %s '%s'; %s", kind, name, advice);
 }
 
 struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t offset, bool on_return,
 					    struct reel_probe_places *places)
 {
-	AUTO_ELF elf = begin_elf(fd);
-	struct search search = {
-		.program = elf, .name = name, .offset = offset, .places = places, .suggestion.word = name
-	};
+	REEL_LOCAL(search) search = { .program = begin_elf(fd), .name = name, .offset = offset, .places = places };
+	Elf *elf = search.program;
 	if (!gelf_getehdr(elf, &search.header))
 		return not_elf();
 	GElf_Shdr unused;
@@ -204,9 +220,18 @@ struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t o
 		REEL_TRY(reel_parse_number(name, UINT64_MAX, &address));
 		return add_place(elf, address + offset, 0, places);
 	}
-	struct reel_error *error = search_symbols(&search, fd);
-	reel_buffer_release(&search.scratch);
-	return error;
+	REEL_TRY(search_symbols(&search, fd));
+	if (places->list.count)
+		return NULL;
+	if (search.is_indirect)
+		return reel_error_new(REEL_ERR_UNSUPPORTED,
+				      "'%s' only picks an implementation when the program starts; "
+				      "probe that one, by the name that 'perfreel report' shows",
+				      name);
+	REEL_LOCAL(reel_names) names = { 0 };
+	REEL_TRY(reel_probe_list_functions(fd, &names));
+	return not_found("function", name, &names,
+			 "it may be inlined, stripped or in a library; 'perfreel list uprobe:PATH' names the others");
 }
 
 struct marker {
@@ -227,8 +252,9 @@ static bool decode_marker(const GElf_Ehdr *header, const uint8_t *data, size_t s
 	return !cursor.failed;
 }
 
-struct reel_error *reel_probe_find_marker(int fd, const char *provider, const char *name,
-					  struct reel_probe_places *places)
+/** Adds every marker's name to `names`, and the places of the one called `name` to `places`, unless that is NULL. */
+static struct reel_error *search_markers(int fd, const char *name, struct reel_probe_places *places,
+					 struct reel_names *names)
 {
 	AUTO_ELF elf = begin_elf(fd);
 	GElf_Ehdr header;
@@ -237,7 +263,6 @@ struct reel_error *reel_probe_find_marker(int fd, const char *provider, const ch
 	GElf_Shdr section, base;
 	Elf_Data *notes = elf_getdata(find_section(elf, ".note.stapsdt", &section), NULL);
 	bool has_base = find_section(elf, ".stapsdt.base", &base);
-	REEL_LOCAL(reel_buffer) others = { 0 };
 	GElf_Nhdr note;
 	for (size_t at = 0, owner, body; notes && (at = gelf_getnote(notes, at, &note, &owner, &body));) {
 		const uint8_t *data = notes->d_buf;
@@ -248,18 +273,28 @@ struct reel_error *reel_probe_find_marker(int fd, const char *provider, const ch
 			continue;
 		// A note keeps its addresses when the file is moved after linking; the base section tells how far.
 		uint64_t moved = has_base && marker.base ? base.sh_addr - marker.base : 0;
-		if (!strcmp(marker.provider, provider) && !strcmp(marker.name, name))
+		REEL_TRY_ALLOC(reel_names_add(names, "%s:%s", marker.provider, marker.name));
+		if (places && !strcmp(*reel_vec_last(&names->names), name))
 			REEL_TRY(add_place(elf, marker.address + moved, marker.semaphore ? marker.semaphore + moved : 0,
 					   places));
-		else if (others.size < 400 && !strstr(reel_buffer_string(&others), marker.name))
-			reel_buffer_printf(&others, " %s:%s", marker.provider, marker.name);
 	}
+	reel_names_sort(names);
+	return NULL;
+}
+
+struct reel_error *reel_probe_list_markers(int fd, struct reel_names *names)
+{
+	return search_markers(fd, NULL, NULL, names);
+}
+
+struct reel_error *reel_probe_find_marker(int fd, const char *name, struct reel_probe_places *places)
+{
+	REEL_LOCAL(reel_names) names = { 0 };
+	REEL_TRY(search_markers(fd, name, places, &names));
 	if (places->list.count)
 		return NULL;
-	if (!others.size)
-		return reel_error_new(REEL_ERR_USAGE, "the file has no USDT markers");
-	return reel_error_new(REEL_ERR_USAGE, "the file has no marker %s:%s; among its markers are%s", provider, name,
-			      reel_buffer_string(&others));
+	return not_found("USDT marker", name, &names,
+			 names.names.count ? "'perfreel list usdt:PATH' names the others" : "it has none at all");
 }
 
 void reel_probe_places_release(struct reel_probe_places *places)

@@ -17,7 +17,9 @@ struct reel_probe_places {
 /** Adds every function of that name, which may be mangled, demangled without arguments, or an address after 0x. */
 struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t offset, bool on_return,
 					    struct reel_probe_places *places);
-/** Adds every copy of the marker. */
-struct reel_error *reel_probe_find_marker(int fd, const char *provider, const char *name,
-					  struct reel_probe_places *places);
+/** Adds every copy of the marker "PROVIDER:NAME". */
+struct reel_error *reel_probe_find_marker(int fd, const char *name, struct reel_probe_places *places);
+/** Both fill an empty list with the names that the functions above take. */
+struct reel_error *reel_probe_list_functions(int fd, struct reel_names *names);
+struct reel_error *reel_probe_list_markers(int fd, struct reel_names *names);
 void reel_probe_places_release(struct reel_probe_places *places);

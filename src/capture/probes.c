@@ -1,6 +1,7 @@
 #include "capture/probes.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <link.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -102,10 +103,8 @@ static struct reel_error *set_bits(const struct reel_machine *machine, const str
 static struct reel_error *find_places(const struct probe_kind *kind, int fd, char *what,
 				      struct reel_probe_places *places)
 {
-	if (kind->is_marker) {
-		const char *provider = strsep(&what, ":");
-		return what ? reel_probe_find_marker(fd, provider, what, places) : malformed(kind);
-	}
+	if (kind->is_marker)
+		return strchr(what, ':') ? reel_probe_find_marker(fd, what, places) : malformed(kind);
 	uint64_t offset;
 	REEL_TRY(take_offset(kind, what, &offset));
 	return reel_probe_find_function(fd, what, offset, kind->on_return, places);
@@ -159,4 +158,46 @@ struct reel_error *reel_probe_parse(const struct reel_machine *machine, char *te
 	spec->scope = REEL_SCOPE_FILTERED;
 	text += strlen(kind->prefix);
 	return kind->in_program ? parse_in_program(machine, kind, text, spec) : parse_in_kernel(kind, text, spec);
+}
+
+static struct reel_error *list_in_kernel(struct reel_machine *machine, struct reel_names *names)
+{
+	REEL_TRY(reel_machine_need_tracefs(machine));
+	REEL_LOCAL(reel_buffer) buffer = { 0 };
+	char *lines = reel_pseudo_text(&buffer, machine->tracefs, "available_filter_functions");
+	if (!lines)
+		return reel_error_remedy(reel_error_system(errno, "cannot read the kernel's list of functions"),
+					 "see /proc/kallsyms");
+	while (lines) {
+		const char *line = strsep(&lines, "\n");
+		if (*line && strncmp(line, "__ftrace_invalid", strlen("__ftrace_invalid")) != 0)
+			REEL_TRY_ALLOC(reel_names_add(names, "%.*s", (int)strcspn(line, " "), line));
+	}
+	reel_names_sort(names);
+	return NULL;
+}
+
+static struct reel_error *list_in_program(const struct probe_kind *kind, const char *name, struct reel_names *names)
+{
+	REEL_LOCAL(reel_buffer) path = { 0 };
+	REEL_AUTO_CLOSE int fd = open_program(name, &path);
+	if (fd < 0)
+		return *name ? reel_error_system(errno, "cannot open %s", name) : malformed(kind);
+	return kind->is_marker ? reel_probe_list_markers(fd, names) : reel_probe_list_functions(fd, names);
+}
+
+struct reel_error *reel_probes_match(struct reel_machine *machine, const char *pattern, struct reel_names *list)
+{
+	const struct probe_kind *kind = find_kind(pattern);
+	size_t length = reel_probe_place_length(pattern);
+	REEL_AUTO_FREE char *place = strndup(pattern, length);
+	REEL_TRY_ALLOC(place);
+	REEL_LOCAL(reel_names) names = { 0 };
+	REEL_TRY(kind->in_program ? list_in_program(kind, place + strlen(kind->prefix), &names) :
+				    list_in_kernel(machine, &names));
+	pattern += length + (pattern[length] == ':');
+	REEL_EACH(name, &names.names)
+		if (!*pattern || !fnmatch(pattern, *name, 0))
+			REEL_TRY_ALLOC(reel_names_add(list, "%s%s%s", place, kind->in_program ? ":" : "", *name));
+	return NULL;
 }

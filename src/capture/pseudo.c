@@ -96,8 +96,29 @@ bool reel_pseudo_list(struct reel_names *list, int folder, const char *path, ...
 		fits = copy && reel_vec_push(&list->names, copy);
 	}
 	closedir(directory);
-	reel_vec_sort(&list->names, compare_names);
+	reel_names_sort(list);
 	return fits;
+}
+
+bool reel_names_add(struct reel_names *list, const char *format, ...)
+{
+	REEL_LOCAL(reel_buffer) text = { 0 };
+	va_list arguments;
+	va_start(arguments, format);
+	reel_buffer_vprintf(&text, format, arguments);
+	va_end(arguments);
+	const char *copy = reel_arena_string(&list->arena, reel_buffer_string(&text), text.failed ? 0 : text.size);
+	return copy && !text.failed && reel_vec_push(&list->names, copy);
+}
+
+void reel_names_sort(struct reel_names *list)
+{
+	reel_vec_sort(&list->names, compare_names);
+	size_t kept = 0;
+	REEL_EACH(name, &list->names)
+		if (!kept || strcmp(*name, list->names.items[kept - 1]) != 0)
+			list->names.items[kept++] = *name;
+	list->names.count = kept;
 }
 
 void reel_names_release(struct reel_names *list)

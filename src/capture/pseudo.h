@@ -9,7 +9,7 @@
 
 /** A zeroed list is empty. */
 struct reel_names {
-	REEL_VEC(const char *) names; // Sorted.
+	REEL_VEC(const char *) names;
 	struct reel_arena arena;
 };
 
@@ -18,8 +18,12 @@ REEL_PRINTF(3, 4) char *reel_pseudo_text(struct reel_buffer *text, int folder, c
 REEL_PRINTF(3, 4) bool reel_pseudo_number(int64_t *value, int folder, const char *path, ...);
 /** Adds a list of CPUs to the set. */
 REEL_PRINTF(3, 4) bool reel_pseudo_cpus(struct reel_ranges *cpus, int folder, const char *path, ...);
-/** Replaces the list. A folder that cannot be read is empty: false means that memory ran out. */
+/** Replaces the list, sorted. A folder that cannot be read is empty: false means that memory ran out. */
 REEL_PRINTF(3, 4) bool reel_pseudo_list(struct reel_names *list, int folder, const char *path, ...);
+/** Appends a name, without sorting. False when memory runs out. */
+REEL_PRINTF(2, 3) bool reel_names_add(struct reel_names *list, const char *format, ...);
+/** Sorts the names, and drops repeated ones. */
+void reel_names_sort(struct reel_names *list);
 void reel_names_release(struct reel_names *list);
 
 /** Whether a name that the user typed stays inside its folder. */

@@ -251,6 +251,7 @@ static size_t adopt_other(struct reel_ring_state *state, uint8_t *record, size_t
 		reel_store64(id, stream ? stream->stable_id : REEL_FIRST_EVENT_ID, false);
 	}
 	if (type == REEL_RECORD_THROTTLE || type == REEL_RECORD_UNTHROTTLE) {
+		drained->throttles += type == REEL_RECORD_THROTTLE;
 		reel_store64(record + THROTTLE_ID, stable_id(state, load64(record + THROTTLE_ID)), false);
 		reel_store64(record + THROTTLE_STREAM_ID, load64(record + THROTTLE_ID), false);
 	} else if (type == REEL_RECORD_LOST) {

@@ -21,7 +21,7 @@ struct reel_ring {
 
 struct reel_drained {
 	size_t size; // Bytes of whole records.
-	uint64_t records, samples;
+	uint64_t records, samples, throttles;
 	uint64_t min_time, max_time; // Both 0 if there are no records. A ring is only nearly sorted.
 	uint64_t lost;		     // The sum of the LOST records among them.
 	bool more;		     // The room ran out first.

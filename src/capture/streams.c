@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "capture/pmu.h"
 #include "capture/state.h"
+#include "capture/tracepoints.h"
 
 #define SPARE_DESCRIPTORS 1024 // For files, hooks and the binaries that are held open.
 #define LEAST_SPARE_DESCRIPTORS 16
@@ -95,16 +96,10 @@ static struct reel_error *bad_filter(const struct reel_spec *spec, int errnum)
 	if (errnum != EINVAL)
 		return reel_error_system(errnum, "cannot filter %s", spec->name);
 	REEL_LOCAL(reel_buffer) fields = { 0 };
-	for (const char *line = strstr(spec->format, "\tfield:"); line; line = strstr(line + 1, "\tfield:")) {
-		const char *name = line + strcspn(line, ";");
-		while (name > line && name[-1] != ' ')
-			name--;
-		if (strncmp(name, "common_", 7) != 0)
-			reel_buffer_printf(&fields, "%.*s, ", (int)strcspn(name, "[;"), name);
-	}
+	reel_tracepoint_print_fields(spec->format, &fields);
 	return reel_error_new(
 		REEL_ERR_USAGE,
-		"the kernel refuses the filter '%s' on %s; compare its fields (%scommon_pid), as in 'common_pid != 1'",
+		"the kernel refuses the filter '%s' on %s; compare its fields (%s), as in 'common_pid != 1'",
 		spec->filter, spec->name, reel_buffer_string(&fields));
 }
 

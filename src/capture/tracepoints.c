@@ -18,7 +18,6 @@ struct reel_error *reel_tracepoints_match(struct reel_machine *machine, const ch
 	REEL_TRY(reel_machine_need_tracefs(machine));
 	REEL_LOCAL(reel_names) systems = { 0 };
 	REEL_LOCAL(reel_names) events = { 0 };
-	REEL_LOCAL(reel_buffer) text = { 0 };
 	list->names.count = 0;
 	REEL_TRY_ALLOC(reel_pseudo_list(&systems, machine->tracefs, "events"));
 	REEL_EACH(folder, &systems.names) {
@@ -29,11 +28,7 @@ struct reel_error *reel_tracepoints_match(struct reel_machine *machine, const ch
 		REEL_EACH(event, &events.names) {
 			if (fnmatch(name, *event, 0) || !strcmp(*event, "enable") || !strcmp(*event, "filter"))
 				continue;
-			text.size = 0;
-			reel_buffer_printf(&text, "%s:%s", *folder, *event);
-			REEL_TRY(reel_buffer_check(&text));
-			const char *copy = reel_arena_string(&list->arena, (const char *)text.data, text.size);
-			REEL_TRY_ALLOC(copy && reel_vec_push(&list->names, copy));
+			REEL_TRY_ALLOC(reel_names_add(list, "%s:%s", *folder, *event));
 		}
 	}
 	return NULL;
@@ -89,6 +84,22 @@ struct reel_error *reel_tracepoints_add(struct reel_machine *machine, const char
 		REEL_TRY(load(machine, *match, spec));
 	}
 	return NULL;
+}
+
+void reel_tracepoint_print_fields(const char *format, struct reel_buffer *out)
+{
+	const char *separator = "";
+	for (const char *line = strstr(format, "\tfield:"); line; line = strstr(line + 1, "\tfield:")) {
+		const char *name = line + strcspn(line, ";");
+		const char *length = name[-1] == ']' ? memrchr(line, '[', name - line) : NULL;
+		name = length ? length : name;
+		while (name > line && name[-1] != ' ' && name[-1] != '*')
+			name--;
+		if (!strncmp(name, "common_", strlen("common_")))
+			continue;
+		reel_buffer_printf(out, "%s%.*s", separator, (int)strcspn(name, "[;"), name);
+		separator = ", ";
+	}
 }
 
 static int compare_tracepoints(const void *left, const void *right)
