@@ -1,0 +1,20 @@
+/* Gives a damaged recording back what its feature sections held, as far as another source knows it. */
+#pragma once
+
+#include "order/recording.h"
+
+/** Where a lost description comes from. Both may be left out. */
+struct reel_donors {
+	const struct reel_meta *formats; // Borrowed; its tracepoint formats.
+	const struct reel_meta *machine; // Borrowed; what it says about its machine, and its event names.
+};
+
+/** A meta that holds this kernel's formats for the tracepoints that the recording lacks, by name or else by id. */
+struct reel_error *reel_repair_kernel_formats(const struct reel_recording *recording, struct reel_meta **formats);
+/**
+ * Before the scan. A tracepoint whose format is not found gets a stand-in with no fields of its own, aloud, since perf
+ * refuses a file otherwise; a later repair can replace that.
+ */
+struct reel_error *reel_repair_describe(struct reel_recording *recording, const struct reel_donors *donors);
+/** Runs a pass, and fails if the samples of some tracepoint do not have the size that its format calls for. */
+struct reel_error *reel_repair_check_formats(struct reel_recording *recording);
