@@ -18,13 +18,13 @@ struct reel_stacks {
 
 /** One -e. */
 struct reel_event_request {
-	const char *text;   // A list of events and groups; see docs/events.md. NULL: cycles, else cpu-clock.
-	const char *filter; // For the kernel, on its tracepoints; or NULL.
-	struct reel_stacks stacks;
-	bool cpu_wide;		// Happens in other tasks' context, so it is opened for all of them whatever the target.
+	const char *text;	// A list of events and groups; see docs/events.md. NULL: cycles, else cpu-clock.
+	const char *filter;	// For the kernel, on its tracepoints; or NULL.
 	const char *task_field; // With cpu_wide: keep only samples that a target made, or that name one in this field.
-	bool optional;		// Left out, with a note, if it is missing or forbidden.
-	bool implied; // A span or trigger needs every hit. It shares an equal event of another request, and widens
+	struct reel_stacks stacks;
+	bool cpu_wide; // Happens in other tasks' context, so it is opened for all of them whatever the target.
+	bool optional; // Left out, with a note, if it is missing or forbidden.
+	bool implied;  // A span or trigger needs every hit. It shares an equal event of another request, and widens
 		      // that.
 };
 

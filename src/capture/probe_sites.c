@@ -127,7 +127,7 @@ static struct reel_error *add_symbol(struct search *search, const GElf_Sym *symb
 
 static struct reel_error *search_table(struct search *search, Elf *elf, const char *table)
 {
-	GElf_Shdr header, unused;
+	GElf_Shdr header = { 0 }, unused;
 	Elf_Data *symbols = elf_getdata(find_section(elf, table, &header), NULL);
 	if (!symbols || header.sh_type == SHT_NOBITS)
 		return NULL;

@@ -367,7 +367,7 @@ static int open_on_made_up_processor(void *accepted, const struct reel_attr *att
 			attr->flags & FLAG(PRECISE_HIGH)  ? EOPNOTSUPP :
 			attr->flags & FLAG(EXCLUDE_GUEST) ? EINVAL :
 							    0;
-		if (errno)
+		if (errno || !accepted)
 			return -1;
 		*(struct reel_attr *)accepted = *attr;
 		real.type = PERF_TYPE_SOFTWARE;
