@@ -22,6 +22,10 @@ struct reel_reading {
 	struct reel_span_options span_options;
 	struct reel_symbol_options symbol_options;
 	const struct reel_meta *stand_in; // Borrowed; see reel_input_options.
+	/** If set, called once the recording is open and before it is scanned: to add spans, formats or clock shifts.
+	 */
+	struct reel_error *(*prepare)(struct reel_reading *reading);
+	void *context; // For `prepare`.
 
 	struct reel_recording *recording; // Owned.
 	struct reel_query *query;	  // Owned.

@@ -1,6 +1,7 @@
 /* A recording as a command sees it: with its spans as samples, and only what the selectors keep. */
 #pragma once
 
+#include "filter/overlap.h"
 #include "filter/selector.h"
 #include "filter/spans.h"
 #include "order/recording.h"
@@ -9,6 +10,7 @@ struct reel_query {
 	struct reel_recording *recording; // Borrowed.
 	struct reel_selector *selector;	  // Owned.
 	struct reel_spans *spans;	  // Owned; NULL if none were asked for.
+	struct reel_overlap *overlap;	  // Owned; NULL unless inputs repeat each other.
 	struct reel_range range;	  // What --time means in this recording.
 };
 

@@ -88,6 +88,9 @@ static enum reel_frame_status frame_kernel_record(struct reel_record *record)
 /* Two types are followed by a payload that their header's size leaves out. */
 static enum reel_frame_status add_payload(struct reel_record *record, size_t available)
 {
+	enum { LONGEST_TRACING_HEADER = 16 };
+	if (record->type == REEL_RECORD_HEADER_TRACING_DATA && record->size > LONGEST_TRACING_HEADER)
+		return REEL_FRAME_OK; // simpleperf keeps the payload inside.
 	struct reel_cursor body = reel_record_body(record);
 	uint64_t payload = record->type == REEL_RECORD_AUXTRACE ? reel_cursor_u64(&body) : reel_cursor_u32(&body);
 	if (body.failed || payload > LARGEST_PAYLOAD)

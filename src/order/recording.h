@@ -48,6 +48,7 @@ struct reel_recording {
 	unsigned threads;			   // batch->thread is below this.
 	const struct reel_observer *observer;	   // Borrowed.
 	uint64_t late_records;			   // In a stream: delivered after later ones.
+	struct reel_recording_index *index;	   // Owned.
 	bool is_scanned;
 	bool is_streaming; // The scan runs along with the one pass, so totals are final only after it.
 };

@@ -14,6 +14,8 @@ struct reel_damage {
 	const char *reason; // Static.
 };
 
+#define REEL_DAMAGE_CUT_SHORT "a record is cut short"
+#define REEL_DAMAGE_NO_RECORD "bytes that are no record"
 #define REEL_MAX_DAMAGE_LISTED 1000
 
 struct reel_input {
@@ -22,6 +24,7 @@ struct reel_input {
 	enum reel_form form;
 	bool is_compressed;
 	bool is_unfinished;   // Its writer did not get to complete the header.
+	bool lacks_attrs;     // Its attr table is gone, so its events come from elsewhere.
 	bool is_stream;	      // It can be read only once.
 	uint64_t stored_size; // Of all its files; for a stream, so far.
 	size_t file_count;
@@ -29,6 +32,7 @@ struct reel_input {
 	struct reel_time_index index;
 	REEL_VEC(struct reel_damage) damage; // The first REEL_MAX_DAMAGE_LISTED stretches.
 	uint64_t damage_count, damaged_bytes;
+	uint64_t described_until;   // The position up to which its description records have been applied.
 	struct reel_source *source; // Owned; see store/source.h.
 };
 
@@ -37,7 +41,8 @@ struct reel_input_options {
 	const struct reel_meta *stand_in; // Describes the records if the input's own header is destroyed; or NULL.
 };
 
-/** Reads the description alone. For what is no recording, the error says what it seems to be. */
+/** Reads the description, and decompresses perf's zstd stream. A pipe's records are left to store/feed.h.
+ * For what is no recording, the error says what it seems to be. */
 struct reel_error *reel_input_open(const char *path, const struct reel_input_options *options,
 				   struct reel_input **input);
 void reel_input_free(struct reel_input *input);

@@ -36,7 +36,7 @@ struct departure {
 };
 
 struct reel_tasks {
-	bool keeps_history;
+	bool keeps_history, ignores_times;
 	uint64_t version;
 	struct reel_table threads, spaces; // Their values are owned.
 	struct space kernel;
@@ -51,6 +51,11 @@ struct reel_tasks *reel_tasks_new(enum reel_tasks_mode mode)
 	if (tasks)
 		tasks->keeps_history = mode == REEL_TASKS_HISTORY;
 	return tasks;
+}
+
+void reel_tasks_ignore_times(struct reel_tasks *tasks)
+{
+	tasks->ignores_times = true;
 }
 
 static void free_thread(const struct reel_tasks *tasks, struct thread *thread)
@@ -298,18 +303,19 @@ struct reel_error *reel_tasks_apply(struct reel_tasks *tasks, const struct reel_
 	struct reel_fork_record fork;
 	struct reel_mmap_record map;
 	struct reel_ksymbol_record symbol;
+	struct reel_key key = { tasks->ignores_times ? 0 : record->key.time, record->key.position };
 	tasks->version++;
 	switch (record->type) {
 	case REEL_RECORD_COMM:
-		return reel_comm_decode(record, &comm) ? apply_comm(tasks, &comm, record->key) : NULL;
+		return reel_comm_decode(record, &comm) ? apply_comm(tasks, &comm, key) : NULL;
 	case REEL_RECORD_FORK:
-		return reel_fork_decode(record, &fork) ? apply_fork(tasks, &fork, record->key) : NULL;
+		return reel_fork_decode(record, &fork) ? apply_fork(tasks, &fork, key) : NULL;
 	case REEL_RECORD_EXIT:
-		return reel_fork_decode(record, &fork) ? apply_exit(tasks, &fork, record->key) : NULL;
+		return reel_fork_decode(record, &fork) ? apply_exit(tasks, &fork, key) : NULL;
 	case REEL_RECORD_KSYMBOL:
-		return reel_ksymbol_decode(record, &symbol) ? apply_ksymbol(tasks, &symbol, record->key) : NULL;
+		return reel_ksymbol_decode(record, &symbol) ? apply_ksymbol(tasks, &symbol, key) : NULL;
 	default:
-		return reel_mmap_decode(record, &map) ? apply_mmap(tasks, &map, record->key) : NULL;
+		return reel_mmap_decode(record, &map) ? apply_mmap(tasks, &map, key) : NULL;
 	}
 }
 
@@ -349,6 +355,12 @@ static const void *find_version(const struct reel_tasks *tasks, const void *vers
 #define KEY_OF(index) ((const struct reel_key *)((const char *)versions + (index)*size))
 	if (!tasks->keeps_history)
 		return count ? versions : NULL;
+	if (tasks->ignores_times) {
+		// No range of keys is a range of positions, so the answer holds for this key alone.
+		*from = key;
+		*until = (struct reel_key){ key.time, reel_add_saturating(key.position, 1) };
+		key.time = 0;
+	}
 	size_t low = 0, high = count; // Becomes the first version that starts after the key.
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
@@ -357,7 +369,7 @@ static const void *find_version(const struct reel_tasks *tasks, const void *vers
 		else
 			low = middle + 1;
 	}
-	if (low < count && reel_key_before(*KEY_OF(low), *until))
+	if (low < count && !tasks->ignores_times && reel_key_before(*KEY_OF(low), *until))
 		*until = *KEY_OF(low);
 	if (!low)
 		return NULL;

@@ -15,6 +15,8 @@ struct reel_tasks *reel_tasks_new(enum reel_tasks_mode mode);
 void reel_tasks_free(struct reel_tasks *tasks);
 REEL_DEFINE_AUTO(reel_tasks)
 
+/** For a recording whose task records have no time: from now on only positions count, and set the records' order. */
+void reel_tasks_ignore_times(struct reel_tasks *tasks);
 /** Records must come in key order. Those that change no task, or are malformed, are passed over. */
 struct reel_error *reel_tasks_apply(struct reel_tasks *tasks, const struct reel_record *record);
 /** In PRESENT mode, forgets the tasks that exited before `time`. Samples can follow an EXIT, so leave a margin. */

@@ -1,0 +1,21 @@
+/* Runs stages over the buckets of an agenda. Private to src/order. */
+#pragma once
+
+#include "order/gather.h"
+
+/** A pass under way. A stream's pass runs many agendas. */
+struct reel_run {
+	struct reel_recording *recording;
+	const struct reel_stage *stages; // Borrowed.
+	size_t stage_count;
+	const char *phase;
+	struct reel_gathering gathering;
+	REEL_VEC(struct reel_gatherer) gatherers; // By thread.
+	uint64_t final_watermark;		  // What the agenda's last bucket promises.
+	bool is_final;				  // No agenda follows this one.
+};
+
+struct reel_error *reel_run_agenda(struct reel_run *run, const struct reel_agenda *agenda);
+/** Plans and runs the stretches in the gathering's order. For a shuffled recording, that takes a presort. */
+struct reel_error *reel_run_stretches(struct reel_run *run);
+void reel_run_release(struct reel_run *run);

@@ -1,0 +1,284 @@
+/*
+ * Threads survey blocks at once. Each guesses where its block's first record starts; the findings are then taken in
+ * order, and a block whose guess its predecessor does not confirm is surveyed again.
+ */
+#include "order/scan.h"
+
+#include "base/parallel.h"
+#include "order/survey.h"
+#include "order/totals.h"
+#include "store/describe.h"
+
+#define BLOCK_SIZE REEL_MIB(4)
+#define SMALLEST_STRETCH REEL_KIB(4)
+#define LARGEST_STRETCH REEL_MIB(1)
+#define MOST_STRETCHES (UINT64_C(5) << 18) // 40 MB of them. A larger recording gets longer stretches.
+
+struct scan {
+	struct reel_recording *recording; // Borrowed.
+	REEL_VEC(struct reel_block) blocks;
+	REEL_VEC(struct reel_survey) surveys; // By thread.
+	uint32_t stretch_size;
+	uint64_t total, done;
+};
+
+static void scan_release(struct scan *scan)
+{
+	REEL_EACH(survey, &scan->surveys)
+		reel_survey_release(survey);
+	reel_vec_release(&scan->surveys);
+	reel_vec_release(&scan->blocks);
+}
+
+void reel_part_index_free(struct reel_part_index *index)
+{
+	if (!index)
+		return;
+	reel_batch_release(&index->changes);
+	reel_vec_release(&index->deferred.chains);
+	reel_vec_release(&index->descriptions);
+	free(index);
+}
+
+static void add_damage(struct reel_input *input, struct reel_flaw flaw)
+{
+	struct reel_damage damage = { .size = flaw.end - flaw.start, .reason = flaw.reason };
+	reel_source_locate(input->source, flaw.start, &damage.file, &damage.offset);
+	if (damage.size)
+		reel_input_add_damage(input, damage);
+}
+
+static struct reel_error *take_stretches(struct reel_stretches *all, const struct reel_survey *survey, uint32_t part)
+{
+	REEL_TRY_ALLOC(reel_vec_reserve(all, all->count + survey->stretches.count));
+	REEL_EACH(found, &survey->stretches) {
+		struct reel_stretch stretch = *found;
+		if (stretch.is_untimed && all->count && reel_vec_last(all)->position >> REEL_PART_SHIFT == part)
+			stretch.first_time = stretch.last_time = reel_vec_last(all)->last_time;
+		stretch.position |= (uint64_t)part << REEL_PART_SHIFT;
+		all->items[all->count++] = stretch;
+	}
+	return NULL;
+}
+
+static struct reel_error *keep_record(struct reel_batch *batch, struct reel_record record)
+{
+	record.data = reel_arena_copy(&batch->arena, record.data, record.size);
+	REEL_TRY_ALLOC(record.data && reel_vec_push(&batch->records, record));
+	return NULL;
+}
+
+static void take_rounds(struct reel_part_index *index, const struct reel_survey *survey)
+{
+	if (survey->rounds) {
+		index->promised_time = survey->rounds > 1 ? REEL_MAX(index->newest_time, survey->newest_at_round[1]) :
+							    index->newest_at_round;
+		index->newest_at_round = REEL_MAX(index->newest_time, survey->newest_at_round[0]);
+	}
+	index->newest_time = REEL_MAX(index->newest_time, survey->newest_time);
+}
+
+static struct reel_error *take_findings(struct scan *scan, struct reel_survey *survey, const struct reel_block *block)
+{
+	struct reel_part *part = &scan->recording->parts.items[block->part];
+	struct reel_part_index *index = part->index;
+	if (!block->starts_at_record && index->is_lost) {
+		add_damage(part->input, (struct reel_flaw){ block->start, survey->first, REEL_DAMAGE_NO_RECORD });
+	} else if (!block->starts_at_record && (survey->first != index->scanned_until || survey->first >= block->end)) {
+		if (index->scanned_until >= block->end)
+			return NULL;
+		struct reel_block confirmed = *block;
+		confirmed.start = index->scanned_until;
+		confirmed.starts_at_record = true;
+		REEL_TRY(reel_survey_block(survey, part, &confirmed, scan->stretch_size));
+	}
+	index->scanned_until = survey->next;
+	index->is_lost = survey->is_lost;
+	REEL_EACH(flaw, &survey->flaws)
+		add_damage(part->input, *flaw);
+	REEL_EACH(record, &survey->changes.records)
+		REEL_TRY(keep_record(&index->changes, *record));
+	REEL_EACH(chain, &survey->deferred.chains)
+		REEL_TRY_ALLOC(reel_vec_push(&index->deferred.chains, *chain));
+	REEL_EACH(place, &survey->descriptions)
+		REEL_TRY_ALLOC(reel_vec_push(&index->descriptions, *place));
+	REEL_TRY_ALLOC(reel_totals_merge(&part->totals, &survey->totals));
+	take_rounds(index, survey);
+	return take_stretches(&scan->recording->index->stretches, survey, block->part);
+}
+
+static struct reel_error *scan_block(void *context, const struct reel_job *job)
+{
+	struct scan *scan = context;
+	const struct reel_block *block = &scan->blocks.items[job->number];
+	struct reel_survey *survey = &scan->surveys.items[job->thread];
+	REEL_TRY(reel_survey_block(survey, &scan->recording->parts.items[block->part], block, scan->stretch_size));
+	REEL_TRY(reel_job_enter(job, 0));
+	REEL_TRY(take_findings(scan, survey, block));
+	uint64_t done = scan->done += block->end - block->start;
+	reel_job_leave(job, 0);
+	return scan->recording->is_streaming ? NULL :
+					       reel_progress(scan->recording->observer, "scanning", done, scan->total);
+}
+
+/* Cuts a run of records into blocks. */
+static struct reel_error *add_blocks(struct scan *scan, struct reel_block run)
+{
+	for (uint64_t start = run.start; start < run.limit; start = run.end) {
+		run.start = start;
+		run.end = REEL_MIN(start + BLOCK_SIZE, run.limit);
+		REEL_TRY_ALLOC(reel_vec_push(&scan->blocks, run));
+		scan->total += run.end - run.start;
+		run.starts_at_record = false;
+	}
+	return NULL;
+}
+
+static struct reel_error *run_scan(struct scan *scan)
+{
+	uint64_t size = REEL_MAX(scan->total / MOST_STRETCHES, SMALLEST_STRETCH);
+	scan->stretch_size = REEL_MIN(size, LARGEST_STRETCH);
+	REEL_TRY_ALLOC(reel_vec_resize(&scan->surveys, scan->recording->threads));
+	return reel_parallel_run(scan->recording->threads, scan->blocks.count, scan_block, scan);
+}
+
+/* A counter's first step in the range depends on its last total before it. */
+static bool can_seek(const struct reel_input *input)
+{
+	REEL_EACH(event, &input->meta->events)
+		if ((*event)->attr.sample_type & PERF_SAMPLE_READ)
+			return false;
+	return input->has_index;
+}
+
+static struct reel_error *add_indexed_blocks(struct scan *scan, uint32_t number, struct reel_range range)
+{
+	const struct reel_part *part = &scan->recording->parts.items[number];
+	struct reel_block run = { .part = number, .starts_at_record = true };
+	REEL_EACH(block, &part->input->index.blocks) {
+		uint64_t first = reel_time_shifted(block->first_time, part->shift),
+			 last = reel_time_shifted(block->last_time, part->shift);
+		bool has_state = block->flags & REEL_INDEX_HAS_STATE;
+		run.start = run.limit;
+		run.limit += block->plain_size;
+		if (first < range.end && (has_state || last >= range.start))
+			REEL_TRY(add_blocks(scan, run));
+	}
+	return NULL;
+}
+
+static struct reel_error *scan_parts(struct reel_recording *recording, struct reel_range range)
+{
+	REEL_LOCAL(scan) scan = { .recording = recording };
+	bool is_narrow = range.start || range.end != UINT64_MAX;
+	recording->index->range = REEL_ALL_TIME;
+	for (uint32_t number = 0; number < recording->parts.count; number++) {
+		const struct reel_input *input = recording->parts.items[number].input;
+		if (is_narrow && can_seek(input)) {
+			recording->index->range = range;
+			REEL_TRY(add_indexed_blocks(&scan, number, range));
+			continue;
+		}
+		REEL_EACH(segment, &input->source->segments)
+			REEL_TRY(add_blocks(&scan, (struct reel_block){ .part = number,
+									.starts_at_record = true,
+									.start = segment->position,
+									.limit = segment->position + segment->size }));
+	}
+	return run_scan(&scan);
+}
+
+/* Applies the description records that the scan came upon, and sets *has_new_events if that calls for another. */
+static struct reel_error *apply_descriptions(struct reel_part *part, bool *has_new_events)
+{
+	REEL_LOCAL(reel_source_cache) cache = { 0 };
+	REEL_LOCAL(reel_buffer) bytes = { 0 };
+	struct reel_input *input = part->input;
+	size_t known = input->meta->events.count + input->meta->by_id.count;
+	REEL_EACH(place, &part->index->descriptions) {
+		const char *file;
+		uint64_t offset;
+		REEL_TRY_ALLOC(reel_buffer_room(&bytes, place->size));
+		REEL_TRY(reel_source_read(input->source, &cache, place->position, bytes.data, place->size));
+		reel_source_locate(input->source, place->position, &file, &offset);
+		REEL_TRY(reel_describe_record(input, (struct reel_bytes){ bytes.data, place->size }, offset));
+	}
+	part->index->descriptions.count = 0;
+	input->described_until = UINT64_MAX;
+	*has_new_events |= input->meta->events.count + input->meta->by_id.count != known;
+	return reel_describe_finish(input);
+}
+
+static struct reel_error *scan_again(struct reel_recording *recording, struct reel_range range,
+				     const struct reel_input *before)
+{
+	recording->index->stretches.count = 0;
+	REEL_EACH(part, &recording->parts) {
+		reel_totals_release(&part->totals);
+		reel_batch_reset(&part->index->changes);
+		part->index->deferred.chains.count = 0;
+		part->input->damage.count = before->damage.count;
+		part->input->damage_count = before->damage_count;
+		part->input->damaged_bytes = before->damaged_bytes;
+		before++;
+	}
+	return scan_parts(recording, range);
+}
+
+struct reel_error *reel_scan_apply_changes(struct reel_part *part, uint64_t time)
+{
+	struct reel_batch *changes = &part->index->changes;
+	REEL_LOCAL(reel_batch) later = { 0 };
+	REEL_TRY(reel_batch_sort(changes));
+	reel_vec_release(&changes->spare);
+	REEL_EACH(record, &changes->records)
+		REEL_TRY(record->key.time <= time ? reel_tasks_apply(part->tasks, record) :
+						    keep_record(&later, *record));
+	struct reel_batch applied = *changes;
+	*changes = later;
+	later = applied;
+	return NULL;
+}
+
+struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range)
+{
+	if (recording->is_scanned || recording->is_streaming)
+		return NULL;
+	REEL_LOCAL_VEC(struct reel_input) before = { 0 }; // For their counts of damage.
+	REEL_EACH(part, &recording->parts)
+		REEL_TRY_ALLOC(reel_vec_push(&before, *part->input));
+	REEL_TRY(scan_parts(recording, range));
+	bool has_new_events = false;
+	REEL_EACH(part, &recording->parts)
+		REEL_TRY(apply_descriptions(part, &has_new_events));
+	if (has_new_events)
+		REEL_TRY(scan_again(recording, range, before.items));
+	REEL_EACH(part, &recording->parts) {
+		reel_deferred_sort(&part->index->deferred);
+		REEL_TRY(reel_scan_apply_changes(part, UINT64_MAX));
+	}
+	recording->is_scanned = true;
+	return reel_recording_list_events(recording);
+}
+
+struct reel_error *reel_scan_arrivals(struct reel_recording *recording)
+{
+	REEL_LOCAL(scan) scan = { .recording = recording };
+	const struct reel_part *part = &recording->parts.items[0];
+	const struct reel_source *source = part->input->source;
+	uint64_t attrs = part->totals.records[REEL_RECORD_HEADER_ATTR];
+	REEL_TRY(add_blocks(&scan, (struct reel_block){ .starts_at_record = !part->index->is_lost,
+							.may_grow = source->feed,
+							.start = part->index->scanned_until,
+							.limit = reel_source_size(source) }));
+	REEL_TRY(run_scan(&scan));
+	// Stages are set up for the events that there were, so the description can no longer change.
+	bool is_late = part->index->descriptions.count &&
+		       part->totals.records[REEL_RECORD_HEADER_ATTR] > REEL_MAX(attrs, part->input->meta->events.count);
+	part->index->descriptions.count = 0;
+	if (is_late)
+		return reel_error_new(
+			REEL_ERR_UNSUPPORTED,
+			"the pipe declares an event after its first samples; save it to a file, and read that");
+	return NULL;
+}

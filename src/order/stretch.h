@@ -1,0 +1,65 @@
+/* What the scan leaves behind for the passes. Private to src/order. */
+#pragma once
+
+#include "order/deferred.h"
+#include "order/recording.h"
+
+/** A record's position is its part's number above these bits, and its position in that part's source below them. */
+#define REEL_PART_SHIFT 48
+#define REEL_MAX_PARTS 65535
+
+static inline uint64_t reel_position_in_source(uint64_t position)
+{
+	return position & ((UINT64_C(1) << REEL_PART_SHIFT) - 1);
+}
+
+/** A few kilobytes of whole records. */
+struct reel_stretch {
+	uint64_t position;
+	uint64_t first_time, last_time; // The least and the greatest key time in it.
+	uint32_t size;
+	bool is_untimed; // Until the scan has placed it: none of its records has a time of its own.
+};
+
+struct reel_stretches {
+	struct reel_stretch *items; // Owned; a vector as in base/vec.h, in order of position.
+	size_t count, capacity;
+};
+
+/**
+ * Round markers, and task records in a file without sample_id_all, have no time, but their place means something.
+ * They take the time of the record before them. Other records with no time apply from the start.
+ */
+static inline bool reel_record_inherits_time(const struct reel_record *record)
+{
+	return record->type == REEL_RECORD_FINISHED_ROUND ||
+	       (record->type < REEL_RECORD_KERNEL_END && record->type != REEL_RECORD_SAMPLE &&
+		!record->event->layout.trailer_time);
+}
+
+/** A shifted time stays a time: it does not wrap, and does not become 0. */
+static inline uint64_t reel_time_shifted(uint64_t time, int64_t shift)
+{
+	if (REEL_LIKELY(!shift) || !time || time >= REEL_FAKE_TIME)
+		return time;
+	uint64_t moved = shift > 0 ? reel_add_saturating(time, shift) : reel_sub_saturating(time, -(uint64_t)shift);
+	return REEL_MAX(REEL_MIN(moved, REEL_FAKE_TIME - 1), 1);
+}
+
+struct reel_part_index {
+	struct reel_batch changes; // Task records that are not in the timeline yet, with their bytes in its arena.
+	struct reel_deferred deferred;
+	REEL_VEC(struct reel_stretch) descriptions; // Description records that came after the first sample.
+	uint64_t scanned_until;			    // The position where the next record starts.
+	bool is_lost;				    // Or else, where damage goes on.
+	uint64_t newest_time, newest_at_round;	    // So far, and at the last round marker.
+	uint64_t promised_time;			    // The markers say that nothing older than this is still to come.
+};
+
+struct reel_recording_index {
+	struct reel_stretches stretches;
+	struct reel_range range;	 // Passes must stay within it.
+	struct reel_spill *sorted;	 // Owned; for a shuffled recording, see order/presort.h.
+	struct reel_stretches in_sorted; // Their positions are offsets in that spill.
+	bool was_streamed;
+};
