@@ -36,7 +36,7 @@ void reel_summary_release(struct reel_summary *summary)
 bool reel_recording_is_complete(const struct reel_recording *recording)
 {
 	REEL_EACH(part, &recording->parts)
-		if (part->input->is_unfinished || part->input->damage_count)
+		if (part->input->is_unfinished || part->input->damage_count || part->totals.orphan_records)
 			return false;
 	return true;
 }

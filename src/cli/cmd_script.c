@@ -1,0 +1,99 @@
+/* perfreel script */
+#include "base/io.h"
+#include "cli/text_output.h"
+#include "export/header_text.h"
+#include "export/script.h"
+
+struct settings {
+	struct reel_script_options script;
+	const char *output;
+	bool header, header_only;
+};
+
+static struct reel_error *set_fields(void *field, const char *value)
+{
+	return reel_script_fields_parse(field, value);
+}
+
+static struct reel_error *set_style(void *field, const char *value)
+{
+	bool is_7 = strcmp(value, "7.2") == 0;
+	if (!is_7 && strcmp(value, "6.1") != 0)
+		return reel_error_new(REEL_ERR_USAGE, "expected 6.1 or 7.2, not '%s'", value);
+	*(bool *)field = is_7;
+	return NULL;
+}
+
+#define OWN(member) offsetof(struct settings, member)
+#define FLAG(member) NULL, reel_option_flag, OWN(member)
+
+static const struct reel_option options[] = {
+	{ 'F', "fields", "LIST", set_fields, OWN(script.fields), "the fields to print, or changes such as +pid,-dso" },
+	{ 'G', "hide-call-graph", FLAG(script.hide_stacks), "print each sample's own address, and not its stack" },
+	{ 0, "max-stack", "N", reel_option_unsigned, OWN(script.max_stack), "print at most N frames of a stack" },
+	{ 0, "ns", FLAG(script.in_ns), "print times with nine decimals" },
+	{ 0, "deltatime", FLAG(script.since_previous), "print the time since the previous line" },
+	{ 0, "reltime", FLAG(script.since_first), "print the time since the first line" },
+	{ 'L', "Latency", FLAG(script.latency), "narrow the name and CPU columns" },
+	{ 0, "perf-style", "6.1|7.2", set_style, OWN(script.like_perf_7), "which perf's text to give (default: 6.1)" },
+	{ 0, "header", FLAG(header), "start with the recording's description" },
+	{ 0, "header-only", FLAG(header_only), "print that description alone" },
+	{ 0, "show-task-events", FLAG(script.show.tasks), "also print forks, exits and changes of name" },
+	{ 0, "show-mmap-events", FLAG(script.show.maps), "also print maps" },
+	{ 0, "show-switch-events", FLAG(script.show.switches), "also print context switches" },
+	{ 0, "show-lost-events", FLAG(script.show.losses), "also print losses" },
+	{ 0, "show-namespace-events", FLAG(script.show.namespaces), "also print namespaces" },
+	{ 0, "show-cgroup-events", FLAG(script.show.cgroups), "also print cgroups" },
+	{ 0, "show-round-events", FLAG(script.show.rounds), "also print round markers" },
+	{ 0, "show-bpf-events", FLAG(script.show.bpf), "also print BPF programs and their symbols" },
+	{ 0, "show-text-poke-events", FLAG(script.show.text_pokes), "also print changes to the kernel's code" },
+	{ 'o', "output", "FILE", reel_option_string, OWN(output), "write the text to FILE" },
+	{ 0 },
+};
+
+extern const struct reel_command reel_command_script;
+
+static struct reel_error *write_headers(const struct reel_recording *recording, const struct reel_outfile *output)
+{
+	REEL_LOCAL(reel_buffer) text = { 0 };
+	REEL_EACH(part, &recording->parts)
+		reel_header_print(part->input, &text);
+	return reel_io_flush(output->fd, output->name, &text);
+}
+
+static struct reel_error *run(int argc, char **argv, int *status)
+{
+	(void)status;
+	struct settings settings = { 0 };
+	REEL_LOCAL(reel_reading) reading = { .uses = REEL_READING_SYMBOLS | REEL_READING_SPANS | REEL_READING_STREAM };
+	REEL_TRY(reel_reading_parse(&reading, &reel_command_script, options, &settings, argc, argv));
+	if (settings.script.since_first && settings.script.since_previous)
+		return reel_error_new(REEL_ERR_USAGE, "--reltime and --deltatime exclude each other; give one of them");
+	if (reel_script_fields_named(&settings.script.fields) & REEL_SCRIPT_SRCLINE)
+		reading.symbol_options.source_lines = true;
+	REEL_TRY(reel_reading_open(&reading));
+	REEL_AUTO(reel_outfile) output = NULL;
+	REEL_TRY(reel_text_output_open(&reading, settings.output, &output));
+	if (settings.header || settings.header_only)
+		REEL_TRY(write_headers(reading.recording, output));
+	if (!settings.header_only)
+		REEL_TRY(reel_script_write(reading.query, reading.symbols, &settings.script, output->fd));
+	return reel_text_output_finish(&reading, output);
+}
+
+const struct reel_command reel_command_script = {
+	.name = "script",
+	.summary = "print samples as perf script does",
+	.usage = "[OPTIONS] [FILE...]",
+	.details =
+		"Samples come in exact time order, in the text that flame graph scripts and FlameScope read.\n\n"
+		"Fields: comm pid tid cpu misc tod time period event trace bpf-output ip sym symoff dso dsoff srcline\n"
+		"addr phys_addr data_src weight ins_lat data_page_size code_page_size iregs uregs brstack brstacksym\n"
+		"brstackoff. A list that starts with hw:, sw:, trace:, raw: or break: applies to those events alone.\n",
+	.examples = "perfreel script | stackcollapse-perf.pl | flamegraph.pl >flame.svg\n"
+		    "perfreel script -F comm,pid,tid,time,event,trace --ns --time -2s,\n"
+		    "perfreel script --inline -F +srcline --comm server\n"
+		    "perfreel script --event sched_switch --where 'prev_state & 2'\n"
+		    "perf record -o - -g -- ./app | perfreel script -i -\n",
+	.run = run,
+};

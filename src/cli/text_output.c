@@ -1,0 +1,34 @@
+#include "cli/text_output.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/console.h"
+
+/** A terminal shows the text itself, and a pipe may lead to a pager: a progress line would be drawn across either. */
+static void hush_progress(struct reel_reading *reading, int fd)
+{
+	static struct reel_observer without_progress;
+	struct stat status;
+	if (reading->progress || !(isatty(fd) || (fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))))
+		return;
+	without_progress = *reel_console();
+	without_progress.progress = NULL;
+	reading->recording->observer = &without_progress;
+	reel_console_clear();
+}
+
+struct reel_error *reel_text_output_open(struct reel_reading *reading, const char *path, struct reel_outfile **output)
+{
+	if (path)
+		REEL_TRY(reel_reading_check_output(reading, path));
+	REEL_TRY(reel_outfile_create(path ? path : "-", output));
+	hush_progress(reading, (*output)->fd);
+	return NULL;
+}
+
+struct reel_error *reel_text_output_finish(struct reel_reading *reading, struct reel_outfile *output)
+{
+	REEL_TRY(reel_reading_finish(reading));
+	return reel_outfile_commit(output);
+}
