@@ -58,3 +58,7 @@ foreach(source ${e2e_tests})
   set_tests_properties(e2e/${name} PROPERTIES
     ENVIRONMENT "PERFREEL_BUILD=${PROJECT_BINARY_DIR};PERFREEL_SANITIZE=${PERFREEL_SANITIZE};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
+
+# scripts/demo compiles the demo itself. This gives the linter its compile command.
+file(GLOB demo_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/demo/*.c)
+add_executable(demo_server EXCLUDE_FROM_ALL tools/mkrec.c ${demo_sources})

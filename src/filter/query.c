@@ -1,16 +1,11 @@
 #include "filter/query.h"
 
-#pragma weak reel_spans_for_recording
-#pragma weak reel_spans_join
-#pragma weak reel_spans_free
-
 void reel_query_free(struct reel_query *query)
 {
 	if (!query)
 		return;
 	reel_selector_free(query->selector);
-	if (query->spans)
-		reel_spans_free(query->spans);
+	reel_spans_free(query->spans);
 	reel_overlap_free(query->overlap);
 	free(query);
 }
@@ -37,10 +32,8 @@ struct reel_error *reel_query_open(struct reel_recording *recording, const struc
 	REEL_EACH(part, &recording->parts)
 		if (part->input->form == REEL_FORM_PIPE && recording->parts.count == 1)
 			REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
-	if (reel_spans_for_recording)
-		REEL_TRY(reel_spans_for_recording(recording, options->spans, options->span_count,
-						  options->span_options ? options->span_options : &usual,
-						  &query->spans));
+	REEL_TRY(reel_spans_for_recording(recording, options->spans, options->span_count,
+					  options->span_options ? options->span_options : &usual, &query->spans));
 	REEL_TRY(reel_selector_new(selection, recording, &query->selector));
 	REEL_TRY(reel_overlap_new(recording, &query->overlap));
 	size_t kind_count = recording->kinds.count;

@@ -1,11 +1,9 @@
 #include "order/gather.h"
 
-#include <sys/mman.h>
-
+#include "base/pages.h"
 #include "format/frame.h"
 #include "store/describe.h"
 
-#define HUGE_PAGE REEL_MIB(2)
 /* Stretches that lie side by side are read in one call, but walked while they are still in the cache. */
 #define LONGEST_READ REEL_KIB(256)
 
@@ -18,21 +16,16 @@ void reel_gatherer_release(struct reel_gatherer *gatherer)
 {
 	reel_batch_release(&gatherer->batch);
 	reel_source_cache_release(&gatherer->cache);
-	free(gatherer->bytes);
+	reel_pages_free(gatherer->bytes, gatherer->capacity);
 }
 
-/* Records are visited all over a large bucket, so huge pages spare many a walk of the page tables. */
 static bool make_room(struct reel_gatherer *gatherer, size_t size)
 {
-	if (size <= gatherer->capacity)
+	if (gatherer->bytes && size <= gatherer->capacity)
 		return true;
-	free(gatherer->bytes);
-	size = size < HUGE_PAGE ? size : (size + HUGE_PAGE - 1) & ~(HUGE_PAGE - 1);
-	gatherer->bytes = size < HUGE_PAGE ? malloc(size) : aligned_alloc(HUGE_PAGE, size);
-	gatherer->capacity = gatherer->bytes ? size : 0;
-	if (gatherer->capacity >= HUGE_PAGE)
-		madvise(gatherer->bytes, size, MADV_HUGEPAGE);
-	return gatherer->bytes;
+	reel_pages_free(gatherer->bytes, gatherer->capacity);
+	gatherer->capacity = size;
+	return (gatherer->bytes = reel_pages_new(size));
 }
 
 static struct reel_error *changed_meanwhile(const struct reel_part *part)

@@ -1,0 +1,85 @@
+/* What tells a profile's rows apart: who ran (a task label), and where (a code label). Threads share one numbering. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/intern.h"
+#include "symbols/resolver.h"
+
+enum reel_sort_key {
+	REEL_SORT_COMM,
+	REEL_SORT_PID,
+	REEL_SORT_TID,
+	REEL_SORT_CPU,
+	REEL_SORT_DSO, // From here on, keys are about code.
+	REEL_SORT_SYM,
+	REEL_SORT_ADDR,
+	REEL_SORT_SRCLINE,
+	REEL_SORT_KEY_COUNT,
+};
+
+struct reel_sort {
+	enum reel_sort_key keys[REEL_SORT_KEY_COUNT];
+	size_t count;
+	unsigned mask; // Bit n is key n.
+};
+
+/** Adds the keys of a list such as "comm,dso,sym". Those that are there already stay where they are. */
+struct reel_error *reel_sort_parse(struct reel_sort *sort, const char *list);
+const char *reel_sort_key_name(enum reel_sort_key key);
+
+static inline bool reel_sort_has(const struct reel_sort *sort, enum reel_sort_key key)
+{
+	return sort->mask >> key & 1;
+}
+
+/** Members that no key asks for are "" or 0. What cannot be named is "[unknown]". */
+struct reel_row_label {
+	const char *comm, *dso, *sym, *srcline; // Owned by the labels; untrusted.
+	uint32_t pid, tid, cpu;			// REEL_NO_ID if not recorded.
+	uint64_t address;
+	bool is_inlined;
+};
+
+/** Labels are numbered below this, and a lookup gives it on failure. */
+#define REEL_LABEL_LIMIT ((UINT32_C(1) << 24) - 1)
+
+struct reel_label_set {
+	struct reel_intern keys;
+	REEL_VEC(struct reel_row_label) labels; // By number.
+};
+
+struct reel_labels {
+	struct reel_sort sort;
+	pthread_mutex_t lock;
+	struct reel_intern texts;
+	struct reel_label_set tasks, code, frames;
+};
+
+/** One thread's shortcuts into the labels. Zeroed but for `shared`. */
+struct reel_labeller {
+	struct reel_labels *shared; // Borrowed.
+	struct reel_table by_comm;
+	struct reel_intern task_keys, code_keys;
+	REEL_VEC(uint32_t) task_numbers, code_numbers; // By the numbers of those keys.
+	REEL_VEC(uint32_t) by_function[2];	       // Numbers plus one: of code labels, and of frame labels.
+};
+
+uint32_t reel_label_task(struct reel_labeller *labeller, const char *comm, const struct reel_record *record);
+/** The row that a frame belongs to, or with `as_frame` its line in a call tree. */
+uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame *frame, bool as_frame);
+
+/** Where the keys need neither address nor line, and the function is not inlined. */
+REEL_INLINE uint32_t reel_label_function(struct reel_labeller *labeller, const struct reel_function *function)
+{
+	if (REEL_LIKELY(function->number < labeller->by_function[0].count &&
+			labeller->by_function[0].items[function->number]))
+		return labeller->by_function[0].items[function->number] - 1;
+	return reel_label_code(labeller, &(struct reel_frame){ .function = function }, false);
+}
+
+/** Gives each label its place in alphabetical order, which unlike its number is the same in every run. */
+uint32_t *reel_label_ranks(const struct reel_label_set *set);
+
+void reel_labeller_release(struct reel_labeller *labeller);
+void reel_labels_release(struct reel_labels *labels);

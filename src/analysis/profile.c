@@ -1,0 +1,189 @@
+#include "analysis/profile.h"
+
+#include "analysis/collector.h"
+#include "base/parallel.h"
+#include "format/facts.h"
+
+void reel_profile_free(struct reel_profile *profile)
+{
+	if (!profile)
+		return;
+	REEL_EACH(collector, &profile->collectors)
+		reel_collector_release(collector);
+	reel_vec_release(&profile->collectors);
+	reel_vec_release(&profile->events);
+	reel_vec_release(&profile->rows);
+	reel_vec_release(&profile->stacks);
+	reel_labels_release(&profile->labels);
+	pthread_mutex_destroy(&profile->labels.lock);
+	free(profile);
+}
+
+struct totals {
+	struct reel_sums own, inclusive;
+	REEL_VEC(uint64_t) counted_in; // By code label: the last stack that it was counted for.
+	uint64_t stack_count;
+};
+
+static void totals_release(struct totals *totals)
+{
+	reel_sums_release(&totals->own);
+	reel_sums_release(&totals->inclusive);
+	reel_vec_release(&totals->counted_in);
+}
+
+static struct reel_error *add_stack(struct reel_profile *profile, struct totals *totals,
+				    struct reel_profile_stack stack)
+{
+	REEL_TRY_ALLOC(reel_sums_reserve(&totals->own, 1) && reel_sums_reserve(&totals->inclusive, stack.depth));
+	REEL_TRY_ALLOC(!profile->options.trees || reel_vec_push(&profile->stacks, stack));
+	reel_sums_add(&totals->own, reel_sum_key(stack.kind, stack.task, stack.levels[0].code), stack.cost);
+	totals->stack_count++;
+	// A function that calls itself still counts once a sample.
+	for (const struct reel_level *level = stack.levels;
+	     profile->options.children && level < stack.levels + stack.depth; level++) {
+		if (totals->counted_in.items[level->code] != totals->stack_count)
+			reel_sums_add(&totals->inclusive, reel_sum_key(stack.kind, stack.task, level->code),
+				      stack.cost);
+		totals->counted_in.items[level->code] = totals->stack_count;
+	}
+	return NULL;
+}
+
+static struct reel_error *add_collector(struct reel_profile *profile, struct totals *totals,
+					struct reel_collector *collector, bool with_stacks)
+{
+	if (with_stacks) {
+		REEL_EACH_SUM(sum, &collector->sums)
+		{
+			struct reel_profile_row row = reel_sum_row(sum->key);
+			const struct reel_interned *levels = &collector->stacks.strings.items[row.code];
+			REEL_TRY(add_stack(
+				profile, totals,
+				(struct reel_profile_stack){ (const struct reel_level *)(const void *)levels->data,
+							     levels->size / sizeof(struct reel_level), row.kind,
+							     row.task, sum->cost }));
+		}
+	} else if (!totals->own.count) {
+		reel_sums_release(&totals->own);
+		totals->own = collector->sums;
+		collector->sums = (struct reel_sums){ 0 };
+	} else {
+		REEL_TRY_ALLOC(reel_sums_merge(&totals->own, &collector->sums));
+	}
+	reel_sums_release(&collector->sums);
+	return NULL;
+}
+
+struct ordering {
+	const struct reel_profile *profile;
+	uint32_t *task_ranks, *code_ranks; // Owned.
+};
+
+static void ordering_release(struct ordering *ordering)
+{
+	free(ordering->task_ranks);
+	free(ordering->code_ranks);
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct ordering *ordering = context;
+	const struct reel_profile_row *a = left, *b = right;
+	if (a->inclusive.period != b->inclusive.period)
+		return REEL_COMPARE(b->inclusive.period, a->inclusive.period);
+	if (a->own.period != b->own.period)
+		return REEL_COMPARE(b->own.period, a->own.period);
+	if (a->own.samples != b->own.samples)
+		return REEL_COMPARE(b->own.samples, a->own.samples);
+	if (a->task != b->task)
+		return REEL_COMPARE(ordering->task_ranks[a->task], ordering->task_ranks[b->task]);
+	return REEL_COMPARE(ordering->code_ranks[a->code], ordering->code_ranks[b->code]);
+}
+
+static struct reel_error *sort_event(void *context, const struct reel_job *job)
+{
+	const struct ordering *ordering = context;
+	const struct reel_profile_event *event = &ordering->profile->events.items[job->number];
+	if (event->row_count)
+		qsort_r((void *)event->rows, event->row_count, sizeof *event->rows, compare_rows, context);
+	return NULL;
+}
+
+/* Makes an event of each kind, with its rows side by side. */
+static struct reel_error *lay_out_rows(struct reel_profile *profile, const struct reel_recording *recording,
+				       const struct totals *totals)
+{
+	const struct reel_sums *all = profile->options.children ? &totals->inclusive : &totals->own;
+	REEL_TRY_ALLOC(reel_vec_resize(&profile->events, recording->kinds.count) &&
+		       reel_vec_reserve(&profile->rows, all->count + 1));
+	struct reel_profile_event *events = profile->events.items;
+	REEL_EACH_SUM(sum, all)
+	events[reel_sum_row(sum->key).kind].row_count++;
+	for (size_t kind = 0; kind < profile->events.count; kind++) {
+		size_t count = events[kind].row_count;
+		events[kind] = (struct reel_profile_event){ .event = recording->kinds.items[kind],
+							    .rows = profile->rows.items + profile->rows.count };
+		profile->rows.count += count;
+	}
+	REEL_EACH_SUM(sum, all)
+	{
+		struct reel_profile_row row = reel_sum_row(sum->key);
+		struct reel_profile_event *event = &events[row.kind];
+		row.own = all == &totals->own ? sum->cost : reel_sums_slot(&totals->own, sum->key)->cost;
+		row.inclusive = all == &totals->own ? (struct reel_cost){ 0 } : sum->cost;
+		reel_cost_add(&event->total, row.own);
+		profile->rows.items[event->rows - profile->rows.items + event->row_count++] = row;
+	}
+	return NULL;
+}
+
+static void keep_wanted_events(struct reel_profile *profile, const struct reel_query *query)
+{
+	size_t kept = 0;
+	REEL_EACH(event, &profile->events)
+		if (!reel_event_is_fact(event->event) && reel_selector_wants(query->selector, event->event) &&
+		    (!profile->options.kinds || profile->options.kinds[event->event->kind]))
+			profile->events.items[kept++] = *event;
+	profile->events.count = kept;
+}
+
+static int compare_stacks(const void *left, const void *right)
+{
+	const struct reel_profile_stack *a = left, *b = right;
+	return a->kind != b->kind ? REEL_COMPARE(a->kind, b->kind) : REEL_COMPARE(a->task, b->task);
+}
+
+struct reel_error *reel_profile_build(struct reel_query *query, struct reel_symbols *symbols,
+				      const struct reel_profile_options *options, struct reel_profile **out)
+{
+	const struct reel_recording *recording = query->recording;
+	if (recording->kinds.count > REEL_MOST_PROFILED_KINDS)
+		return reel_error_new(REEL_ERR_LIMIT, "more than %d events; report on fewer inputs",
+				      REEL_MOST_PROFILED_KINDS);
+	REEL_AUTO(reel_profile) profile = malloc(sizeof *profile);
+	REEL_TRY_ALLOC(profile);
+	*profile = (struct reel_profile){ .options = *options,
+					  .labels = { .sort = options->sort, .lock = PTHREAD_MUTEX_INITIALIZER } };
+	REEL_TRY_ALLOC(reel_vec_resize(&profile->collectors, recording->threads));
+
+	struct reel_collecting collecting = { profile, query, symbols, options->children || options->trees, { 0 } };
+	struct reel_pass pass = { .samples_only = true, .kinds = options->kinds, .phase = "summing" };
+	reel_pass_add(&pass, (struct reel_stage){ reel_collect, &collecting, false });
+	struct reel_error *error = reel_query_run(query, &pass);
+	REEL_LOCAL(totals) totals = { .own = collecting.overflow };
+	REEL_TRY(error);
+	REEL_TRY_ALLOC(reel_vec_resize(&totals.counted_in, profile->labels.code.labels.count));
+	REEL_EACH(collector, &profile->collectors)
+		REEL_TRY(add_collector(profile, &totals, collector, collecting.with_stacks));
+	REEL_TRY(lay_out_rows(profile, recording, &totals));
+	keep_wanted_events(profile, query);
+
+	REEL_LOCAL(ordering) ordering = { profile, reel_label_ranks(&profile->labels.tasks),
+					  reel_label_ranks(&profile->labels.code) };
+	REEL_TRY_ALLOC(ordering.task_ranks && ordering.code_ranks);
+	REEL_TRY(reel_parallel_run(recording->threads, profile->events.count, sort_event, &ordering));
+	reel_vec_sort(&profile->stacks, compare_stacks);
+	*out = REEL_TAKE(profile);
+	return NULL;
+}
