@@ -10,7 +10,7 @@
 #include "tasks/tasks.h"
 
 struct reel_recorder;
-struct reel_source;
+struct reel_ring_source;
 
 enum reel_recorder_state {
 	REEL_RECORDER_READY,	 // Not run yet: hooks and events can be added.
@@ -21,7 +21,7 @@ enum reel_recorder_state {
 };
 
 /** Borrows the source (flight/source.h), and the strings and observer in the settings. */
-struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settings, struct reel_source *source,
+struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settings, struct reel_ring_source *source,
 				     struct reel_recorder **recorder);
 /** Records until it is stopped or the target has gone, and returns once every file is complete. Call it once. */
 struct reel_error *reel_recorder_run(struct reel_recorder *recorder);
@@ -50,6 +50,7 @@ struct reel_saved {
 	struct reel_range range;	// The time that it covers.
 	uint64_t bytes, samples;
 	bool is_shortened; // The budget cut off the start of the window.
+	bool is_stream;	   // It went to standard output or a FIFO, and cannot be read back.
 };
 
 typedef void reel_saved_fn(void *context, const struct reel_saved *saved);
@@ -68,8 +69,8 @@ struct reel_recorder_hook {
 	/** The stages have seen all before `watermark`. Comes at least once an interval, also when nothing happens. */
 	struct reel_error *(*tick)(void *context, uint64_t watermark);
 	/**
-	 * A snapshot of `range` is being taken, and the stages have seen exactly what precedes its end. Appends records
-	 * for that snapshot alone, with times in the range, such as the spans that are still open.
+	 * A snapshot or a rotated file is ending, and the stages have seen exactly what precedes the end of `range`.
+	 * Appends records for that file alone, with times in the range, such as the spans that are still open.
 	 */
 	struct reel_error *(*edge)(void *context, struct reel_range range, struct reel_buffer *records);
 	/** Events are on, and a command has been released. */
@@ -122,6 +123,8 @@ struct reel_error *reel_recorder_snapshot(struct reel_recorder *recorder, const 
 					  uint64_t *ticket);
 /** Moves the end of a snapshot that is still waiting for it. Otherwise it does nothing. */
 void reel_recorder_move_end(struct reel_recorder *recorder, uint64_t ticket, uint64_t end);
+/** Replaces the records of a snapshot that is still waiting. Otherwise it does nothing. */
+struct reel_error *reel_recorder_amend(struct reel_recorder *recorder, uint64_t ticket, struct reel_bytes records);
 /** Completes the current file now, or saves the window if there is one. */
 struct reel_error *reel_recorder_rotate(struct reel_recorder *recorder, reel_saved_fn *done, void *context);
 /** Turns the event of that name on or off, or all of them for NULL. It has happened when this returns. */

@@ -1,7 +1,12 @@
 /* What a recorder does with its records. Zeroed settings keep nothing, and only feed the live stages. */
 #pragma once
 
+#include "base/arith.h"
 #include "base/observer.h"
+
+#define REEL_DEFAULT_BUDGET REEL_MIB(256)
+#define REEL_MIN_BUDGET REEL_KIB(256)
+#define REEL_DEFAULT_HOOK_TIMEOUT REEL_SECONDS(60)
 
 /** Applies to the files named OUTPUT.YYYYMMDDhhmmssCC that we wrote, in any run. 0 is no limit. */
 struct reel_retention_rules {
@@ -31,6 +36,16 @@ struct reel_recorder_settings {
 	uint64_t delay;	     // Events stay off this long; UINT64_MAX: until they are enabled.
 	uint64_t duration;   // Stop after this long, or 0.
 
+	unsigned realtime_priority; // Of the draining threads, or 0.
+
+	bool no_keeper; // The records name no files of this machine.
 	bool no_buildid_cache;
+	const char *buildid_dir;      // NULL: perf's.
+	uint64_t buildid_cache_limit; // 0: the default.
 	const struct reel_observer *observer;
 };
+
+/** Refuses what makes no sense, with REEL_ERR_USAGE and in the words of `perfreel record`. Opens nothing. */
+struct reel_error *reel_recorder_settings_check(const struct reel_recorder_settings *settings);
+/** Replaces each 0 that means a default. `has_stages` says that something live waits for the samples. */
+void reel_recorder_settings_complete(struct reel_recorder_settings *settings, bool has_stages);

@@ -1,0 +1,254 @@
+#include "cli/record_options.h"
+
+#include <sched.h>
+
+#include "base/units.h"
+#include "cli/console.h"
+#include "store/writer.h"
+
+#define FIELD(member) offsetof(struct reel_record_options, member)
+
+static struct reel_error *add_event(void *field, const char *value)
+{
+	struct reel_event_requests *events = field;
+	REEL_TRY_ALLOC(reel_vec_push(events, (struct reel_event_request){ .text = value }));
+	return NULL;
+}
+
+static struct reel_error *set_filter(void *field, const char *value)
+{
+	struct reel_event_requests *events = field;
+	if (!events->count)
+		return reel_error_new(REEL_ERR_USAGE, "it must follow the -e that it filters");
+	if (reel_vec_last(events)->filter)
+		return reel_error_new(REEL_ERR_USAGE, "an event takes one filter; join the conditions with &&");
+	reel_vec_last(events)->filter = value;
+	return NULL;
+}
+
+/** A directory is often typed with a slash, but the timestamp and ".old" belong on its name. */
+static struct reel_error *set_output(void *field, const char *value)
+{
+	struct reel_record_options *options = field;
+	size_t length = strlen(value);
+	while (length > 1 && value[length - 1] == '/')
+		length--;
+	free(options->output);
+	REEL_TRY_ALLOC(options->settings.output = options->output = strndup(value, length));
+	return NULL;
+}
+
+static struct reel_error *set_frequency(void *field, const char *value)
+{
+	return reel_capture_parse_frequency(value, field);
+}
+
+static struct reel_error *set_ring_size(void *field, const char *value)
+{
+	return reel_capture_parse_ring_size(value, field);
+}
+
+static struct reel_error *set_stacks(void *field, const char *value)
+{
+	struct reel_stacks *stacks = field;
+	if (value)
+		return reel_capture_parse_stacks(value, stacks);
+	if (stacks->mode != REEL_CALL_GRAPH_DWARF)
+		stacks->mode = REEL_CALL_GRAPH_FP;
+	return NULL;
+}
+
+static struct reel_error *set_positive(void *field, const char *value)
+{
+	REEL_TRY(reel_option_u64(field, value));
+	return *(uint64_t *)field ? NULL : reel_error_new(REEL_ERR_USAGE, "it must be above 0");
+}
+
+static struct reel_error *set_length(void *field, const char *value)
+{
+	REEL_TRY(reel_option_duration(field, value));
+	return *(uint64_t *)field ? NULL : reel_error_new(REEL_ERR_USAGE, "it must be above 0");
+}
+
+static struct reel_error *set_bytes(void *field, const char *value)
+{
+	REEL_TRY(reel_option_size(field, value));
+	return *(uint64_t *)field ? NULL : reel_error_new(REEL_ERR_USAGE, "it must be above 0");
+}
+
+static struct reel_error *set_delay(void *field, const char *value)
+{
+	if (strcmp(value, "-1") != 0)
+		return reel_parse_duration(value, REEL_MS(1), field);
+	*(uint64_t *)field = UINT64_MAX;
+	return NULL;
+}
+
+static struct reel_error *set_compression(void *field, const char *value)
+{
+	uint64_t level = REEL_DEFAULT_ZSTD_LEVEL;
+	if (value)
+		REEL_TRY(reel_parse_number(value, REEL_MAX_ZSTD_LEVEL, &level));
+	*(unsigned *)field = (unsigned)level;
+	return NULL;
+}
+
+static struct reel_error *set_priority(void *field, const char *value)
+{
+	uint64_t priority;
+	REEL_TRY(reel_parse_number(value, (uint64_t)sched_get_priority_max(SCHED_FIFO), &priority));
+	*(unsigned *)field = (unsigned)priority;
+	return NULL;
+}
+
+static struct reel_error *set_threads(void *field, const char *value)
+{
+	struct reel_recorder_settings *settings = field;
+	settings->threads = value && *value ? value : "cpu";
+	settings->directory = true;
+	return NULL;
+}
+
+/** As in perf, the unit decides: 1m is a minute and 1M a mebibyte. */
+static struct reel_error *set_switch(void *field, const char *value)
+{
+	struct reel_record_options *options = field;
+	options->settings.timestamp_names = true;
+	if (!value || !strcmp(value, "signal"))
+		return NULL;
+	const char *unit = value + strspn(value, "0123456789.");
+	if (unit > value && *unit && strchr("smhd", *unit))
+		return set_length(&options->settings.switch_time, value);
+	if (unit > value && *unit && strchr("BkKMGT", *unit))
+		return set_bytes(&options->settings.switch_size, value);
+	return reel_error_new(REEL_ERR_USAGE, "'%s' is not signal, a size such as 64M or a time such as 30s", value);
+}
+
+static const struct reel_option target_options[] = {
+	{ 'a', "all-cpus", NULL, reel_option_flag, FIELD(capture.all_cpus), "every task, on every CPU" },
+	{ 'C', "cpu", "LIST", reel_option_string, FIELD(capture.cpus), "only these CPUs, such as 0-3,8" },
+	{ 'p', "pid", "LIST", reel_option_string, FIELD(capture.pids), "these processes, and what they start" },
+	{ 't', "tid", "LIST", reel_option_string, FIELD(capture.tids), "these threads" },
+	{ 'G', "cgroup", "LIST", reel_option_string, FIELD(capture.cgroups), "one cgroup, or one for each event" },
+	{ 'i', "no-inherit", NULL, reel_option_flag, FIELD(capture.no_inherit), "leave out what the target starts" },
+	{ 0, "exclude-perf", NULL, reel_option_flag, FIELD(capture.exclude_self), "leave out the recorder itself" },
+	{ 'D', "delay", "MS", set_delay, FIELD(settings.delay),
+	  "start the events this late; -1: when they are enabled" },
+	{ 0, "duration", "TIME", set_length, FIELD(settings.duration), "stop after this long" },
+	{ 0 },
+};
+
+static const struct reel_option event_options[] = {
+	{ 'e', "event", "EVENTS", add_event, FIELD(events), "see 'perfreel list' (default cycles, else cpu-clock)" },
+	{ 0, "filter", "EXPR", set_filter, FIELD(events), "the kernel's filter for the tracepoints of the last -e" },
+	{ 'F', "freq", "HZ", set_frequency, FIELD(capture.frequency), "samples a second, or max" },
+	{ 'c', "count", "N", set_positive, FIELD(capture.period), "events between samples" },
+	{ 'g', NULL, NULL, set_stacks, FIELD(capture.stacks), "call stacks, by frame pointers" },
+	{ 0, "call-graph", "MODE", set_stacks, FIELD(capture.stacks), "fp[,FRAMES] or dwarf[,BYTES]" },
+	{ 0, "span", "SPAN", reel_option_list, FIELD(spans), "record durations too, such as offcpu; repeatable" },
+	{ 0, "min-duration", "TIME", reel_option_duration, FIELD(span_options.min_duration),
+	  "leave out shorter spans" },
+	{ 0, "switch-events", NULL, reel_option_flag, FIELD(capture.switch_events), "a record of each context switch" },
+	{ 'd', "data", NULL, reel_option_flag, FIELD(capture.data_addresses), "data addresses in samples" },
+	{ 0, "all-user", NULL, reel_option_flag, FIELD(capture.user_only), "user mode only" },
+	{ 0, "all-kernel", NULL, reel_option_flag, FIELD(capture.kernel_only), "kernel mode only" },
+	{ 'k', "clockid", "CLOCK", reel_option_string, FIELD(capture.clock), "the records' clock (default monotonic)" },
+	{ 'm', "mmap-pages", "SIZE", set_ring_size, FIELD(capture.ring_size),
+	  "each CPU's ring, in pages or with a unit" },
+	{ 0, "threads", "[=RULE]", set_threads, FIELD(settings),
+	  "drain by cpu, core, package or numa, and write a directory" },
+	{ 'r', "realtime", "PRIORITY", set_priority, FIELD(settings.realtime_priority),
+	  "drain at this SCHED_FIFO priority" },
+	// Every sample has these, and task state is restated in every file.
+	{ 'T', "timestamp", NULL, reel_option_ignore, 0, NULL },
+	{ 'P', "period", NULL, reel_option_ignore, 0, NULL },
+	{ 'R', "raw-samples", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "sample-cpu", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "sample-identifier", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "tail-synthesize", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "timestamp-boundary", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "buildid-mmap", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "no-bpf-event", NULL, reel_option_ignore, 0, NULL },
+	{ 0 },
+};
+
+static const struct reel_option window_options[] = {
+	{ 0, "window", "TIME", set_length, FIELD(settings.window), "keep this much in memory; SIGUSR2 saves it" },
+	{ 0, "overwrite", NULL, reel_option_flag, FIELD(overwrite), "a window as long as the budget allows" },
+	{ 0, "budget", "SIZE", set_bytes, FIELD(settings.budget), "for the window, or for a slow disk (default 256M)" },
+	{ 0, "spool", "DIR", reel_option_string, FIELD(settings.spool),
+	  "keep the window in files that survive a kill" },
+	{ 0, "no-final-snapshot", NULL, reel_option_flag, FIELD(settings.no_final_snapshot),
+	  "do not save the window at exit" },
+	{ 0 },
+};
+
+static const struct reel_option file_options[] = {
+	{ 'o', "output", "FILE", set_output, 0, "default perf.data; - is standard output" },
+	{ 'z', "compression-level", "[=LEVEL]", set_compression, FIELD(settings.compression),
+	  "zstd, for the files and the window" },
+	{ 0, "switch-output", "[=WHEN]", set_switch, 0,
+	  "start a new file on SIGUSR2, and at a size (64M) or a time (1m)" },
+	{ 0, "timestamp-filename", NULL, reel_option_flag, FIELD(settings.timestamp_names),
+	  "name the last file FILE.YYYYMMDDhhmmssCC too" },
+	{ 0, "switch-max-files", "N", set_positive, FIELD(settings.retention.max_files),
+	  "keep this many timestamped files, earlier runs' included" },
+	{ 0, "switch-max-size", "SIZE", set_bytes, FIELD(settings.retention.max_bytes),
+	  "keep this many bytes of them" },
+	{ 0, "switch-max-age", "TIME", set_length, FIELD(settings.retention.max_age), "keep them this long" },
+	{ 0, "keep-if", "CMD", reel_option_string, FIELD(settings.keep_if),
+	  "delete each one for which 'CMD FILE' fails" },
+	{ 0, "hook-timeout", "TIME", set_length, FIELD(settings.hook_timeout), "kill a hook after this (default 1m)" },
+	{ 'N', "no-buildid-cache", NULL, reel_option_flag, FIELD(settings.no_buildid_cache),
+	  "copy no binaries to the build-id cache" },
+	{ 'B', "no-buildid", NULL, reel_option_flag, FIELD(settings.no_buildid_cache), NULL },
+	{ 0, "buildid-dir", "DIR", reel_option_string, FIELD(settings.buildid_dir), "that cache (default ~/.debug)" },
+	{ 0, "buildid-cache-limit", "SIZE", set_bytes, FIELD(settings.buildid_cache_limit),
+	  "the most that perfreel keeps there (default 2G)" },
+	{ 'q', "quiet", NULL, reel_option_flag, FIELD(is_quiet), "print only warnings and errors" },
+	{ 0, "dry-run", NULL, reel_option_flag, FIELD(is_dry_run), "check the options, and record nothing" },
+	{ 0 },
+};
+
+static struct reel_error *complete(struct reel_record_options *options)
+{
+	struct reel_capture_options *capture = &options->capture;
+	struct reel_recorder_settings *settings = &options->settings;
+	REEL_TRY_ALLOC(reel_vec_push(&options->command, NULL));
+	options->command.count--;
+	capture->command = options->command.count ? (char *const *)options->command.items : NULL;
+	// As in perf, no target at all means every task.
+	capture->all_cpus |=
+		!capture->command && !capture->pids && !capture->tids && !capture->cpus && !capture->cgroups;
+	capture->start_disabled = settings->delay;
+	capture->observer = settings->observer = reel_console();
+	settings->output = settings->output ?: "perf.data";
+	REEL_EACH(event, &options->events)
+		options->overwrite |= strstr(event->text, "/overwrite") || strstr(event->text, ",overwrite");
+	if (options->overwrite && !settings->window)
+		settings->window = UINT64_MAX;
+	if (capture->frequency && capture->period)
+		return reel_error_new(REEL_ERR_USAGE, "-F and -c both set the rate; give one of them");
+	return reel_recorder_settings_check(settings);
+}
+
+struct reel_error *reel_record_options_parse(struct reel_record_options *options, const struct reel_option_group *more,
+					     int argc, char **argv)
+{
+	const struct reel_option_group groups[] = {
+		{ "Target", target_options, options },		{ "Events", event_options, options },
+		{ "Window", window_options, options },		{ "Files", file_options, options },
+		more ? *more : (struct reel_option_group){ 0 },
+	};
+	REEL_TRY(reel_options_parse(&reel_command_record, groups, REEL_COUNT(groups) - !more, argc, argv,
+				    &options->command));
+	return complete(options);
+}
+
+void reel_record_options_release(struct reel_record_options *options)
+{
+	free(options->output);
+	reel_vec_release(&options->events);
+	reel_vec_release(&options->spans);
+	reel_vec_release(&options->command);
+}

@@ -1,0 +1,76 @@
+#include "cli/record_spans.h"
+
+#include "cli/console.h"
+
+struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct reel_record_options *options)
+{
+	struct reel_capture_options *capture = &options->capture;
+	if (!options->spans.count)
+		return NULL;
+	live->is_system_wide =
+		!capture->pids && !capture->tids && (capture->all_cpus || capture->cpus || capture->cgroups);
+	REEL_TRY(reel_spans_needs(options->spans.items, options->spans.count, live->is_system_wide, &live->needs));
+	// The default event stays: time on and off the CPU are read together.
+	REEL_TRY_ALLOC(options->events.count || reel_vec_push(&options->events, (struct reel_event_request){ 0 }));
+	capture->switch_events |= live->needs.switch_records;
+	struct reel_stacks stacks = capture->stacks;
+	stacks.mode = stacks.mode ?: REEL_CALL_GRAPH_FP;
+	REEL_EACH(need, &live->needs.events) {
+		struct reel_event_request request = {
+			.text = need->event,
+			.stacks = need->stack ? stacks : (struct reel_stacks){ .mode = REEL_CALL_GRAPH_NONE },
+			.cpu_wide = need->cpu_wide,
+			.task_field = need->task_field,
+			.optional = need->without,
+			.implied = true,
+		};
+		REEL_TRY_ALLOC(reel_vec_push(&options->events, request));
+	}
+	return NULL;
+}
+
+static struct reel_error *run_stage(void *context, struct reel_batch *batch)
+{
+	const struct reel_record_spans *live = context;
+	return live->stage.run(live->stage.context, batch);
+}
+
+static struct reel_error *add_open_spans(void *context, struct reel_range range, struct reel_buffer *records)
+{
+	struct reel_record_spans *live = context;
+	reel_batch_reset(&live->edge);
+	REEL_TRY(reel_spans_cut(live->spans, range.end, &live->edge));
+	REEL_EACH(record, &live->edge.records)
+		reel_buffer_add(records, record->data, record->size);
+	return NULL;
+}
+
+struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, const struct reel_record_options *options,
+					    struct reel_recorder *recorder)
+{
+	if (!options->spans.count)
+		return NULL;
+	struct reel_live_spans wanted = {
+		.definitions = options->spans.items,
+		.count = options->spans.count,
+		.options = options->span_options,
+		.meta = reel_recorder_meta(recorder),
+		.tasks = reel_recorder_tasks(recorder),
+		.observer = reel_console(),
+		.system_wide = live->is_system_wide,
+	};
+	REEL_EACH(need, &live->needs.events)
+		if (need->without && *need->without && !reel_meta_find_event(wanted.meta, need->event))
+			reel_note(reel_console(), "%s", need->without);
+	REEL_TRY(reel_spans_for_live(&wanted, &live->spans));
+	live->stage = reel_spans_stage(live->spans);
+	return reel_recorder_add_hook(
+		recorder, &(struct reel_recorder_hook){ .context = live, .stage = run_stage, .edge = add_open_spans });
+}
+
+void reel_record_spans_release(struct reel_record_spans *live)
+{
+	reel_spans_free(REEL_TAKE(live->spans));
+	reel_span_needs_release(&live->needs);
+	reel_batch_release(&live->edge);
+}
