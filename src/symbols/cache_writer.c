@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,12 +24,14 @@ struct path {
 
 REEL_PRINTF(1, 2) static struct path path_of(const char *format, ...)
 {
-	struct path path;
+	REEL_LOCAL(reel_buffer) text = { 0 };
 	va_list arguments;
 	va_start(arguments, format);
-	if ((size_t)vsnprintf(path.text, sizeof path.text, format, arguments) >= sizeof path.text)
-		path.text[0] = '\0';
+	reel_buffer_vprintf(&text, format, arguments);
 	va_end(arguments);
+	struct path path = { "" };
+	if (text.size && !text.failed && text.size < sizeof path.text)
+		memcpy(path.text, text.data, text.size);
 	return path;
 }
 
@@ -38,6 +39,11 @@ static struct path link_path(const char *directory, const struct reel_cache_key 
 {
 	struct reel_label hex = reel_build_id_hex(&key->id);
 	return path_of("%s/" LINKS "/%.2s/%s", directory, hex.text, hex.text + 2);
+}
+
+static struct path file_path(const char *directory, const struct reel_cache_key *key)
+{
+	return path_of("%s/%s", link_path(directory, key).text, key->leaf);
 }
 
 static struct path ledger_path(const char *directory, const struct reel_cache_key *key)
@@ -206,13 +212,12 @@ static bool is_valid(const struct reel_cache_key *key)
 	return key->id.size > 1 && *key->leaf && !key->leaf[strspn(key->leaf, "abcdefghijklmnopqrstuvwxyz0123456789-")];
 }
 
-static struct reel_error *begin_file(struct reel_cache_writer *writer, const struct reel_cache_key *key, uint64_t size,
-				     struct reel_outfile **out)
+static struct reel_error *prepare(struct reel_cache_writer *writer, const struct reel_cache_key *key, uint64_t size)
 {
 	if (!is_valid(key))
 		return reel_error_new(REEL_ERR_CORRUPT, "%s has no valid name for the cache", key->path);
 	mark_used(writer, key);
-	struct path path = path_of("%s/%s", link_path(writer->directory, key).text, key->leaf);
+	struct path path = file_path(writer->directory, key);
 	struct stat old;
 	bool exists = !lstat(path.text, &old);
 	// A link or a FIFO would be written through.
@@ -223,7 +228,7 @@ static struct reel_error *begin_file(struct reel_cache_writer *writer, const str
 	REEL_TRY(make_room(writer, growth));
 	REEL_TRY(make_folder(writer->directory, key));
 	writer->used += growth;
-	return reel_outfile_create(path.text, out);
+	return NULL;
 }
 
 static struct reel_error *finish_file(struct reel_cache_writer *writer, const struct reel_cache_key *key,
@@ -232,7 +237,7 @@ static struct reel_error *finish_file(struct reel_cache_writer *writer, const st
 	REEL_TRY(reel_outfile_commit(file));
 	struct path entry = ledger_path(writer->directory, key);
 	make_parents(entry);
-	if (symlink(path_of("%s/%s", link_path("..", key).text, key->leaf).text, entry.text) && errno != EEXIST)
+	if (symlink(file_path("..", key).text, entry.text) && errno != EEXIST)
 		return reel_error_system(errno, "cannot create %s", entry.text);
 	mark_used(writer, key);
 	return NULL;
@@ -242,7 +247,8 @@ struct reel_error *reel_cache_put_bytes(struct reel_cache_writer *writer, const 
 					struct reel_bytes content)
 {
 	REEL_AUTO(reel_outfile) file = NULL;
-	REEL_TRY(begin_file(writer, key, content.size, &file));
+	REEL_TRY(prepare(writer, key, content.size));
+	REEL_TRY(reel_outfile_create(file_path(writer->directory, key).text, &file));
 	REEL_TRY(reel_io_write(file->fd, file->name, content.data, content.size));
 	return finish_file(writer, key, file);
 }
@@ -274,7 +280,8 @@ struct reel_error *reel_cache_put_file(struct reel_cache_writer *writer, const s
 	// A copy, never a hard link: writing over the original would change that too.
 	uint64_t size = size_of(fd);
 	REEL_AUTO(reel_outfile) file = NULL;
-	REEL_TRY(begin_file(writer, key, size, &file));
+	REEL_TRY(prepare(writer, key, size));
+	REEL_TRY(reel_outfile_create(file_path(writer->directory, key).text, &file));
 	REEL_TRY(reel_copy_range(fd, file->fd, file->name, 0, size));
 	return finish_file(writer, key, file);
 }
@@ -289,7 +296,7 @@ static bool ends_alike(int copy, int original, uint64_t end)
 
 struct reel_error *reel_cache_put_log(struct reel_cache_writer *writer, const struct reel_cache_key *key, int fd)
 {
-	struct path path = path_of("%s/%s", link_path(writer->directory, key).text, key->leaf);
+	struct path path = file_path(writer->directory, key);
 	REEL_AUTO_CLOSE int copy =
 		reel_cache_touch(writer, key) ? open(path.text, O_RDWR | O_NOFOLLOW | O_CLOEXEC) : -1;
 	uint64_t size = size_of(fd), done = copy < 0 ? 0 : size_of(copy);

@@ -9,18 +9,9 @@
 #include "format/features.h"
 #include "symbols/bundle.h"
 #include "symbols/debuginfod.h"
+#include "symbols/process.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
-
-REEL_PRINTF(1, 2) static int open_formatted(const char *format, ...)
-{
-	REEL_LOCAL(reel_buffer) path = { 0 };
-	va_list arguments;
-	va_start(arguments, format);
-	reel_buffer_vprintf(&path, format, arguments);
-	va_end(arguments);
-	return reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
-}
 
 static void raise_problem(enum reel_problem *problem, enum reel_problem found)
 {
@@ -43,10 +34,10 @@ static int open_view(const struct reel_wanted *wanted, enum view view)
 	if (wanted->path[0] != '/' || (view != VIEW_OURS && (!wanted->pid || !reel_is_from_here(wanted->meta))))
 		return -1;
 	if (view == VIEW_PROCESS_ROOT)
-		return open_formatted("/proc/%u/root%s", wanted->pid, wanted->path);
+		return reel_open_formatted("/proc/%u/root%s", wanted->pid, wanted->path);
 	if (view == VIEW_PROCESS_MAP)
-		return open_formatted("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, wanted->pid, wanted->start,
-				      wanted->end);
+		return reel_open_formatted("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, wanted->pid, wanted->start,
+					   wanted->end);
 	return reel_io_open_regular(AT_FDCWD, wanted->path);
 }
 
@@ -54,7 +45,7 @@ int reel_find_by_path(const struct reel_finder *finder, const struct reel_wanted
 {
 	raise_problem(problem, REEL_PROBLEM_MISSING);
 	// A copy cannot have the inode. The user vouches for it.
-	int copy = finder->symfs ? open_formatted("%s/%s", finder->symfs, wanted->path) : -1;
+	int copy = finder->symfs ? reel_open_formatted("%s/%s", finder->symfs, wanted->path) : -1;
 	if (copy >= 0 || (finder->symfs && !wanted->identity.inode))
 		return copy;
 	if (!reel_is_from_here(wanted->meta)) {
@@ -134,8 +125,8 @@ static bool is_vdso(const struct reel_wanted *wanted)
 static bool offer_from_symfs(struct search *search)
 {
 	const char *symfs = search->finder->symfs, *path = search->wanted->path;
-	return symfs && (offer(search, open_formatted("%s/%s", symfs, path)) ||
-			 offer(search, open_formatted("%s/%s", symfs, reel_path_base_name(path))));
+	return symfs && (offer(search, reel_open_formatted("%s/%s", symfs, path)) ||
+			 offer(search, reel_open_formatted("%s/%s", symfs, reel_path_base_name(path))));
 }
 
 /** Where distributions install debug files, under `root`. */
@@ -146,9 +137,9 @@ static bool offer_installed(struct search *search, const char *root)
 	if (!root)
 		return false;
 	return offer(search,
-		     open_formatted("%s" DEBUG_ROOT "/.build-id/%.2s/%s.debug", root, hex.text, hex.text + 2)) ||
-	       offer(search, open_formatted("%s" DEBUG_ROOT "/%s.debug", root, path)) ||
-	       offer(search, open_formatted("%s" DEBUG_ROOT "/%s", root, path));
+		     reel_open_formatted("%s" DEBUG_ROOT "/.build-id/%.2s/%s.debug", root, hex.text, hex.text + 2)) ||
+	       offer(search, reel_open_formatted("%s" DEBUG_ROOT "/%s.debug", root, path)) ||
+	       offer(search, reel_open_formatted("%s" DEBUG_ROOT "/%s", root, path));
 }
 
 static bool offer_vmlinux(struct search *search, const char *root)
@@ -156,20 +147,20 @@ static bool offer_vmlinux(struct search *search, const char *root)
 	const char *release = reel_meta_string(search->wanted->meta, REEL_FEATURE_OSRELEASE);
 	if (!root || !release || strcmp(search->wanted->path, REEL_KERNEL_NAME) != 0)
 		return false;
-	return offer(search, open_formatted("%s" DEBUG_ROOT "/boot/vmlinux-%s", root, release)) ||
-	       offer(search, open_formatted("%s" DEBUG_ROOT "/lib/modules/%s/vmlinux", root, release)) ||
-	       offer(search, open_formatted("%s/boot/vmlinux-%s", root, release)) ||
-	       offer(search, open_formatted("%s/lib/modules/%s/build/vmlinux", root, release)) ||
-	       offer(search, open_formatted("%s/vmlinux", root));
+	return offer(search, reel_open_formatted("%s" DEBUG_ROOT "/boot/vmlinux-%s", root, release)) ||
+	       offer(search, reel_open_formatted("%s" DEBUG_ROOT "/lib/modules/%s/vmlinux", root, release)) ||
+	       offer(search, reel_open_formatted("%s/boot/vmlinux-%s", root, release)) ||
+	       offer(search, reel_open_formatted("%s/lib/modules/%s/build/vmlinux", root, release)) ||
+	       offer(search, reel_open_formatted("%s/vmlinux", root));
 }
 
 static bool offer_linked(struct search *search, const char *root, const char *name)
 {
 	const char *path = search->wanted->path;
 	int folder = (int)(reel_path_base_name(path) - path);
-	return root && (offer(search, open_formatted("%s%.*s%s", root, folder, path, name)) ||
-			offer(search, open_formatted("%s%.*s.debug/%s", root, folder, path, name)) ||
-			offer(search, open_formatted("%s" DEBUG_ROOT "%.*s%s", root, folder, path, name)));
+	return root && (offer(search, reel_open_formatted("%s%.*s%s", root, folder, path, name)) ||
+			offer(search, reel_open_formatted("%s%.*s.debug/%s", root, folder, path, name)) ||
+			offer(search, reel_open_formatted("%s" DEBUG_ROOT "%.*s%s", root, folder, path, name)));
 }
 
 static bool find_code_by_id(struct search *search)

@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/hash.h"
 #include "base/io.h"
 #include "symbols/identity.h"
+#include "symbols/process.h"
 
 #define MAX_HELD 4096
 #define DESCRIPTOR_SHARE 4 // Held files take at most one in so many.
@@ -27,12 +26,10 @@ static bool fits(const struct reel_file_identity *identity, int fd)
 
 REEL_PRINTF(2, 3) static int open_if_fits(const struct reel_file_identity *identity, const char *format, ...)
 {
-	char path[PATH_MAX];
 	va_list arguments;
 	va_start(arguments, format);
-	size_t length = vsnprintf(path, sizeof path, format, arguments);
+	REEL_AUTO_CLOSE int fd = reel_open_vformatted(format, arguments);
 	va_end(arguments);
-	REEL_AUTO_CLOSE int fd = length < sizeof path ? reel_io_open_regular(AT_FDCWD, path) : -1;
 	return fd >= 0 && fits(identity, fd) ? reel_take_fd(&fd) : -1;
 }
 

@@ -47,15 +47,11 @@ static int open_list(const struct reel_symbols *symbols, const struct kernel *ke
 {
 	struct reel_label boot_leaf = reel_cache_boot_leaf(kernel->address);
 	struct reel_cache_key key = { reel_wanted_id(&kernel->wanted), REEL_KERNEL_NAME, boot_leaf.text };
-	REEL_LOCAL(reel_buffer) path = { 0 };
 	switch (source) {
 	case LIST_GIVEN:
 		return symbols->options.kallsyms ? reel_io_open_regular(AT_FDCWD, symbols->options.kallsyms) : -1;
 	case LIST_SYMFS:
-		if (!symbols->options.symfs)
-			return -1;
-		reel_buffer_printf(&path, "%s/proc/kallsyms", symbols->options.symfs);
-		return reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
+		return symbols->options.symfs ? reel_open_formatted("%s/proc/kallsyms", symbols->options.symfs) : -1;
 	case LIST_RUNNING:
 		return is_running(kernel) ? reel_io_open_regular(AT_FDCWD, "/proc/kallsyms") : -1;
 	case LIST_SAME_BUILD:

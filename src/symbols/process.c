@@ -65,6 +65,22 @@ int reel_process_open_jit_map(int tmp_fd, uint32_t own_pid)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+int reel_open_vformatted(const char *format, va_list arguments)
+{
+	REEL_LOCAL(reel_buffer) path = { 0 };
+	reel_buffer_vprintf(&path, format, arguments);
+	return reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
+}
+
+int reel_open_formatted(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	int fd = reel_open_vformatted(format, arguments);
+	va_end(arguments);
+	return fd;
+}
+
 void reel_read_all(int fd, uint64_t limit, struct reel_buffer *content)
 {
 	struct stat status;
