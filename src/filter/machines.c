@@ -189,8 +189,7 @@ static struct reel_error *align_part(const struct reel_recording *recording, str
 				      "%s and %s use different clocks, and %s has no wall-clock reference; "
 				      "record with -k mono, or let perfreel merge --force take the times as they are",
 				      owner->input->path, part->input->path, lacking);
-	reel_note(recording->observer, "%s has no wall-clock reference, so the times of %s are not aligned", lacking,
-		  part->input->path);
+	reel_note(recording->observer, "%s has no wall-clock reference, so the times are not aligned", lacking);
 	return NULL;
 }
 
@@ -225,14 +224,15 @@ static struct reel_error *check_aligned(const struct reel_recording *recording, 
 			      part->input->path);
 }
 
-struct reel_error *reel_machines_place(const struct reel_recording *recording, bool force, struct reel_place *places)
+struct reel_error *reel_machines_place(const struct reel_recording *recording, bool force,
+				       struct reel_machine_place *places)
 {
 	const struct reel_part *first = recording->parts.items, *sibling;
 	uint32_t machines = 0;
 	REEL_EACH(part, &recording->parts) {
 		REEL_TRY(find_sibling(recording, part, force, &sibling));
 		REEL_TRY(check_aligned(recording, part, force));
-		struct reel_place *place = &places[part - first];
+		struct reel_machine_place *place = &places[part - first];
 		if (sibling != part) {
 			*place = places[sibling - first];
 			continue;
@@ -240,7 +240,7 @@ struct reel_error *reel_machines_place(const struct reel_recording *recording, b
 		if (machines == MAX_MACHINES)
 			return reel_error_new(REEL_ERR_LIMIT, "one file has room for the pids of %d machines",
 					      MAX_MACHINES);
-		*place = (struct reel_place){ machines++, kernel_difference(first, part, true) != NULL };
+		*place = (struct reel_machine_place){ machines++, kernel_difference(first, part, true) != NULL };
 		if (part != first)
 			reel_note(recording->observer, "the pids of %s are raised by %s%s", part->input->path,
 				  reel_format_count((uint64_t)place->machine * REEL_PID_STRIDE).text,

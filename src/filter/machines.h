@@ -7,7 +7,7 @@
 #define REEL_PID_STRIDE 10000000
 
 /** Where an input belongs. */
-struct reel_place {
+struct reel_machine_place {
 	uint32_t machine;      // 0 for the first input's, then counting up.
 	bool has_other_kernel; // Its kernel addresses would resolve wrongly in the first input's.
 };
@@ -20,4 +20,5 @@ struct reel_error *reel_machines_align(struct reel_recording *recording, bool fo
 /** The input whose clock the others are shifted to. */
 size_t reel_machines_clock_owner(const struct reel_recording *recording);
 /** After the scan, which may show more differences: fills in one place for each part. */
-struct reel_error *reel_machines_place(const struct reel_recording *recording, bool force, struct reel_place *places);
+struct reel_error *reel_machines_place(const struct reel_recording *recording, bool force,
+				       struct reel_machine_place *places);

@@ -1,7 +1,7 @@
 /* For a rewrite: a span that crosses the edge of a file is stored in pieces. A split makes them; a merge joins them. */
 #pragma once
 
-#include "filter/plan.h"
+#include "filter/rewrite_plan.h"
 
 /** Zeroed, it neither joins nor splits. */
 struct reel_pieces {

@@ -7,7 +7,7 @@ struct rewriter {
 	struct reel_query *query;		    // Borrowed.
 	const struct reel_rewrite_options *options; // Borrowed.
 	struct reel_rewrite_files files;
-	struct reel_plan plan;
+	struct reel_rewrite_plan plan;
 	struct reel_pieces pieces;
 	REEL_VEC(struct reel_slice_source) sources; // None if every record is copied.
 	struct reel_slicer *slicer;		    // Owned.
@@ -22,7 +22,7 @@ static void rewriter_release(struct rewriter *rewriter)
 	reel_slicer_free(rewriter->slicer);
 	reel_rewrite_files_release(&rewriter->files);
 	reel_pieces_release(&rewriter->pieces);
-	reel_plan_release(&rewriter->plan);
+	reel_rewrite_plan_release(&rewriter->plan);
 	reel_vec_release(&rewriter->sources);
 }
 
@@ -68,7 +68,7 @@ static struct reel_error *convert(void *context, struct reel_batch *batch)
 {
 	struct rewriter *rewriter = context;
 	REEL_TRY(reel_pieces_join(&rewriter->pieces, batch));
-	return rewriter->translates ? reel_plan_translate(&rewriter->plan, batch) : NULL;
+	return rewriter->translates ? reel_rewrite_plan_translate(&rewriter->plan, batch) : NULL;
 }
 
 static struct reel_error *split_spans(struct rewriter *rewriter, uint64_t time)
@@ -249,7 +249,7 @@ struct reel_error *reel_rewrite(struct reel_query *query, const struct reel_rewr
 	if (recording->is_streaming) // The output's description has to be known before its first record.
 		REEL_TRY(reel_recording_bounds(recording, &first, &last));
 	REEL_TRY(reel_recording_scan(recording, query->range));
-	REEL_TRY(reel_plan_make(&rewriter.plan, recording, &options->edits, options->force));
+	REEL_TRY(reel_rewrite_plan_make(&rewriter.plan, recording, &options->edits, options->force));
 	REEL_TRY(list_sources(&rewriter));
 	REEL_TRY(reel_rewrite_coverage(query, &rewriter.coverage));
 	REEL_TRY(plan_pieces(&rewriter));

@@ -26,7 +26,7 @@ static struct reel_error *create_next(struct reel_rewrite_files *files)
 	const char *name = reel_buffer_string(&text);
 	REEL_EACH(part, &files->recording->parts)
 		if (reel_input_includes(part->input, name))
-			return reel_error_new(REEL_ERR_USAGE,
+			return reel_error_new(REEL_ERR_UNSUPPORTED,
 					      "%s is an input, and cannot be the output too; choose another name",
 					      name);
 	return reel_output_create(name, files->options->form, &files->output);

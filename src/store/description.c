@@ -39,7 +39,7 @@ static void put_ids(const struct reel_description *description, const struct ree
 		reel_buffer_u64(out, event->ids.items[i]);
 }
 
-static void put_section(struct reel_section section, struct reel_buffer *out)
+static void put_section(struct reel_extent section, struct reel_buffer *out)
 {
 	reel_buffer_u64(out, section.offset);
 	reel_buffer_u64(out, section.size);
@@ -131,45 +131,45 @@ void reel_description_release(struct reel_description *description)
 		reel_buffer_release(&description->bodies[feature]);
 }
 
-struct reel_section reel_description_put_attrs(const struct reel_description *description, uint64_t offset,
-					       struct reel_buffer *out)
+struct reel_extent reel_description_put_attrs(const struct reel_description *description, uint64_t offset,
+					      struct reel_buffer *out)
 {
-	struct reel_section ids = { offset + out->size, 0 };
+	struct reel_extent ids = { offset + out->size, 0 };
 	REEL_EACH(event, &description->meta->events)
 		put_ids(description, *event, out);
 	uint64_t table = offset + out->size;
 	REEL_EACH(event, &description->meta->events) {
-		ids = (struct reel_section){ ids.offset + ids.size, id_count(description, *event) * sizeof(uint64_t) };
+		ids = (struct reel_extent){ ids.offset + ids.size, id_count(description, *event) * sizeof(uint64_t) };
 		put_attr(description, *event, out);
 		put_section(ids, out);
 	}
-	return (struct reel_section){ table, offset + out->size - table };
+	return (struct reel_extent){ table, offset + out->size - table };
 }
 
 void reel_description_put_features(const struct reel_description *description, uint64_t offset, struct reel_buffer *out)
 {
-	struct reel_section body = { offset + out->size, 0 };
+	struct reel_extent body = { offset + out->size, 0 };
 	for (unsigned feature = 0; feature < REEL_FEATURE_END; feature++)
 		body.offset += description->features[feature].data ? SECTION_SIZE : 0;
 	for (unsigned feature = 0; feature < REEL_FEATURE_END; feature++) {
 		if (!description->features[feature].data)
 			continue;
-		body = (struct reel_section){ body.offset + body.size, description->features[feature].size };
+		body = (struct reel_extent){ body.offset + body.size, description->features[feature].size };
 		put_section(body, out);
 	}
 	for (unsigned feature = 0; feature < REEL_FEATURE_END; feature++)
 		reel_buffer_add(out, description->features[feature].data, description->features[feature].size);
 }
 
-void reel_description_put_header(const struct reel_description *description, struct reel_section attrs,
-				 struct reel_section data, struct reel_buffer *out)
+void reel_description_put_header(const struct reel_description *description, struct reel_extent attrs,
+				 struct reel_extent data, struct reel_buffer *out)
 {
 	reel_buffer_u64(out, REEL_MAGIC);
 	reel_buffer_u64(out, REEL_FILE_HEADER_SIZE);
 	reel_buffer_u64(out, description->attr_size + SECTION_SIZE);
 	put_section(attrs, out);
 	put_section(data, out);
-	put_section((struct reel_section){ 0 }, out);
+	put_section((struct reel_extent){ 0 }, out);
 	for (unsigned first = 0; first < REEL_FEATURE_END; first += 64) {
 		uint64_t word = 0;
 		for (unsigned bit = 0; bit < 64; bit++)

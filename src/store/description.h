@@ -13,7 +13,7 @@ struct reel_description {
 	uint64_t features_size; // With their table.
 };
 
-struct reel_section {
+struct reel_extent {
 	uint64_t offset, size;
 };
 
@@ -30,12 +30,12 @@ struct reel_error *reel_description_append(struct reel_description *description,
 /* Each appends to `out`, whose first byte will lie at `offset` in the file. */
 
 /** The id arrays and the attr table. Gives the table's place. */
-struct reel_section reel_description_put_attrs(const struct reel_description *description, uint64_t offset,
-					       struct reel_buffer *out);
+struct reel_extent reel_description_put_attrs(const struct reel_description *description, uint64_t offset,
+					      struct reel_buffer *out);
 void reel_description_put_features(const struct reel_description *description, uint64_t offset,
 				   struct reel_buffer *out);
-void reel_description_put_header(const struct reel_description *description, struct reel_section attrs,
-				 struct reel_section data, struct reel_buffer *out);
+void reel_description_put_header(const struct reel_description *description, struct reel_extent attrs,
+				 struct reel_extent data, struct reel_buffer *out);
 
 /** Whether each event's ids fit the record that describes it in a pipe. */
 bool reel_meta_fits_pipe(const struct reel_meta *meta);

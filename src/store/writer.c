@@ -228,7 +228,7 @@ static struct reel_error *add_aux(struct reel_writer *writer, const struct reel_
 	struct reel_lane *lane = writer->lanes.items;
 	REEL_TRY(seal_all(writer));
 	writer->blocks.is_indexed = false;
-	struct reel_section place = { lane->offset, reel_load16(record->data + 6, writer->blocks.swap) };
+	struct reel_extent place = { lane->offset, reel_load16(record->data + 6, writer->blocks.swap) };
 	REEL_TRY_ALLOC(reel_vec_push(&writer->aux_records, place));
 	writer->totals.records++;
 	return reel_blocks_write(&writer->blocks, lane, (struct reel_bytes){ record->data, record->size });

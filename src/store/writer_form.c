@@ -10,9 +10,13 @@
 enum {
 	COMPRESSION_ZSTD = 1,
 	DIRECTORY_VERSION = 1,
+	/* For one compressed record. perf wants whole pages, and without room to spare leaves a frame's end unread. */
+	DECODING_ROOM = 128 << 10,
 	/* Fewer, larger writes to a pipe cost its reader fewer wake-ups. This is the most that any user may ask for. */
 	PIPE_CAPACITY = 1 << 20,
 };
+
+_Static_assert(DECODING_ROOM > REEL_COMPRESSED_PIECE, "a piece must fit its reader's buffer");
 
 static const char NEW_DATA_NAME[] = ".data.new"; // perf would take any data.* for records.
 
@@ -31,7 +35,7 @@ static void put_compression(const struct reel_writer *writer, struct reel_buffer
 	reel_buffer_u32(body, COMPRESSION_ZSTD);
 	reel_buffer_u32(body, writer->options.zstd_level);
 	reel_buffer_u32(body, stored ? (uint32_t)((writer->blocks.plain_total + stored / 2) / stored) : 0);
-	reel_buffer_u32(body, 2 * REEL_COMPRESSED_PIECE); // With room to spare, or perf leaves a frame's end unread.
+	reel_buffer_u32(body, DECODING_ROOM);
 }
 
 static void put_aux_index(const struct reel_writer *writer, struct reel_buffer *body)
@@ -93,8 +97,8 @@ static struct reel_error *write_directory_head(struct reel_writer *writer, uint6
 {
 	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
 	reel_buffer_fill(&bytes, 0, REEL_FILE_HEADER_SIZE);
-	struct reel_section attrs = reel_description_put_attrs(&writer->description, 0, &bytes);
-	struct reel_section data = { bytes.size, REEL_RECORD_HEADER_SIZE };
+	struct reel_extent attrs = reel_description_put_attrs(&writer->description, 0, &bytes);
+	struct reel_extent data = { bytes.size, REEL_RECORD_HEADER_SIZE };
 	reel_record_end(&bytes, reel_record_begin(&bytes, REEL_RECORD_FINISHED_ROUND, 0), NULL, NULL);
 	reel_description_put_features(&writer->description, 0, &bytes);
 	*size = bytes.size;
@@ -167,7 +171,7 @@ uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks
 	if (writer->options.form == REEL_FORM_DIRECTORY)
 		return size + REEL_FILE_HEADER_SIZE + REEL_RECORD_HEADER_SIZE;
 	if (writer->aux_records.count) // The feature's place in the table, its count, and its entries.
-		size += (2 + writer->aux_records.count) * sizeof(struct reel_section);
+		size += (2 + writer->aux_records.count) * sizeof(struct reel_extent);
 	return size + (writer->blocks.index.blocks.count + blocks) * writer->index_entry_size;
 }
 
@@ -175,7 +179,7 @@ uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks
 static struct reel_error *end_file(struct reel_writer *writer)
 {
 	struct reel_lane *lane = writer->lanes.items;
-	struct reel_section data = { writer->data_offset, lane->offset - writer->data_offset };
+	struct reel_extent data = { writer->data_offset, lane->offset - writer->data_offset };
 	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
 	reel_description_put_features(&writer->description, lane->offset, &bytes);
 	if (!writer->attrs.offset)

@@ -19,10 +19,10 @@ struct reel_writer {
 	bool has_open_round;		  // Records came after the last flush.
 	bool is_finished;
 
-	struct reel_section attrs; // For as long as the table's place is not known, its size with the ids.
+	struct reel_extent attrs; // For as long as the table's place is not known, its size with the ids.
 	uint64_t data_offset;
 	uint64_t index_entry_size;
-	REEL_VEC(struct reel_section) aux_records;
+	REEL_VEC(struct reel_extent) aux_records;
 	struct reel_writer_totals totals;
 	uint32_t dropped_type; // The first.
 };

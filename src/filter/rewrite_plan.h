@@ -14,12 +14,12 @@ struct reel_event_plan {
 struct reel_part_plan {
 	REEL_VEC(struct reel_event_plan) events; // By the input's index.
 	struct reel_table ids;			 // The input's, to the output's.
-	struct reel_place place;
+	struct reel_machine_place place;
 	bool keeps_bytes;   // Its records need no encoding,
 	bool keeps_indexes; // and not even another event.
 };
 
-struct reel_plan {
+struct reel_rewrite_plan {
 	const struct reel_recording *recording; // Borrowed.
 	const struct reel_rewrite_edits *edits; // Borrowed.
 	struct reel_meta *meta;			// Owned.
@@ -28,11 +28,11 @@ struct reel_plan {
 };
 
 /** The recording must be scanned. */
-struct reel_error *reel_plan_make(struct reel_plan *plan, const struct reel_recording *recording,
+struct reel_error *reel_rewrite_plan_make(struct reel_rewrite_plan *plan, const struct reel_recording *recording,
 				  const struct reel_rewrite_edits *edits, bool force);
-void reel_plan_release(struct reel_plan *plan);
+void reel_rewrite_plan_release(struct reel_rewrite_plan *plan);
 /** A stage for all threads at once: turns the recording's records into the output's. */
-struct reel_error *reel_plan_translate(void *plan, struct reel_batch *batch);
+struct reel_error *reel_rewrite_plan_translate(void *plan, struct reel_batch *batch);
 
 /** Gives the output the features of all inputs, as far as one file can hold them. */
-struct reel_error *reel_plan_features(struct reel_plan *plan);
+struct reel_error *reel_rewrite_plan_features(struct reel_rewrite_plan *plan);

@@ -1,5 +1,5 @@
 /* The output's events and ids. Equal events of different inputs join, and all others stay apart. */
-#include "filter/plan.h"
+#include "filter/rewrite_plan.h"
 
 #include "format/tracing_union.h"
 
@@ -18,7 +18,7 @@
 	 FLAG(BUILD_ID))
 
 struct planner {
-	struct reel_plan *plan;
+	struct reel_rewrite_plan *plan;
 	struct reel_tracing_union formats;
 	REEL_VEC(size_t) last_user; // By the output's event: the last part that has it, plus 1.
 	uint64_t tracking_flags;    // Of the events that are dropped.
@@ -30,7 +30,7 @@ static void planner_release(struct planner *planner)
 	reel_vec_release(&planner->last_user);
 }
 
-static const struct reel_meta *input_meta(const struct reel_plan *plan, size_t part)
+static const struct reel_meta *input_meta(const struct reel_rewrite_plan *plan, size_t part)
 {
 	return plan->recording->parts.items[part].input->meta;
 }
@@ -74,7 +74,7 @@ static void widen(struct reel_event *event, const struct reel_attr *other)
 
 static struct reel_error *plan_event(struct planner *planner, size_t part, const struct reel_event *event)
 {
-	struct reel_plan *plan = planner->plan;
+	struct reel_rewrite_plan *plan = planner->plan;
 	struct reel_event_plan *fate = &plan->parts.items[part].events.items[event->index];
 	struct reel_attr attr = event->attr;
 	if (plan->edits->edit_attr && !plan->edits->edit_attr(plan->edits->context, event, &attr)) {
@@ -97,7 +97,7 @@ static struct reel_error *plan_event(struct planner *planner, size_t part, const
 }
 
 /** A tracepoint without a format would be read by whichever has its id now. */
-static struct reel_error *check_formats(const struct reel_plan *plan, const struct reel_tracing_union *formats)
+static struct reel_error *check_formats(const struct reel_rewrite_plan *plan, const struct reel_tracing_union *formats)
 {
 	for (size_t part = 0; part < plan->parts.count; part++)
 		REEL_EACH(event, &input_meta(plan, part)->events)
@@ -126,7 +126,7 @@ static bool ids_lie_alike(const struct reel_meta *meta)
 	return true;
 }
 
-static bool inputs_have_same_trailers(const struct reel_plan *plan)
+static bool inputs_have_same_trailers(const struct reel_rewrite_plan *plan)
 {
 	const struct reel_meta *first = input_meta(plan, 0);
 	for (size_t part = 1; part < plan->parts.count; part++) {
@@ -145,7 +145,7 @@ static bool inputs_have_same_trailers(const struct reel_plan *plan)
 /** Where the layouts do not go together, all get an identifier and the same trailer, which every reader takes. */
 static void settle_attrs(const struct planner *planner)
 {
-	const struct reel_plan *plan = planner->plan;
+	const struct reel_rewrite_plan *plan = planner->plan;
 	const struct reel_meta *meta = plan->meta;
 	const struct reel_attr *clock =
 		&input_meta(plan, reel_machines_clock_owner(plan->recording))->events.items[0]->attr;
@@ -174,7 +174,7 @@ static struct reel_error *add_fresh_id(struct reel_meta *meta, struct reel_event
 }
 
 /** An id stays as it is unless another event has it. */
-static struct reel_error *plan_ids(struct reel_plan *plan, size_t part, uint64_t *next)
+static struct reel_error *plan_ids(struct reel_rewrite_plan *plan, size_t part, uint64_t *next)
 {
 	struct reel_part_plan *fates = &plan->parts.items[part];
 	REEL_EACH(event, &input_meta(plan, part)->events) {
@@ -202,7 +202,7 @@ static bool lies_alike(const struct reel_event *from, const struct reel_event *t
 	       from->layout.trailer_size == to->layout.trailer_size && from->attr.config == to->attr.config;
 }
 
-static void bind_part(struct reel_plan *plan, uint32_t part)
+static void bind_part(struct reel_rewrite_plan *plan, uint32_t part)
 {
 	struct reel_part_plan *fates = &plan->parts.items[part];
 	const struct reel_meta *meta = input_meta(plan, part);
@@ -220,7 +220,7 @@ static void bind_part(struct reel_plan *plan, uint32_t part)
 	}
 }
 
-static struct reel_error *plan_all_ids(struct reel_plan *plan)
+static struct reel_error *plan_all_ids(struct reel_rewrite_plan *plan)
 {
 	uint64_t next = 1, id;
 	for (size_t part = 0; part < plan->parts.count; part++)
@@ -235,8 +235,8 @@ static struct reel_error *plan_all_ids(struct reel_plan *plan)
 
 static struct reel_error *plan_events(struct planner *planner, bool force)
 {
-	struct reel_plan *plan = planner->plan;
-	REEL_AUTO_FREE struct reel_place *places = calloc(plan->parts.count, sizeof *places);
+	struct reel_rewrite_plan *plan = planner->plan;
+	REEL_AUTO_FREE struct reel_machine_place *places = calloc(plan->parts.count, sizeof *places);
 	REEL_TRY_ALLOC(places);
 	REEL_TRY(reel_machines_place(plan->recording, force, places));
 	for (size_t part = 0; part < plan->parts.count; part++) {
@@ -251,24 +251,24 @@ static struct reel_error *plan_events(struct planner *planner, bool force)
 	return check_formats(plan, &planner->formats);
 }
 
-struct reel_error *reel_plan_make(struct reel_plan *plan, const struct reel_recording *recording,
+struct reel_error *reel_rewrite_plan_make(struct reel_rewrite_plan *plan, const struct reel_recording *recording,
 				  const struct reel_rewrite_edits *edits, bool force)
 {
-	*plan = (struct reel_plan){ .recording = recording, .edits = edits };
+	*plan = (struct reel_rewrite_plan){ .recording = recording, .edits = edits };
 	REEL_LOCAL(planner) planner = { .plan = plan };
 	REEL_TRY_ALLOC(plan->meta = reel_meta_new(input_meta(plan, 0)->swap));
 	REEL_TRY_ALLOC(reel_vec_resize(&plan->parts, recording->parts.count));
 	REEL_TRY(plan_events(&planner, force));
 	settle_attrs(&planner);
 	REEL_TRY(plan_all_ids(plan));
-	REEL_TRY(reel_plan_features(plan));
+	REEL_TRY(reel_rewrite_plan_features(plan));
 	REEL_TRY(reel_tracing_union_store(&planner.formats, plan->meta));
 	for (uint32_t part = 0; part < plan->parts.count; part++)
 		bind_part(plan, part);
 	return NULL;
 }
 
-void reel_plan_release(struct reel_plan *plan)
+void reel_rewrite_plan_release(struct reel_rewrite_plan *plan)
 {
 	REEL_EACH(part, &plan->parts) {
 		reel_vec_release(&part->events);

@@ -1,5 +1,5 @@
 /* The output's features: each comes from the first input that has it, unless joining inputs makes it untrue. */
-#include "filter/plan.h"
+#include "filter/rewrite_plan.h"
 
 static bool is_about_clock(unsigned feature)
 {
@@ -24,7 +24,7 @@ static bool is_made_anew(unsigned feature)
 	       feature == REEL_FEATURE_COVERAGE;
 }
 
-static bool can_supply(const struct reel_plan *plan, const struct reel_part *part, unsigned feature)
+static bool can_supply(const struct reel_rewrite_plan *plan, const struct reel_part *part, unsigned feature)
 {
 	size_t index = (size_t)(part - plan->recording->parts.items);
 	if (is_about_clock(feature))
@@ -36,7 +36,7 @@ static bool can_supply(const struct reel_plan *plan, const struct reel_part *par
 	return !plan->parts.items[index].place.machine || feature >= REEL_FEATURE_PERF_END;
 }
 
-static struct reel_error *take_feature(struct reel_plan *plan, unsigned feature)
+static struct reel_error *take_feature(struct reel_rewrite_plan *plan, unsigned feature)
 {
 	const struct reel_bytes *taken = &plan->meta->features[feature];
 	REEL_EACH(part, &plan->recording->parts) {
@@ -57,7 +57,7 @@ static struct reel_error *take_feature(struct reel_plan *plan, unsigned feature)
 }
 
 /** The newest perf takes a CPU past the stated count for CPU 0. */
-static struct reel_error *take_most_cpus(struct reel_plan *plan)
+static struct reel_error *take_most_cpus(struct reel_rewrite_plan *plan)
 {
 	const struct reel_meta *most = plan->recording->parts.items[0].input->meta;
 	REEL_EACH(part, &plan->recording->parts)
@@ -67,7 +67,7 @@ static struct reel_error *take_most_cpus(struct reel_plan *plan)
 	return body.data ? reel_meta_set_feature(plan->meta, REEL_FEATURE_NRCPUS, body) : NULL;
 }
 
-struct reel_error *reel_plan_features(struct reel_plan *plan)
+struct reel_error *reel_rewrite_plan_features(struct reel_rewrite_plan *plan)
 {
 	REEL_TRY(take_most_cpus(plan));
 	for (unsigned feature = 1; feature < REEL_FEATURE_END; feature++)

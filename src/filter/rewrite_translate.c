@@ -1,10 +1,10 @@
 /* Encodes an input's records for the output's events, ids, clock and pids. */
-#include "filter/plan.h"
+#include "filter/rewrite_plan.h"
 #include "format/counters.h"
 #include "format/span_payload.h"
 
 struct translation {
-	const struct reel_plan *plan;
+	const struct reel_rewrite_plan *plan;
 	struct reel_batch *batch;
 	struct reel_buffer bytes; // The record that is being made.
 
@@ -239,7 +239,7 @@ static struct reel_error *translate(struct translation *work, struct reel_record
 	return NULL;
 }
 
-struct reel_error *reel_plan_translate(void *plan, struct reel_batch *batch)
+struct reel_error *reel_rewrite_plan_translate(void *plan, struct reel_batch *batch)
 {
 	REEL_LOCAL(translation) work = { .plan = plan, .batch = batch };
 	work.swap = work.bytes.swap = work.plan->meta->swap;
