@@ -1,15 +1,20 @@
 #include "analysis/collector.h"
 
 #include "format/counters.h"
+#include "symbols/many.h"
 
 /* All collectors' tables together stay below this, unless they hold stacks. */
 #define TABLE_MEMORY REEL_MIB(192)
+#define GRID_MEMORY REEL_MIB(128)
+#define LARGEST_GRID REEL_MIB(24)
+#define SUMS_IN_CACHE 65536
 
 void reel_collector_release(struct reel_collector *collector)
 {
 	reel_resolver_free(collector->resolver);
 	reel_labeller_release(&collector->labeller);
 	reel_sums_release(&collector->sums);
+	reel_grid_release(&collector->grid);
 	reel_intern_release(&collector->stacks);
 	reel_vec_release(&collector->levels);
 }
@@ -21,40 +26,72 @@ static struct reel_error *too_many_rows(void)
 			      "use fewer --sort keys, or select less of the recording");
 }
 
-/* The table of a large profile is far bigger than the cache, so slots are asked for well before they are used. */
+/* A large profile's sums do not fit the cache, so all of a group's are asked for before the first is used. */
+static struct reel_error *add_group(struct reel_collector *collector, const struct reel_record *records,
+				    const struct reel_resolved *resolved, size_t count)
+{
+	const unsigned id_keys = 1U << REEL_SORT_PID | 1U << REEL_SORT_TID | 1U << REEL_SORT_CPU;
+	const bool by_ids = collector->labeller.shared->sort.mask & id_keys;
+	const struct reel_grid grid = collector->grid;
+	uint32_t tasks[REEL_MANY], codes[REEL_MANY];
+	uint64_t *cells[REEL_MANY];
+	REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, count));
+	for (size_t i = 0; i < count; i++) {
+		bool is_same = i && !by_ids && resolved->comms[i] == resolved->comms[i - 1];
+		tasks[i] =
+			is_same ? tasks[i - 1] : reel_label_task(&collector->labeller, resolved->comms[i], &records[i]);
+		codes[i] = reel_label_function(&collector->labeller, resolved->functions[i]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		cells[i] = reel_grid_cell(&grid, records[i].event->kind, tasks[i], codes[i]);
+		if (cells[i])
+			__builtin_prefetch(cells[i], 1);
+		else
+			__builtin_prefetch(
+				&collector->sums.slots[reel_sums_home(
+					&collector->sums, reel_sum_key(records[i].event->kind, tasks[i], codes[i]))],
+				1);
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct reel_cost cost = { 1, reel_sample_period(&records[i]) };
+		if (cells[i] && reel_grid_add(cells[i], cost.period))
+			continue;
+		if (tasks[i] == REEL_LABEL_LIMIT || codes[i] == REEL_LABEL_LIMIT)
+			return too_many_rows();
+		if (cells[i])
+			reel_cost_add(&cost, reel_grid_take(cells[i]));
+		reel_sums_add(&collector->sums, reel_sum_key(records[i].event->kind, tasks[i], codes[i]), cost);
+	}
+	return NULL;
+}
+
+/* Sized for the labels that are known, and made anew if as many sums again have fallen outside it. */
+static struct reel_error *tend_grid(struct reel_collector *collector, const struct reel_recording *recording)
+{
+	struct reel_labels *labels = collector->labeller.shared;
+	if (collector->sums.count < 2 * collector->sums_at_grid + SUMS_IN_CACHE)
+		return NULL;
+	pthread_mutex_lock(&labels->lock);
+	size_t tasks = labels->tasks.labels.count, codes = labels->code.labels.count;
+	pthread_mutex_unlock(&labels->lock);
+	REEL_TRY_ALLOC(reel_grid_drain(&collector->grid, &collector->sums));
+	REEL_TRY_ALLOC(reel_grid_make(&collector->grid, tasks, recording->kinds.count, codes + codes / 8,
+				      REEL_MIN(GRID_MEMORY / recording->threads, LARGEST_GRID)));
+	collector->sums_at_grid = collector->sums.count;
+	return NULL;
+}
+
 static struct reel_error *collect_flat(struct reel_collector *collector, const struct reel_recording *recording,
 				       const struct reel_records *records)
 {
-	enum { GROUP = 64 };
-	const unsigned id_keys = 1U << REEL_SORT_PID | 1U << REEL_SORT_TID | 1U << REEL_SORT_CPU;
-	const bool by_ids = collector->labeller.shared->sort.mask & id_keys;
-	const char *last_comm = "";
-	uint32_t task = REEL_LABEL_LIMIT;
-	for (size_t first = 0; first < records->count; first += GROUP) {
-		const struct reel_record *group = records->items + first;
-		size_t count = REEL_MIN(records->count - first, GROUP);
-		uint64_t keys[GROUP];
-		REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, GROUP));
-		struct reel_sums sums = collector->sums;
-		for (size_t i = 0; i < count; i++) {
-			const char *comm;
-			const struct reel_function *function = reel_resolver_function(
-				collector->resolver, reel_recording_tasks(recording, &group[i]), &group[i], &comm);
-			if (comm != last_comm || by_ids)
-				task = reel_label_task(&collector->labeller, last_comm = comm, &group[i]);
-			uint32_t code = reel_label_function(&collector->labeller, function);
-			if (REEL_UNLIKELY(task == REEL_LABEL_LIMIT || code == REEL_LABEL_LIMIT))
-				return too_many_rows();
-			keys[i] = reel_sum_key(group[i].event->kind, task, code);
-			const char *slot = (const char *)&sums.slots[reel_sums_home(&sums, keys[i])];
-			__builtin_prefetch(slot, 1);
-			__builtin_prefetch(slot + 2 * sizeof(struct reel_sum) - 1, 1);
-		}
-		for (size_t i = 0; i < count; i++)
-			reel_sums_add(&sums, keys[i], (struct reel_cost){ 1, reel_sample_period(&group[i]) });
-		collector->sums = sums;
+	struct reel_resolved resolved;
+	for (size_t at = 0, count; at < records->count; at += count) {
+		const struct reel_record *group = &records->items[at];
+		count = reel_resolve_many(collector->resolver, reel_recording_tasks(recording, group), group,
+					  records->count - at, &resolved);
+		REEL_TRY(add_group(collector, group, &resolved, count));
 	}
-	return NULL;
+	return tend_grid(collector, recording);
 }
 
 static bool add_level(const struct reel_collecting *collecting, struct reel_collector *collector,

@@ -1,16 +1,8 @@
 /* One thread's share of a profile: it sums samples as they lie, in no order. Private to analysis/profile. */
 #pragma once
 
+#include "analysis/grid.h"
 #include "analysis/profile.h"
-
-/* A sum's key is its event's kind, its task label, and its code label or else the collector's number for its stack. */
-
-#define REEL_MOST_PROFILED_KINDS 65536
-
-static inline uint64_t reel_sum_key(uint32_t kind, uint32_t task, uint32_t code)
-{
-	return (uint64_t)kind << 48 | (uint64_t)task << 24 | code;
-}
 
 static inline struct reel_profile_row reel_sum_row(uint64_t key)
 {
@@ -23,6 +15,8 @@ struct reel_collector {
 	struct reel_resolver *resolver; // Owned.
 	struct reel_labeller labeller;
 	struct reel_sums sums;
+	struct reel_grid grid;	   // Takes over from `sums` once that outgrows the cache.
+	size_t sums_at_grid;	   // How many there were when the grid was made.
 	struct reel_intern stacks; // Arrays of struct reel_level.
 	REEL_VEC(struct reel_level) levels;
 	char apart[64]; // Keeps two threads' collectors off one cache line.

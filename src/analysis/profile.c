@@ -2,6 +2,7 @@
 
 #include "analysis/collector.h"
 #include "base/parallel.h"
+#include "base/radix.h"
 #include "format/facts.h"
 
 void reel_profile_free(struct reel_profile *profile)
@@ -71,6 +72,8 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 	} else {
 		REEL_TRY_ALLOC(reel_sums_merge(&totals->own, &collector->sums));
 	}
+	REEL_TRY_ALLOC(reel_grid_drain(&collector->grid, &totals->own));
+	reel_grid_release(&collector->grid);
 	reel_sums_release(&collector->sums);
 	return NULL;
 }
@@ -86,27 +89,36 @@ static void ordering_release(struct ordering *ordering)
 	free(ordering->code_ranks);
 }
 
-static int compare_rows(const void *left, const void *right, void *context)
+/* From the least significant: rows go by cost, the highest first, and then by their labels. */
+enum criterion { BY_LABELS, BY_SAMPLES, BY_OWN_PERIOD, BY_INCLUSIVE_PERIOD, CRITERIA };
+
+static uint64_t sort_key(const struct ordering *ordering, const struct reel_profile_row *row, enum criterion criterion)
 {
-	const struct ordering *ordering = context;
-	const struct reel_profile_row *a = left, *b = right;
-	if (a->inclusive.period != b->inclusive.period)
-		return REEL_COMPARE(b->inclusive.period, a->inclusive.period);
-	if (a->own.period != b->own.period)
-		return REEL_COMPARE(b->own.period, a->own.period);
-	if (a->own.samples != b->own.samples)
-		return REEL_COMPARE(b->own.samples, a->own.samples);
-	if (a->task != b->task)
-		return REEL_COMPARE(ordering->task_ranks[a->task], ordering->task_ranks[b->task]);
-	return REEL_COMPARE(ordering->code_ranks[a->code], ordering->code_ranks[b->code]);
+	if (criterion == BY_LABELS)
+		return (uint64_t)ordering->task_ranks[row->task] << 32 | ordering->code_ranks[row->code];
+	return ~(criterion == BY_SAMPLES    ? row->own.samples :
+		 criterion == BY_OWN_PERIOD ? row->own.period :
+					      row->inclusive.period);
 }
 
 static struct reel_error *sort_event(void *context, const struct reel_job *job)
 {
 	const struct ordering *ordering = context;
 	const struct reel_profile_event *event = &ordering->profile->events.items[job->number];
-	if (event->row_count)
-		qsort_r((void *)event->rows, event->row_count, sizeof *event->rows, compare_rows, context);
+	size_t count = event->row_count;
+	REEL_AUTO_FREE struct reel_pair *order = reallocarray(NULL, count + 1, sizeof *order);
+	REEL_AUTO_FREE struct reel_profile_row *rows = reallocarray(NULL, count + 1, sizeof *rows);
+	REEL_TRY_ALLOC(order && rows);
+	memcpy(rows, event->rows, count * sizeof *rows);
+	for (size_t i = 0; i < count; i++)
+		order[i].value = i;
+	for (enum criterion criterion = 0; criterion < CRITERIA; criterion++) {
+		for (size_t i = 0; i < count; i++)
+			order[i].key = sort_key(ordering, &rows[order[i].value], criterion);
+		REEL_TRY_ALLOC(reel_radix_sort(order, count));
+	}
+	for (size_t i = 0; i < count; i++)
+		((struct reel_profile_row *)event->rows)[i] = rows[order[i].value];
 	return NULL;
 }
 
