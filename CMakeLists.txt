@@ -34,6 +34,8 @@ if(PERFREEL_SANITIZE)
   target_link_options(reel_core PUBLIC -fsanitize=${PERFREEL_SANITIZE})
 endif()
 
+include(cmake/web.cmake)
+
 add_executable(perfreel ${cli_sources})
 target_link_libraries(perfreel PRIVATE reel_core)
 

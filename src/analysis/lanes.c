@@ -1,0 +1,106 @@
+#include "analysis/lanes.h"
+
+#define FIRST_RESOLUTION REEL_US(1)
+
+REEL_INLINE bool merge(struct reel_segment *into, const struct reel_segment *next, uint64_t resolution)
+{
+	if (next->end - into->start > resolution)
+		return false;
+	into->end = next->end;
+	for (int state = 0; state < REEL_THREAD_STATES; state++)
+		into->times[state] += next->times[state];
+	return true;
+}
+
+static void merge_lane(struct reel_lanes *lanes, struct reel_lane *lane)
+{
+	size_t kept = 0;
+	REEL_EACH(segment, &lane->segments)
+		if (!kept || !merge(&lane->segments.items[kept - 1], segment, lanes->resolution))
+			lane->segments.items[kept++] = *segment;
+	lanes->count -= lane->segments.count - kept;
+	lane->segments.count = kept;
+}
+
+void reel_lanes_fit(struct reel_lanes *lanes)
+{
+	while (lanes->count > lanes->budget && lanes->resolution < lanes->duration) {
+		lanes->resolution = lanes->resolution ? 2 * lanes->resolution : FIRST_RESOLUTION;
+		REEL_EACH(lane, &lanes->lanes)
+			merge_lane(lanes, lane);
+	}
+}
+
+/** Extends the lane from its clock to `end`. */
+REEL_INLINE bool paint(struct reel_lanes *lanes, struct reel_lane *lane, enum reel_thread_state state, uint64_t end)
+{
+	if (end <= lane->clock)
+		return true;
+	struct reel_segment segment = { .start = lane->clock, .end = end };
+	segment.times[state] = end - lane->clock;
+	lane->clock = end;
+	if (lane->segments.count && merge(reel_vec_last(&lane->segments), &segment, lanes->resolution))
+		return true;
+	lanes->count++;
+	return reel_vec_push(&lane->segments, segment);
+}
+
+static bool paint_running(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t end, uint32_t cpu)
+{
+	if (!lane->has_clock || !lanes->has_every_wait)
+		return true;
+	reel_cpu_load_add_time(lanes->load, cpu, lane->clock, end);
+	return paint(lanes, lane, REEL_STATE_RUNNING, end);
+}
+
+static bool paint_wait(struct reel_lanes *lanes, struct reel_lane *lane)
+{
+	struct reel_wait wait = lane->wait;
+	lane->wait = (struct reel_wait){ 0 };
+	if (!wait.has_left && !wait.has_woken)
+		return true;
+	if (wait.has_left && !wait.follows_loss && !paint_running(lanes, lane, wait.left, wait.cpu))
+		return false;
+	uint64_t start = wait.has_left ? wait.left : wait.woken;
+	if (!lane->segments.count || start > lane->clock)
+		lane->clock = start;
+	lane->has_clock = true;
+	uint64_t ready = wait.is_preempted ? start : wait.has_woken ? wait.woken : wait.back;
+	if (!paint(lanes, lane, REEL_STATE_BLOCKED, ready) || !paint(lanes, lane, REEL_STATE_WAITING, wait.back))
+		return false;
+	if (REEL_UNLIKELY(lanes->count > lanes->budget))
+		reel_lanes_fit(lanes);
+	return true;
+}
+
+bool reel_lanes_add(struct reel_lanes *lanes, struct reel_lane *lane, struct reel_wait span)
+{
+	struct reel_wait *wait = &lane->wait;
+	bool is_other_half = span.back == wait->back && (span.has_left ? !wait->has_left : !wait->has_woken);
+	if (!is_other_half && !paint_wait(lanes, lane))
+		return false;
+	if (span.has_left) {
+		span.has_woken = wait->has_woken;
+		span.woken = wait->woken;
+		span.follows_loss = lanes->last_loss > lane->clock;
+		*wait = span;
+	} else {
+		wait->has_woken = true;
+		wait->woken = span.woken;
+		wait->back = span.back;
+	}
+	return true;
+}
+
+bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane)
+{
+	return paint_wait(lanes, lane) &&
+	       (lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu));
+}
+
+void reel_lanes_release(struct reel_lanes *lanes)
+{
+	REEL_EACH(lane, &lanes->lanes)
+		reel_vec_release(&lane->segments);
+	reel_vec_release(&lanes->lanes);
+}

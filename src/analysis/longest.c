@@ -1,0 +1,112 @@
+#include "analysis/longest.h"
+
+#include <inttypes.h>
+
+#include "base/escape.h"
+
+/** The kernel's own dev_t, which tracepoints hold. */
+enum { MINOR_BITS = 20 };
+
+void reel_row_describe_span(const struct reel_row *row, struct reel_buffer *out)
+{
+	const struct reel_span *span = row->span;
+	enum reel_span_flavor flavor = reel_span_flavor(row->event);
+	if (span->label.size && (flavor == REEL_SPAN_OFFCPU || flavor == REEL_SPAN_WAKEUP))
+		reel_buffer_text(out, flavor == REEL_SPAN_OFFCPU ? "state " : "from state ");
+	if (span->label.size)
+		reel_escape_text(out, (const char *)span->label.data, span->label.size);
+	if (flavor == REEL_SPAN_SYSCALL && !span->open_end)
+		reel_buffer_printf(out, " = %" PRId64, span->value);
+	else if (flavor == REEL_SPAN_BLOCK)
+		reel_buffer_printf(out, " %" PRId64 " bytes on %" PRIu64 ":%" PRIu64, span->value,
+				   span->key[0] >> MINOR_BITS, span->key[0] & ((1U << MINOR_BITS) - 1));
+	else if (flavor == REEL_SPAN_GENERAL && !span->label.size && span->key[0] != row->tid)
+		reel_buffer_printf(out, span->key[1] ? "key %" PRIu64 ", %" PRIu64 : "key %" PRIu64, span->key[0],
+				   span->key[1]);
+}
+
+static int longest_first(const void *left, const void *right)
+{
+	const struct reel_case *a = left, *b = right;
+	return a->duration != b->duration ? REEL_COMPARE(b->duration, a->duration) : REEL_COMPARE(a->serial, b->serial);
+}
+
+static void podium_offer(struct reel_podium *podium, uint64_t duration)
+{
+	for (size_t place = 0; place < REEL_PODIUM_PLACES && duration >= podium->bars[place]; place++) {
+		if (place)
+			podium->bars[place - 1] = podium->bars[place];
+		podium->bars[place] = reel_add_saturating(duration, 1);
+	}
+}
+
+static bool podium_has(const struct reel_podium *podium, uint64_t duration)
+{
+	return reel_add_saturating(duration, 1) >= podium->bars[0];
+}
+
+void reel_longest_trim(struct reel_longest *longest)
+{
+	reel_vec_sort(&longest->cases, longest_first);
+	if (longest->cases.count > longest->limit)
+		longest->bar =
+			REEL_MAX(longest->bar, reel_add_saturating(longest->cases.items[longest->limit].duration, 1));
+	uint8_t taken[REEL_LONGEST_SLICES] = { 0 };
+	size_t kept = 0;
+	REEL_EACH(one, &longest->cases) {
+		bool for_slice = taken[one->slice] < REEL_PODIUM_PLACES;
+		taken[one->slice] += for_slice;
+		// Tasks can be legion, so together they get no more places than the longest have.
+		bool for_task =
+			kept < 2 * longest->limit && podium_has(&longest->tasks.items[one->task], one->duration);
+		if (kept < longest->limit || for_slice || for_task)
+			longest->cases.items[kept++] = *one;
+	}
+	longest->cases.count = kept;
+	longest->trim_at = 2 * REEL_MAX(kept, longest->limit);
+}
+
+static uint32_t flags_of(const struct reel_span *span)
+{
+	return (span->open_start ? REEL_CASE_OPEN_START : 0) | (span->open_end ? REEL_CASE_OPEN_END : 0) |
+	       (span->approximate ? REEL_CASE_APPROXIMATE : 0) |
+	       (span->woken_by_interrupt ? REEL_CASE_BY_INTERRUPT : 0);
+}
+
+struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_chunk *chunk, const struct reel_row *row,
+				    uint32_t task, uint32_t slice)
+{
+	struct reel_row waker;
+	REEL_TRY(reel_chunk_waker(chunk, row, &waker));
+	chunk->text.size = 0;
+	reel_row_describe_span(row, &chunk->text);
+	const char *text = reel_buffer_string(&chunk->text);
+	REEL_TRY(reel_buffer_check(&chunk->text));
+	struct reel_case one = { .start = row->span->start,
+				 .duration = reel_sub_saturating(row->span->end, row->span->start),
+				 .serial = longest->serial++,
+				 .comm = row->comm,
+				 .waker_comm = waker.comm,
+				 .task = task,
+				 .slice = slice,
+				 .tid = row->tid,
+				 .stack = row->stack,
+				 .waker_tid = waker.tid,
+				 .waker_stack = waker.stack,
+				 .detail = reel_intern_add(&longest->details, text, strlen(text)),
+				 .flags = flags_of(row->span) };
+	REEL_TRY_ALLOC(one.detail != REEL_INTERN_NONE && reel_vec_push(&longest->cases, one));
+	REEL_TRY_ALLOC(task < longest->tasks.count || reel_vec_resize(&longest->tasks, task + 1));
+	podium_offer(&longest->slices[slice], one.duration);
+	podium_offer(&longest->tasks.items[task], one.duration);
+	if (longest->cases.count > longest->trim_at)
+		reel_longest_trim(longest);
+	return NULL;
+}
+
+void reel_longest_release(struct reel_longest *longest)
+{
+	reel_vec_release(&longest->cases);
+	reel_vec_release(&longest->tasks);
+	reel_intern_release(&longest->details);
+}

@@ -1,0 +1,58 @@
+/* Keeps the longest spans of an event, and a few of each stretch of time and of each task, so that every selection has
+ * some. */
+#pragma once
+
+#include "analysis/rows.h"
+
+enum { REEL_LONGEST_SLICES = 256, REEL_PODIUM_PLACES = 4 };
+
+enum reel_case_flag {
+	REEL_CASE_OPEN_START = 1,
+	REEL_CASE_OPEN_END = 2,
+	REEL_CASE_APPROXIMATE = 4,
+	REEL_CASE_BY_INTERRUPT = 8,
+};
+
+struct reel_case {
+	uint64_t start, duration;
+	uint64_t serial;	       // Settles ties.
+	const char *comm, *waker_comm; // Borrowed from the recording.
+	uint32_t task, slice;
+	uint32_t tid, stack, waker_tid, waker_stack;
+	uint32_t detail; // Among `details`.
+	uint32_t flags;
+};
+
+/** One more than each of the longest durations in a group, shortest first. A span must reach the first to get a place.
+ */
+struct reel_podium {
+	uint64_t bars[REEL_PODIUM_PLACES];
+};
+
+/** Zeroed but for its limit, it is empty. */
+struct reel_longest {
+	size_t limit;			  // Of the longest overall.
+	REEL_VEC(struct reel_case) cases; // After reel_longest_trim, longest first.
+	struct reel_intern details;
+	uint64_t bar; // Every span this long or longer is kept.
+	struct reel_podium slices[REEL_LONGEST_SLICES];
+	REEL_VEC(struct reel_podium) tasks;
+	size_t trim_at;
+	uint64_t serial;
+};
+
+static inline bool reel_longest_wants(const struct reel_longest *longest, uint64_t duration, uint32_t task,
+				      uint32_t slice)
+{
+	return duration >= longest->bar || duration >= longest->slices[slice].bars[0] || task >= longest->tasks.count ||
+	       duration >= longest->tasks.items[task].bars[0];
+}
+
+/** For a row with a span, within `take`. */
+struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_chunk *chunk, const struct reel_row *row,
+				    uint32_t task, uint32_t slice);
+void reel_longest_trim(struct reel_longest *longest);
+void reel_longest_release(struct reel_longest *longest);
+
+/** Appends what tells a span from others of its event: "state D", "read = 4096". Escaped. */
+void reel_row_describe_span(const struct reel_row *row, struct reel_buffer *out);

@@ -1,0 +1,60 @@
+/*
+ * Numbers the threads that rows name, and groups them into tasks: the threads of one process that have one name.
+ * The least busy processes can be folded into one task. A zeroed roster is empty.
+ */
+#pragma once
+
+#include "analysis/rows.h"
+
+/** The task of the folded processes. */
+#define REEL_OTHER_TASK 0
+
+struct reel_roster_task {
+	uint32_t pid;
+	uint32_t name; // Among `names`.
+	uint32_t rank; // Of its process.
+};
+
+struct reel_roster_thread {
+	const char *comm; // Borrowed; the latest.
+	uint32_t pid, tid;
+	uint32_t task;
+};
+
+struct reel_roster {
+	const struct reel_table *ranks; // Borrowed; see reel_outline. Only folding needs it.
+	REEL_VEC(struct reel_roster_task) tasks;
+	REEL_VEC(struct reel_roster_thread) threads;
+	struct reel_numbers folding; // By task: itself, or REEL_OTHER_TASK.
+	uint32_t first_folded;	     // One more than the first rank that is folded; 0 if none is.
+	struct reel_intern names;
+	struct reel_table by_tid, by_name; // To numbers plus one.
+	struct reel_table process_names;   // By pid, among `names`.
+};
+
+struct reel_roster_thread *reel_roster_enter(struct reel_roster *roster, const struct reel_recording *recording,
+					     const struct reel_row *row);
+
+/** NULL when memory runs out. The pointer lasts until the next call. */
+REEL_INLINE struct reel_roster_thread *reel_roster_find(struct reel_roster *roster,
+							const struct reel_recording *recording,
+							const struct reel_row *row)
+{
+	const union reel_value *known = reel_table_find(&roster->by_tid, (uint64_t)row->pid << 32 | row->tid);
+	if (REEL_LIKELY(known && roster->threads.items[known->number - 1].comm == row->comm))
+		return &roster->threads.items[known->number - 1];
+	return reel_roster_enter(roster, recording, row);
+}
+
+/** Keeps only that many processes apart, and the idle task. False if that changes no task so far. */
+bool reel_roster_fold(struct reel_roster *roster, uint32_t processes);
+size_t reel_roster_folded_count(const struct reel_roster *roster);
+
+static inline const char *reel_roster_task_name(const struct reel_roster *roster, uint32_t task)
+{
+	return reel_intern_text(&roster->names, roster->tasks.items[task].name);
+}
+
+/** The latest name of the process's main thread, or else of one of its threads. */
+const char *reel_roster_process_name(const struct reel_roster *roster, uint32_t task);
+void reel_roster_release(struct reel_roster *roster);

@@ -1,0 +1,203 @@
+#include "base/escape.h"
+#include "base/io.h"
+#include "base/outfile.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "cli/reading.h"
+#include "export/page.h"
+
+extern const struct reel_command reel_command_view;
+
+struct view {
+	const char *output;
+	struct reel_words_list baselines;
+	uint64_t max_size;
+	bool no_sched;
+	size_t spans_asked; // The others in reading.spans were added for the scheduler.
+	struct reel_reading reading, baseline_reading;
+	struct reel_overview overview, baseline;
+};
+
+static const struct reel_option options[] = {
+	{ 'o', "output", "FILE", reel_option_string, offsetof(struct view, output),
+	  "write the page here (perf.html); - is standard output" },
+	{ 0, "baseline", "FILE", reel_option_list, offsetof(struct view, baselines),
+	  "a recording to compare with; repeatable" },
+	{ 0, "max-size", "SIZE", reel_option_size, offsetof(struct view, max_size),
+	  "aggregate until the page fits (20 MB)" },
+	{ 0, "no-sched", NULL, reel_option_flag, offsetof(struct view, no_sched),
+	  "do not add the offcpu and wakeup spans that the events allow" },
+	{ 0 },
+};
+
+static void view_release(struct view *view)
+{
+	reel_overview_release(&view->baseline);
+	reel_overview_release(&view->overview);
+	reel_reading_release(&view->baseline_reading);
+	reel_reading_release(&view->reading);
+	reel_vec_release(&view->baselines);
+}
+
+/** Tries it on a copy of each input's events, since a span that binds adds its own. */
+static struct reel_error *can_find(const struct reel_recording *recording, const char *definition, bool *is_possible)
+{
+	*is_possible = false;
+	REEL_EACH(part, &recording->parts) {
+		REEL_AUTO(reel_meta) meta = NULL;
+		REEL_AUTO(reel_spans) spans = NULL;
+		REEL_TRY(reel_meta_clone(part->input->meta, &meta));
+		const struct reel_live_spans trial = {
+			.definitions = &definition, .count = 1, .meta = meta, .tasks = part->tasks, .system_wide = true
+		};
+		REEL_AUTO(reel_error) refusal = reel_spans_for_live(&trial, &spans);
+		if (refusal)
+			return refusal->code == REEL_ERR_NOMEM ? REEL_TAKE(refusal) : NULL;
+	}
+	*is_possible = true;
+	return NULL;
+}
+
+static bool asks_for(const struct reel_reading *reading, const char *wanted)
+{
+	REEL_EACH(definition, &reading->spans) {
+		const char *name;
+		size_t length = reel_span_definition_name(*definition, &name);
+		if (length == strlen(wanted) && memcmp(name, wanted, length) == 0)
+			return true;
+	}
+	return false;
+}
+
+static struct reel_error *add_scheduler_spans(struct reel_reading *reading)
+{
+	static const char *const names[] = { "offcpu", "wakeup" };
+	for (size_t i = 0; i < REEL_COUNT(names); i++) {
+		bool is_possible = false;
+		if (!asks_for(reading, names[i]))
+			REEL_TRY(can_find(reading->recording, names[i], &is_possible));
+		if (is_possible)
+			REEL_TRY(reel_option_list(&reading->spans, names[i]));
+	}
+	return NULL;
+}
+
+static void describe_selectors(const struct reel_selection *selection, struct reel_buffer *out)
+{
+	const char *const given[][2] = { { "time", selection->time },  { "pid", selection->pid },
+					 { "tid", selection->tid },    { "comm", selection->comm },
+					 { "cpu", selection->cpu },    { "event", selection->event },
+					 { "where", selection->where } };
+	for (size_t i = 0; i < REEL_COUNT(given); i++) {
+		if (given[i][1]) {
+			reel_buffer_printf(out, "%s--%s ", out->size ? " " : "", given[i][0]);
+			reel_escape_shell(out, given[i][1]);
+		}
+	}
+}
+
+/** It is read in the same way, but times and ids mean nothing in another run. */
+static struct reel_error *open_baseline(struct view *view)
+{
+	const struct reel_reading *like = &view->reading;
+	struct reel_reading *reading = &view->baseline_reading;
+	*reading = (struct reel_reading){ .uses = like->uses,
+					  .threads = like->threads,
+					  .strict = like->strict,
+					  .selection = { .comm = like->selection.comm,
+							 .event = like->selection.event,
+							 .where = like->selection.where },
+					  .span_options = like->span_options,
+					  .symbol_options = like->symbol_options,
+					  .prepare = like->prepare };
+	REEL_EACH(path, &view->baselines)
+		REEL_TRY(reel_option_list(&reading->inputs, *path));
+	for (size_t i = 0; i < view->spans_asked; i++)
+		REEL_TRY(reel_option_list(&reading->spans, like->spans.items[i]));
+	REEL_TRY(reel_reading_open(reading));
+	return reel_reading_check_output(reading, view->output);
+}
+
+static bool shares_an_event(const struct reel_overview *one, const struct reel_overview *other)
+{
+	REEL_EACH(event, &one->events)
+		REEL_EACH(match, &other->events)
+			if (strcmp((*event)->event->name, (*match)->event->name) == 0)
+				return true;
+	return false;
+}
+
+static struct reel_error *gather(struct view *view)
+{
+	const struct reel_selection *selection = &view->reading.selection;
+	struct reel_overview_options budgets = reel_page_budgets(view->max_size);
+	budgets.has_every_wait = !selection->cpu && !selection->where && !view->reading.span_options.min_duration;
+	REEL_TRY(reel_overview_gather(&view->overview, view->reading.query, view->reading.symbols, &budgets));
+	REEL_TRY(reel_reading_finish(&view->reading));
+	if (!view->overview.events.count)
+		reel_note(reel_console(), "warning: there are no samples to show");
+	if (!view->baselines.count)
+		return NULL;
+	budgets.totals_only = true;
+	REEL_TRY(reel_overview_gather(&view->baseline, view->baseline_reading.query, view->baseline_reading.symbols,
+				      &budgets));
+	if (view->overview.events.count && !shares_an_event(&view->overview, &view->baseline))
+		reel_note(reel_console(),
+			  "warning: the baseline has samples of none of these events, so nothing is compared");
+	return reel_reading_finish(&view->baseline_reading);
+}
+
+static struct reel_error *write_page(struct view *view, struct reel_outfile *file)
+{
+	REEL_LOCAL(reel_buffer) selectors = { 0 };
+	REEL_LOCAL(reel_buffer) html = { 0 };
+	describe_selectors(&view->reading.selection, &selectors);
+	const struct reel_page page = { .overview = &view->overview,
+					.baseline = view->baselines.count ? &view->baseline : NULL,
+					.selectors = reel_buffer_string(&selectors),
+					.max_size = view->max_size };
+	REEL_TRY(reel_buffer_check(&selectors));
+	REEL_TRY(reel_page_make(&page, &html));
+	REEL_TRY(reel_io_write(file->fd, file->name, html.data, html.size));
+	REEL_TRY(reel_outfile_commit(file));
+	if (!file->is_stream)
+		reel_note(reel_console(), "wrote %s (%s, at a resolution of %s); open it in a browser", view->output,
+			  reel_format_size(html.size).text, reel_format_duration(view->overview.cells.width).text);
+	return NULL;
+}
+
+static struct reel_error *run(int argc, char **argv, int *status)
+{
+	(void)status;
+	REEL_LOCAL(view) view = { .output = "perf.html",
+				  .max_size = REEL_PAGE_DEFAULT_SIZE,
+				  .reading.uses = REEL_READING_SYMBOLS | REEL_READING_SPANS };
+	REEL_TRY(reel_reading_parse(&view.reading, &reel_command_view, options, &view, argc, argv));
+	if (view.max_size < REEL_PAGE_LEAST_SIZE)
+		return reel_error_new(REEL_ERR_USAGE, "--max-size must be at least %s",
+				      reel_format_size(REEL_PAGE_LEAST_SIZE).text);
+	view.spans_asked = view.reading.spans.count;
+	view.reading.prepare = view.no_sched ? NULL : add_scheduler_spans;
+	REEL_TRY(reel_reading_open(&view.reading));
+	REEL_TRY(reel_reading_check_output(&view.reading, view.output));
+	struct reel_error *error = view.baselines.count ? open_baseline(&view) : NULL;
+	if (error)
+		return reel_error_context(error, "--baseline");
+	REEL_AUTO(reel_outfile) file = NULL;
+	REEL_TRY(reel_outfile_create(view.output, &file));
+	REEL_TRY(gather(&view));
+	return write_page(&view, file);
+}
+
+const struct reel_command reel_command_view = {
+	.name = "view",
+	.summary = "write one HTML page with a timeline, flame graphs and the worst spans",
+	.usage = "[OPTION...] [FILE...]",
+	.details =
+		"The page needs no network and no other file. Where the recording has scheduler events, it also shows\n"
+		"off-CPU time, wake-up delays and a lane for each thread.",
+	.examples = "perfreel view -i perf.data -o page.html\n"
+		    "perfreel view -i slow.data --baseline good.data -o page.html\n"
+		    "perfreel view -i perf.data --span syscall --comm server",
+	.run = run,
+};

@@ -1,0 +1,171 @@
+/* The flame graph, with its root at the top. */
+import { FRAME, formatWeight } from "./data.js";
+import { addTooltip, byId, colour, fill, fitText, paint, pointIn } from "./dom.js";
+import { boxAt, childrenOf, lineOf, pathOf, rootBox } from "./flame_tree.js";
+import { comparison, frameTable, matches } from "./profile.js";
+import { currentEvent, state, update } from "./state.js";
+import { formatChange, formatShare, plural } from "./units.js";
+
+/** @import { Box } from "./flame_tree.js" */
+
+const FLAME_ROW = 20;
+const NARROWEST_BOX = 1;
+const NARROWEST_LABEL = 28;
+/** Browsers limit the height of a canvas. Zooming in shows what lies deeper. */
+const DEEPEST_ROW = 300;
+/** A zoomed box keeps this many of its callers above it, and the root. */
+const CALLERS_SHOWN = 12;
+
+/** @type {{ box: Box, x: number, width: number, row: number }[]} */
+let placedBoxes = [];
+/** The path of the box that the keyboard is on. */
+let flameCursor = "";
+
+/** @param {number} fullWidth */
+function placeBoxes(fullWidth) {
+  const focus = boxAt(state.focus);
+  const line = lineOf(focus);
+  line.splice(1, line.length - 2 - CALLERS_SHOWN);
+  const placed = line.map((box, row) => ({ box, x: 0, width: fullWidth, row }));
+  for (let i = placed.length - 1; i < placed.length && placed[i].row < DEEPEST_ROW; i++) {
+    let { x } = placed[i];
+    for (const box of childrenOf(placed[i].box)) {
+      const width = fullWidth * box.weight / focus.weight;
+      if (width >= NARROWEST_BOX) placed.push({ box, x, width, row: placed[i].row + 1 });
+      x += width;
+    }
+  }
+  return placed;
+}
+
+/** @param {Box} box Gives how much larger its share is than in what it is compared with. */
+function changeOf(box) {
+  return box.weight / rootBox().weight - (box.reference / rootBox().reference || 0);
+}
+
+/** @param {string} text Gives a number from 0 to 1 that is always the same for it. */
+function scatter(text) {
+  let hash = 0;
+  for (let i = 0; i < Math.min(text.length, 64); i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  return (hash >>> 8 & 255) / 255;
+}
+
+/** @returns {(box: Box) => string} */
+function boxPainter() {
+  const found = matches();
+  const [plain, thread, match] = ["flame-plain", "flame-thread", "flame-match"].map(colour);
+  const [light, saturation, neutral] = ["flame-light", "flame-saturation", "flame-neutral"].map(colour).map(Number);
+  const isCompared = Boolean(comparison());
+  const largest = placedBoxes.reduce((most, { box }) => Math.max(most, Math.abs(changeOf(box))), 0.05);
+  const [userHue, kernelHue] = currentEvent().kind === "span" ? [196, 250] : [14, 42];
+  return (box) => {
+    const frame = frameTable()[box.frame];
+    if (found) return found[box.frame] ? match : plain;
+    if (isCompared) {
+      const strength = Math.sqrt(Math.abs(changeOf(box)) / largest);
+      const lightness = neutral + (light - 6 - neutral) * strength;
+      return `hsl(${changeOf(box) > 0 ? 4 : 214} ${saturation * strength}% ${lightness}%)`;
+    }
+    if (!frame || frame.kind === FRAME.THREAD) return thread;
+    if (frame.kind !== FRAME.USER && frame.kind !== FRAME.KERNEL) return plain;
+    const noise = scatter(frame.name);
+    const hue = (frame.kind === FRAME.KERNEL ? kernelHue : userHue) + 14 * noise;
+    return `hsl(${hue} ${saturation}% ${light + 6 * (noise * 16 % 1) - 3}%)`;
+  };
+}
+
+/** @param {Box} box */
+function boxLabel(box) {
+  return box.parent ? frameTable()[box.frame].label : "all";
+}
+
+/** @param {Box} box */
+function describeBox(box) {
+  const event = currentEvent();
+  const frame = frameTable()[box.frame];
+  const count = plural(box.count, event.span ? "span" : "sample");
+  const before = formatShare(box.reference / rootBox().reference);
+  return [
+    boxLabel(box),
+    Boolean(frame) && (frame.kind === FRAME.THREAD ? "threads of this name" : frame.file),
+    `${formatShare(box.weight / rootBox().weight)} · ${formatWeight(event, box.weight)} · ${count}`,
+    Boolean(comparison()) && `${formatChange(changeOf(box))} points, from ${before} in the ${comparison()}`,
+  ];
+}
+
+export function drawFlame() {
+  const canvas = byId("flame");
+  placedBoxes = rootBox().weight > 0 ? placeBoxes(canvas.clientWidth) : [];
+  const { pen } = paint(canvas, ((placedBoxes.at(-1)?.row ?? -1) + 1) * FLAME_ROW);
+  const painter = boxPainter();
+  const ink = colour("flame-ink");
+  const focusIndex = placedBoxes.findIndex(({ box }) => box === boxAt(state.focus));
+  placedBoxes.forEach(({ box, x, width, row }, index) => {
+    pen.globalAlpha = index < focusIndex ? 0.55 : 1;
+    pen.fillStyle = painter(box);
+    pen.fillRect(x, row * FLAME_ROW, width > 3 ? width - 1 : width, FLAME_ROW - 1);
+    if (width < NARROWEST_LABEL) return;
+    pen.fillStyle = ink;
+    pen.fillText(fitText(pen, boxLabel(box), width - 9), x + 5, (row + 0.5) * FLAME_ROW);
+  });
+  const cursor = placedCursor();
+  if (cursor && canvas.matches(":focus-visible")) {
+    pen.strokeStyle = colour("text");
+    pen.lineWidth = 2;
+    pen.strokeRect(cursor.x + 1, cursor.row * FLAME_ROW + 1, cursor.width - 3, FLAME_ROW - 3);
+  }
+  const described = cursor ? describeBox(cursor.box).filter(Boolean).join(" · ") : "Nothing in this selection.";
+  fill(byId("flame-status"), described);
+}
+
+function placedCursor() {
+  const at = (/** @type {string} */ path) => {
+    const box = boxAt(path);
+    return placedBoxes.find((placed) => placed.box === box);
+  };
+  return (document.activeElement === byId("flame") ? at(flameCursor) : undefined) ?? at(state.focus);
+}
+
+/** @param {{ x: number, y: number }} point */
+function boxUnder({ x, y }) {
+  const row = Math.floor(y / FLAME_ROW);
+  return placedBoxes.find((placed) => placed.row === row && x >= placed.x && x < placed.x + placed.width)?.box;
+}
+
+/** @param {KeyboardEvent} event */
+function moveFlameCursor(event) {
+  const here = placedCursor();
+  if (!here) return;
+  const row = placedBoxes.filter((placed) => placed.row === here.row);
+  const below = placedBoxes.filter((placed) => placed.box.parent === here.box).sort((a, b) => b.width - a.width);
+  const targets = new Map([
+    ["ArrowLeft", row[row.indexOf(here) - 1]],
+    ["ArrowRight", row[row.indexOf(here) + 1]],
+    ["ArrowUp", placedBoxes.find((placed) => placed.box === here.box.parent)],
+    ["ArrowDown", below[0]],
+    ["Enter", here],
+  ]);
+  if (!targets.has(event.key) || event.altKey) return;
+  event.preventDefault();
+  flameCursor = pathOf((targets.get(event.key) ?? here).box);
+  if (event.key === "Enter") update({ focus: flameCursor });
+  else drawFlame();
+}
+
+export function setUpFlame() {
+  const canvas = byId("flame");
+  addTooltip(canvas, (point) => {
+    const box = boxUnder(point);
+    canvas.style.cursor = box ? "pointer" : "";
+    return box ? describeBox(box) : null;
+  });
+  canvas.addEventListener("click", (event) => {
+    const box = boxUnder(pointIn(event, canvas));
+    if (!box) return;
+    flameCursor = pathOf(box);
+    update({ focus: flameCursor });
+  });
+  canvas.addEventListener("keydown", moveFlameCursor);
+  canvas.addEventListener("focus", drawFlame);
+  canvas.addEventListener("blur", drawFlame);
+}

@@ -1,0 +1,59 @@
+/* Loads the data, and draws the page again whenever the state changes. */
+import { drawCaseDetail } from "./case_detail.js";
+import { drawCases } from "./cases.js";
+import { PROFILE_TABS, checkProcess, drawControls, setUpControls } from "./controls.js";
+import { data, loadData } from "./data.js";
+import { byId, fill } from "./dom.js";
+import { drawFlame, setUpFlame } from "./flame.js";
+import { drawHeader, incidentCase } from "./header.js";
+import { drawHeatMap, setUpHeatMap } from "./heatmap.js";
+import { drawHistogram, setUpHistogram } from "./histogram.js";
+import { drawLanes, setUpLanes } from "./lanes.js";
+import { currentEvent, state, update, watchState } from "./state.js";
+import { drawFunctions, drawProcesses } from "./tables.js";
+import { drawTimeline, setUpTimeline } from "./timeline.js";
+
+/**
+ * @param {string} id
+ * @param {unknown} isShown
+ * @param {(() => void)[]} drawings
+ */
+function showPanel(id, isShown, ...drawings) {
+  byId(id).hidden = !isShown;
+  if (isShown) for (const draw of drawings) draw();
+}
+
+function drawPage() {
+  checkProcess();
+  if (!PROFILE_TABS.includes(state.tab)) state.tab = PROFILE_TABS[0];
+  drawControls();
+  drawTimeline();
+  showPanel("heat-track", state.heat, drawHeatMap);
+  showPanel("spans", currentEvent().span, drawHistogram, drawCases, drawCaseDetail);
+  showPanel("flame-panel", state.tab === "flame", drawFlame);
+  showPanel("table", state.tab !== "flame", state.tab === "functions" ? drawFunctions : drawProcesses);
+  showPanel("lanes", data.lanes ?? data.cpus, drawLanes);
+}
+
+async function startPage() {
+  await loadData();
+  drawHeader();
+  if (!data.events.length) {
+    fill(byId("loading"), "There are no samples to show.");
+    return;
+  }
+  byId("loading").hidden = true;
+  byId("main").hidden = false;
+  setUpControls(drawPage);
+  for (const setUp of [setUpTimeline, setUpHeatMap, setUpHistogram, setUpFlame, setUpLanes]) setUp();
+  watchState(drawPage);
+  addEventListener("resize", drawPage);
+  // Whoever opens a snapshot wants its cause first. The timeline stays whole, to show what surrounds it.
+  const incident = location.hash ? undefined : incidentCase();
+  update(incident ? { event: incident.event.name, case: String(incident.index) } : {}, { transient: true });
+}
+
+startPage().catch((error) => {
+  byId("loading").hidden = false;
+  fill(byId("loading"), `This page cannot be shown: it is cut short, or the browser is older than 2023. (${error})`);
+});
