@@ -139,6 +139,7 @@ static struct reel_error *learn_the_past(struct rewriter *rewriter)
 		.order = REEL_ORDER_TIME,
 		.range = { 0, has_timed_notes ? rewriter->query->range.start : 1 },
 		.kinds = no_kinds,
+		.reaches_back = true,
 		.phase = "reading",
 	};
 	reel_pass_add(&pass, (struct reel_stage){ convert, rewriter, false });

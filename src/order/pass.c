@@ -116,8 +116,8 @@ struct reel_error *reel_recording_run(struct reel_recording *recording, const st
 	struct reel_range range = pass->range.end ? pass->range : REEL_ALL_TIME;
 	REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
 	const struct reel_recording_index *index = recording->index;
-	if (pass->stage_count > REEL_MAX_STAGES || index->was_streamed || range.start < index->range.start ||
-	    range.end > index->range.end)
+	if (pass->stage_count > REEL_MAX_STAGES || index->was_streamed ||
+	    (range.start < index->range.start && !pass->reaches_back) || range.end > index->range.end)
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "the recording was not opened for this pass, which is a fault in perfreel");
 

@@ -90,6 +90,8 @@ struct reel_pass {
 	 * are steps instead of totals, and the records that describe a pipe (its attrs and features) are left out.
 	 */
 	bool as_stored;
+	/** The range may start before the scan's. Of that part, only the records that hold state are sure to come. */
+	bool reaches_back;
 	const char *phase; // For progress.
 	struct reel_stage stages[REEL_MAX_STAGES];
 	size_t stage_count;
