@@ -62,8 +62,12 @@ static struct reel_error *snapshot_signalled(void *context, int fd, short revent
 	(void)revents;
 	struct session *session = context;
 	eventfd_t count;
-	if (eventfd_read(fd, &count) == 0)
-		reel_recorder_report(session->recorder, reel_recorder_rotate(session->recorder, NULL, NULL));
+	if (eventfd_read(fd, &count) != 0)
+		return NULL;
+	struct reel_triggers *triggers = session->options.watching.triggers;
+	struct reel_trigger_request request = { .kind = REEL_FACT_SIGNAL, .after = REEL_UNSET };
+	reel_recorder_report(session->recorder, triggers ? reel_triggers_request(triggers, &request) :
+							   reel_recorder_rotate(session->recorder, NULL, NULL));
 	return NULL;
 }
 
@@ -111,6 +115,15 @@ static struct reel_error *open_session(struct session *session)
 	struct reel_recorder_hook announcer = { .context = options, .saved = reel_record_announce };
 	REEL_TRY(reel_recorder_add_hook(session->recorder, &announcer));
 	REEL_TRY(reel_record_spans_attach(&session->spans, options, session->recorder));
+	struct reel_trigger_scope scope = {
+		.recorder = session->recorder,
+		.settings = &options->settings,
+		.spans = session->spans.spans,
+		.pids = options->capture.pids,
+		.cgroups = options->capture.cgroups,
+		.command_pid = (uint32_t)reel_capture_command_pid(session->capture),
+	};
+	REEL_TRY(reel_watching_attach(&options->watching, &scope));
 
 	session->snapshot_signals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (session->snapshot_signals < 0)
@@ -173,6 +186,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 
 	struct reel_error *error = reel_recorder_run(session.recorder);
 	reel_record_summarize(session.recorder, &session.options, sample_ring_size(session.capture));
+	reel_watching_finish(&session.options.watching);
 	*status = end_command(&session);
 	return error;
 }
@@ -181,13 +195,23 @@ const struct reel_command reel_command_record = {
 	.name = "record",
 	.summary = "record to a file, to rotating files, or into a window",
 	.usage = "[OPTIONS] [-- COMMAND...]",
-	.details = "Records a command, running processes, or with no target every task. Every file opens in perf, and\n"
-		   "resolves alone. With --window the last seconds stay in memory: SIGUSR2 saves them as\n"
-		   "FILE.YYYYMMDDhhmmssCC while recording goes on, and the last window goes to FILE at exit.\n"
-		   "Without a window, SIGUSR2 completes the current file under such a name.",
+	.details =
+		"Records a command, running processes, or with no target every task. Every file opens in perf, and\n"
+		"resolves alone. With --window the last seconds stay in memory: SIGUSR2 saves them as\n"
+		"FILE.YYYYMMDDhhmmssCC while recording goes on, and the last window goes to FILE at exit.\n"
+		"Without a window, SIGUSR2 completes the current file under such a name.\n\n"
+		"A --trigger saves a snapshot by itself. Its RULE is one of:\n"
+		"  EVENT [if CONDITION]           'syscalls:sys_exit_openat if ret == -24'\n"
+		"  SPAN > TIME [if CONDITION]     'offcpu > 100ms'; it fires while the span is still open\n"
+		"  rate(EVENT) > N/s [over TIME]  'rate(major-faults) > 500/s over 5s'; also with <\n"
+		"  exit[(PID or NAME)]            the process dies by a signal, or exits with a failing status\n"
+		"  pressure(cpu|memory|io [full][, CGROUP]) > P% [over TIME]\n\n"
+		"With a window, rotation or a trigger, 'perfreel ctl snapshot' (or status, mark, stop, ...) finds the\n"
+		"recorder by itself. To choose the place, give --socket PATH to both.",
 	.examples = "perfreel record -g -- ./server\n"
 		    "perfreel record -a -g --window 30s --budget 256M -o out/perf.data\n"
 		    "perfreel record -p 1234 -g --window 10s --span offcpu --spool /var/tmp/spool\n"
+		    "perfreel record -g --window 10s --trigger 'offcpu > 100ms' --after 2s --cooldown 1m -- ./server\n"
 		    "perfreel record -a --switch-output=1m --switch-max-files 60 --keep-if ./interesting.sh\n"
 		    "perfreel record -e 'sched:*' -a -o - -- sleep 1 | perfreel script -i -",
 	.runs_program = true,

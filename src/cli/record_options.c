@@ -210,6 +210,25 @@ static const struct reel_option file_options[] = {
 	{ 0 },
 };
 
+static struct reel_error *plan_triggers(struct reel_record_options *options)
+{
+	struct reel_watching *watching = &options->watching;
+	REEL_TRY(reel_watching_prepare(watching, &options->spans, options->span_options.min_duration));
+	// As in perf, that option implies --switch-output.
+	options->settings.timestamp_names |= watching->switch_events.count && !options->settings.window;
+	if (watching->rules.count && !strcmp(options->settings.output, "-"))
+		return reel_error_new(REEL_ERR_USAGE, "a trigger saves files, so -o must name one");
+	const char *event;
+	for (size_t at = 0; (event = reel_watching_next_event(watching, &at));) {
+		// The default event stays.
+		REEL_TRY_ALLOC(options->events.count ||
+			       reel_vec_push(&options->events, (struct reel_event_request){ 0 }));
+		REEL_TRY_ALLOC(
+			reel_vec_push(&options->events, (struct reel_event_request){ .text = event, .implied = true }));
+	}
+	return NULL;
+}
+
 static struct reel_error *complete(struct reel_record_options *options)
 {
 	struct reel_capture_options *capture = &options->capture;
@@ -229,6 +248,7 @@ static struct reel_error *complete(struct reel_record_options *options)
 		settings->window = UINT64_MAX;
 	if (capture->frequency && capture->period)
 		return reel_error_new(REEL_ERR_USAGE, "-F and -c both set the rate; give one of them");
+	REEL_TRY(plan_triggers(options));
 	return reel_recorder_settings_check(settings);
 }
 
@@ -236,10 +256,14 @@ struct reel_error *reel_record_options_parse(struct reel_record_options *options
 					     int argc, char **argv)
 {
 	const struct reel_option_group groups[] = {
-		{ "Target", target_options, options },		{ "Events", event_options, options },
-		{ "Window", window_options, options },		{ "Files", file_options, options },
+		{ "Target", target_options, options },
+		{ "Events", event_options, options },
+		{ "Window", window_options, options },
+		{ "Files", file_options, options },
+		{ "Triggers and control", reel_watching_options, &options->watching },
 		more ? *more : (struct reel_option_group){ 0 },
 	};
+	options->watching = REEL_WATCHING_INIT;
 	REEL_TRY(reel_options_parse(&reel_command_record, groups, REEL_COUNT(groups) - !more, argc, argv,
 				    &options->command));
 	return complete(options);
@@ -248,6 +272,7 @@ struct reel_error *reel_record_options_parse(struct reel_record_options *options
 void reel_record_options_release(struct reel_record_options *options)
 {
 	free(options->output);
+	reel_watching_release(&options->watching);
 	reel_vec_release(&options->events);
 	reel_vec_release(&options->spans);
 	reel_vec_release(&options->command);

@@ -3,6 +3,7 @@
 
 #include "capture/options.h"
 #include "cli/options.h"
+#include "cli/watching.h"
 #include "filter/spans.h"
 #include "flight/settings.h"
 
@@ -19,6 +20,7 @@ struct reel_record_options {
 	struct reel_event_requests events;
 	struct reel_words_list spans;
 	struct reel_span_options span_options;
+	struct reel_watching watching;
 	struct reel_words_list command; // Ends with a NULL that is not counted.
 	char *output;			// Owned; or NULL for the default.
 	bool overwrite, is_quiet, is_dry_run;

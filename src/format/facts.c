@@ -22,21 +22,20 @@ enum {
 	PPM_PER_PERCENT = 10000,
 };
 
-/** Fields that decide where a sample holds its id, or that every event must share with the first. */
+/** Taken from the first event, so that the id and the trailer lie where they do in its records. */
 static const uint64_t shared_fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-				      PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
+				      PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
 
 static struct reel_error *declare(struct reel_meta *meta, const char *name)
 {
 	if (reel_meta_find_event(meta, name))
 		return NULL;
 	const struct reel_attr *first = &meta->events.items[0]->attr;
-	uint64_t fields = shared_fields | (first->sample_type & PERF_SAMPLE_IDENTIFIER ? 0 : PERF_SAMPLE_ADDR);
 	struct reel_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = SOFTWARE_BPF_OUTPUT,
 		.sample_period = 1,
-		.sample_type = (first->sample_type & fields) | PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
+		.sample_type = (first->sample_type & shared_fields) | PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
 		.read_format = first->read_format, // perf wants one format for all events.
 		.clockid = first->clockid,
 	};

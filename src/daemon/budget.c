@@ -1,0 +1,102 @@
+/* Decides where and when the disk budget is checked. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/units.h"
+#include "daemon/disk.h"
+#include "daemon/state.h"
+#include "flight/control_path.h"
+
+#define SURVEY_INTERVAL REEL_SECONDS(1)
+
+/** All files that are being written may take this part of the budget. Only finished ones can be removed. */
+enum { OPEN_FILES_SHARE = 4 };
+
+/** The folders of recorders that have left the configuration count too. */
+static struct reel_error *survey_base(const struct reel_daemon *daemon, struct reel_disk_use *survey)
+{
+	DIR *listing = opendir(reel_path_of_fd(daemon->shared.base).text);
+	struct reel_error *error = NULL;
+	size_t prefix = strlen(REEL_HOME_PREFIX);
+	for (const struct dirent *entry; listing && !error && (entry = readdir(listing));) {
+		if (strncmp(entry->d_name, REEL_HOME_PREFIX, prefix) != 0)
+			continue;
+		REEL_AUTO_CLOSE int folder =
+			openat(dirfd(listing), entry->d_name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		if (folder >= 0)
+			error = reel_disk_use_add(survey, entry->d_name + prefix, folder, NULL);
+	}
+	if (listing)
+		closedir(listing);
+	return error;
+}
+
+/** For an output or a spool that may lie outside the recorder's folder. */
+static struct reel_error *survey_path(const struct reel_supervised *recorder, const char *path,
+				      struct reel_disk_use *survey)
+{
+	if (!path || recorder->home.folder < 0)
+		return NULL;
+	REEL_AUTO_CLOSE int folder = -1;
+	const char *name;
+	REEL_AUTO(reel_error) missing = reel_path_open_parent(recorder->home.folder, path, 0, &folder, &name);
+	return missing ? NULL : reel_disk_use_add(survey, recorder->config.name, folder, *name ? name : NULL);
+}
+
+static void rotate_if_large(struct reel_daemon *daemon, const struct reel_supervised *recorder)
+{
+	struct stat status;
+	if (recorder->state == REEL_SUPERVISED_RUNNING && !recorder->config.plan.has_window &&
+	    !fstatat(recorder->home.folder, recorder->config.plan.output, &status, AT_SYMLINK_NOFOLLOW) &&
+	    (uint64_t)status.st_size > daemon->config.disk_budget / OPEN_FILES_SHARE / daemon->recorders.count)
+		reel_error_free(reel_relay_start(daemon, NULL, &(struct reel_message){ .word = "rotate" }, recorder));
+}
+
+static struct reel_error *survey_and_trim(struct reel_daemon *daemon, bool may_rotate)
+{
+	REEL_LOCAL(reel_disk_use) survey = { 0 };
+	REEL_TRY(survey_base(daemon, &survey));
+	uint64_t budget = daemon->config.disk_budget;
+	REEL_EACH(recorder, &daemon->recorders) {
+		REEL_TRY(survey_path(*recorder, (*recorder)->config.plan.output, &survey));
+		REEL_TRY(survey_path(*recorder, (*recorder)->config.plan.spool, &survey));
+		if (budget && may_rotate)
+			rotate_if_large(daemon, *recorder);
+	}
+	if (budget)
+		daemon->removed += reel_disk_use_trim(&survey, budget, daemon->source.observer);
+	daemon->disk_bytes = survey.bytes;
+	bool was_over = daemon->is_over_budget;
+	daemon->is_over_budget = budget && survey.bytes > budget;
+	if (daemon->is_over_budget && !was_over)
+		reel_note(daemon->source.observer,
+			  "the newest recording, open files and spools take %s, which is over the disk budget of %s",
+			  reel_format_size(survey.bytes).text, reel_format_size(budget).text);
+	return NULL;
+}
+
+/** Changes whenever a file appears in a recorder's folder. */
+static uint64_t stamp_folders(const struct reel_daemon *daemon)
+{
+	uint64_t stamp = 0;
+	struct stat status;
+	REEL_EACH(recorder, &daemon->recorders)
+		if (!fstat((*recorder)->home.folder, &status))
+			stamp += REEL_SECONDS((uint64_t)status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec;
+	return stamp;
+}
+
+void reel_daemon_keep_budget(struct reel_daemon *daemon, uint64_t now)
+{
+	uint64_t stamp = stamp_folders(daemon);
+	bool is_due = now >= daemon->next_survey;
+	if (!is_due && stamp == daemon->folders_stamp)
+		return;
+	daemon->folders_stamp = stamp;
+	if (is_due)
+		daemon->next_survey = now + SURVEY_INTERVAL;
+	REEL_AUTO(reel_error) error = survey_and_trim(daemon, is_due);
+	if (error)
+		reel_note(daemon->source.observer, "cannot check the disk budget: %s", error->message);
+}

@@ -1,0 +1,274 @@
+#include "daemon/disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/arith.h"
+
+enum { STAMP_DIGITS = 16, MAX_DEPTH = 4, MAX_FOLDERS = 512, BLOCK_SIZE = 512 };
+
+struct reel_disk_use_folder {
+	int fd; // Owned.
+	dev_t device;
+	ino_t inode;
+	const char *owner, *prefix; // In the survey's names. The prefix may be NULL.
+	unsigned depth;
+};
+
+struct reel_disk_use_file {
+	const char *owner, *name; // In the survey's names.
+	int folder;		  // Borrowed.
+	size_t stem;		  // The length of the name up to the end of its timestamp.
+	uint64_t bytes;
+	uint64_t time; // When its recording was written. Names are in local time, which can go back.
+};
+
+/** Steps through a folder that this opens, until NULL. */
+struct listing {
+	DIR *entries; // Owned; NULL if it could not be opened.
+};
+
+static struct listing listing_open(int parent, const char *name)
+{
+	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct listing listing = { fd < 0 ? NULL : fdopendir(fd) };
+	if (fd >= 0 && !listing.entries)
+		close(fd);
+	return listing;
+}
+
+static const char *listing_next(const struct listing *listing, struct stat *status)
+{
+	for (const struct dirent *entry; listing->entries && (entry = readdir(listing->entries));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+		    !fstatat(dirfd(listing->entries), entry->d_name, status, AT_SYMLINK_NOFOLLOW))
+			return entry->d_name;
+	return NULL;
+}
+
+static void listing_release(struct listing *listing)
+{
+	if (listing->entries)
+		closedir(listing->entries);
+}
+
+/* Surveying */
+
+static uint64_t space_of(const struct stat *status)
+{
+	return S_ISREG(status->st_mode) ?
+		       REEL_MAX((uint64_t)status->st_size, (uint64_t)status->st_blocks * BLOCK_SIZE) :
+		       0;
+}
+
+/** 0 unless it is the name of a finished recording, or goes on from one. */
+static size_t stem_of(const char *name)
+{
+	for (const char *dot = *name == '.' ? NULL : name; dot && (dot = strchr(dot + 1, '.'));)
+		if (strspn(dot + 1, "0123456789") == STAMP_DIGITS)
+			return (size_t)(dot - name) + 1 + STAMP_DIGITS;
+	return 0;
+}
+
+static bool is_covered(const struct reel_disk_use *survey, const struct stat *status, const char *prefix)
+{
+	REEL_EACH(known, &survey->folders)
+		if (known->device == status->st_dev && known->inode == status->st_ino &&
+		    (!known->prefix || (prefix && !strcmp(known->prefix, prefix))))
+			return true;
+	return false;
+}
+
+static struct reel_error *queue_folder(struct reel_disk_use *survey, struct reel_disk_use_folder like, int parent,
+				       const char *name)
+{
+	REEL_AUTO_CLOSE int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat status;
+	if (fd < 0 || fstat(fd, &status) || is_covered(survey, &status, like.prefix) ||
+	    survey->folders.count == MAX_FOLDERS)
+		return NULL;
+	like.fd = fd;
+	like.device = status.st_dev;
+	like.inode = status.st_ino;
+	REEL_TRY_ALLOC(reel_vec_push(&survey->folders, like));
+	fd = -1;
+	return NULL;
+}
+
+static struct reel_error *add_recording(struct reel_disk_use *survey, const struct reel_disk_use_folder *folder,
+					const char *name, const struct stat *status)
+{
+	struct reel_disk_use_file file = {
+		.owner = folder->owner,
+		.name = reel_arena_string(&survey->names, name, strlen(name)),
+		.folder = folder->fd,
+		.stem = stem_of(name),
+		.bytes = space_of(status),
+		.time = REEL_SECONDS((uint64_t)status->st_mtim.tv_sec) + (uint64_t)status->st_mtim.tv_nsec,
+	};
+	if (S_ISDIR(status->st_mode)) {
+		REEL_LOCAL(listing) parts = listing_open(folder->fd, name);
+		for (struct stat part; listing_next(&parts, &part);)
+			file.bytes += space_of(&part);
+	}
+	survey->bytes += file.bytes;
+	REEL_TRY_ALLOC(file.name && reel_vec_push(&survey->files, file));
+	return NULL;
+}
+
+static struct reel_error *read_folder(struct reel_disk_use *survey, struct reel_disk_use_folder folder)
+{
+	REEL_LOCAL(listing) listing = listing_open(folder.fd, ".");
+	size_t length = folder.prefix ? strlen(folder.prefix) : 0;
+	struct reel_disk_use_folder inner = { .owner = folder.owner, .depth = folder.depth + 1 };
+	struct stat status;
+	for (const char *name; (name = listing_next(&listing, &status));) {
+		bool is_plain = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+		if (!is_plain || status.st_uid != geteuid())
+			continue;
+		// Among other people's files, only what goes on from our own name with a timestamp is ours.
+		if (folder.prefix && (strncmp(name, folder.prefix, length) != 0 ||
+				      (name[length] && stem_of(name) != length + 1 + STAMP_DIGITS)))
+			continue;
+		if (stem_of(name))
+			REEL_TRY(add_recording(survey, &folder, name, &status));
+		else if (S_ISDIR(status.st_mode) && inner.depth < MAX_DEPTH)
+			REEL_TRY(queue_folder(survey, inner, folder.fd, name));
+		else
+			survey->bytes += space_of(&status);
+	}
+	return NULL;
+}
+
+struct reel_error *reel_disk_use_add(struct reel_disk_use *survey, const char *owner, int folder, const char *prefix)
+{
+	struct reel_disk_use_folder top = {
+		.owner = reel_arena_string(&survey->names, owner, strlen(owner)),
+		.prefix = prefix ? reel_arena_string(&survey->names, prefix, strlen(prefix)) : NULL,
+	};
+	REEL_TRY_ALLOC(top.owner && (top.prefix || !prefix));
+	size_t next = survey->folders.count;
+	REEL_TRY(queue_folder(survey, top, folder, "."));
+	for (; next < survey->folders.count; next++)
+		REEL_TRY(read_folder(survey, survey->folders.items[next]));
+	return NULL;
+}
+
+void reel_disk_use_release(struct reel_disk_use *survey)
+{
+	REEL_EACH(folder, &survey->folders)
+		close(folder->fd);
+	reel_vec_release(&survey->folders);
+	reel_vec_release(&survey->files);
+	reel_arena_release(&survey->names);
+}
+
+/* Trimming */
+
+/** One owner's files that are left, oldest first. */
+struct pile {
+	const struct reel_disk_use_file *next, *end;
+	uint64_t bytes;
+};
+
+static bool is_same_recording(const struct reel_disk_use_file *a, const struct reel_disk_use_file *b)
+{
+	return a->folder == b->folder && a->stem == b->stem && !memcmp(a->name, b->name, a->stem);
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	const struct reel_disk_use_file *a = left, *b = right;
+	return a->folder != b->folder ? REEL_COMPARE(a->folder, b->folder) : strcmp(a->name, b->name);
+}
+
+static int compare_ages(const void *left, const void *right)
+{
+	const struct reel_disk_use_file *a = left, *b = right;
+	int owners = strcmp(a->owner, b->owner);
+	return owners ? owners : a->time != b->time ? REEL_COMPARE(a->time, b->time) : compare_names(a, b);
+}
+
+/** Gives the time of the newest recording. */
+static uint64_t sort_files(struct reel_disk_use *survey)
+{
+	uint64_t newest = 0;
+	reel_vec_sort(&survey->files, compare_names);
+	REEL_EACH(file, &survey->files) {
+		if (file != survey->files.items && is_same_recording(file - 1, file))
+			file->time = file[-1].time;
+		newest = REEL_MAX(newest, file->time);
+	}
+	reel_vec_sort(&survey->files, compare_ages);
+	return newest;
+}
+
+static bool remove_file(const struct reel_disk_use_file *file)
+{
+	if (!unlinkat(file->folder, file->name, 0) || errno == ENOENT)
+		return true;
+	if (errno != EISDIR)
+		return false;
+	REEL_LOCAL(listing) parts = listing_open(file->folder, file->name);
+	struct stat status;
+	for (const char *name; (name = listing_next(&parts, &status));)
+		unlinkat(dirfd(parts.entries), name, 0);
+	return !unlinkat(file->folder, file->name, AT_REMOVEDIR);
+}
+
+static bool is_last_recording(const struct pile *pile)
+{
+	return is_same_recording(pile->next, pile->end - 1);
+}
+
+static bool goes_before(const struct pile *a, const struct pile *b)
+{
+	return is_last_recording(a) != is_last_recording(b) ? is_last_recording(b) : a->bytes > b->bytes;
+}
+
+static bool remove_oldest(struct reel_disk_use *survey, struct pile *pile, const struct reel_observer *observer)
+{
+	bool has_removed = false;
+	for (const struct reel_disk_use_file *first = pile->next;
+	     pile->next < pile->end && is_same_recording(first, pile->next); pile->next++) {
+		pile->bytes -= pile->next->bytes;
+		if (remove_file(pile->next)) {
+			survey->bytes -= pile->next->bytes;
+			has_removed = true;
+		}
+	}
+	if (has_removed)
+		reel_note(observer, "%s: removed %.*s to keep within the disk budget", pile->next[-1].owner,
+			  (int)pile->next[-1].stem, pile->next[-1].name);
+	return has_removed;
+}
+
+uint64_t reel_disk_use_trim(struct reel_disk_use *survey, uint64_t budget, const struct reel_observer *observer)
+{
+	if (survey->bytes <= budget)
+		return 0;
+	uint64_t newest = sort_files(survey), removed = 0;
+	REEL_LOCAL_VEC(struct pile) piles = { 0 };
+	REEL_EACH(file, &survey->files) {
+		bool is_new = !piles.count || strcmp(file[-1].owner, file->owner) != 0;
+		if (is_new && !reel_vec_push(&piles, (struct pile){ .next = file }))
+			return 0;
+		reel_vec_last(&piles)->end = file + 1;
+		reel_vec_last(&piles)->bytes += file->bytes;
+	}
+	while (survey->bytes > budget) {
+		struct pile *chosen = NULL;
+		REEL_EACH(pile, &piles)
+			if (pile->next < pile->end && !(pile->next->time == newest && is_last_recording(pile)) &&
+			    (!chosen || goes_before(pile, chosen)))
+				chosen = pile;
+		if (!chosen)
+			break;
+		removed += remove_oldest(survey, chosen, observer);
+	}
+	return removed;
+}

@@ -1,0 +1,122 @@
+"""perfreel daemon --check."""
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT, need, need_recording, perfreel, run, workload
+
+CLEAN = """[daemon]
+base = /srv/reel
+disk-budget = 2G
+
+[session-cpu]
+run = -a -g --window 30s --span 'rq = sched:sched_waking(pid) -> sched:sched_switch(next_pid)'
+trigger = rq > 50ms if @comm == "db"
+cooldown = 1m
+"""
+
+
+def check(content, status=0):
+    Path("reel.conf").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return perfreel("daemon", "--check", "--config", "reel.conf", status=status)
+
+
+def arguments(content):
+    return [shlex.split(line)[3:] for line in check(content).stdout.splitlines()[1:]]
+
+
+def test_keys_become_options_ahead_of_run():
+    assert check(CLEAN).stdout.startswith("base /srv/reel, disk budget 2.00 GiB\n")
+    assert arguments(CLEAN) == [['--trigger=rq > 50ms if @comm == "db"', "--cooldown=1m", "-a", "-g", "--window", "30s",
+                                 "--span", "rq = sched:sched_waking(pid) -> sched:sched_switch(next_pid)"]]
+
+
+SAVED = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "bom": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": CLEAN.encode("utf-16-be"),
+    "no last newline": CLEAN.rstrip(),
+    "indented": "".join(f"\t{line}  \n" for line in CLEAN.splitlines()),
+    "tabs": CLEAN.replace("run = -a -g ", "run\t=\t-a\t-g\t"),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
+    "quoted": CLEAN.replace("/srv/reel", '"/srv/reel"').replace("1m", "'1m'").replace("= -a", '= "-a').replace("'\nt", "'\"\nt"),
+    "comments": "; first\n" + CLEAN.replace("\n", "  # it's a note\n").replace("2G ", "2G ; or more"),
+    "long lines": "#" + "x" * 5000 + "\n" + CLEAN.replace("-a ", "-a" + " " * 5000),
+    "continued": CLEAN.replace("-g ", "-g \\\n# why\n    "),
+    "capitals": CLEAN.replace("daemon", "Daemon").replace("disk-budget", "Disk_Budget"),
+    "among perf's settings": '[colors]\n\ttop = red, default\n[tui "x"]\n\treport\n' + CLEAN,
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(form):
+    assert check(SAVED[form]).stdout == check(CLEAN).stdout
+
+
+def test_nothing_in_a_value_is_cut_silently():
+    command = "echo " + "y" * 3000 + " ; sync # this stays"
+    head = "[daemon]\nbase=/b\n[session-a]\n"
+    assert arguments(f"{head}run = --on-snapshot '{command}' -a") == [["--on-snapshot", command, "-a"]]
+    assert arguments(f'{head}on-snapshot = "{command}"') == [[f"--on-snapshot={command}"]]
+    assert "reel.conf:4: on-snapshot: ' ;'" in check(f"{head}on-snapshot = {command}", status=1).stderr
+    assert "reel.conf:4: what follows" in check(f"{head}run = -a ; -g").stderr
+
+
+@pytest.mark.parametrize("old, new, complaint", [
+    ("2G", "two", ":3: disk-budget"),
+    ("disk-budget", "disk-buget", ":3: there is no setting 'disk-buget' in this section; did you mean 'disk-budget'?"),
+    ("[session-cpu]", "[sesion-cpu]", ":6: 'run' is in [sesion-cpu]"),
+    ("[session-cpu]", "[session-cpu", ":5: expected [SECTION]"),
+    ("[session-cpu]", "[session-../cpu]", ":5: a recorder's name"),
+    ("[session-cpu]", "[session-idle]\n[session-cpu]", ":5: the recorder 'idle' needs"),
+    ("1m\n", "1m\n[session-cpu]\n", ":9: there are two recorders"),
+    ("--window", "--widow", ":6: unknown option --widow"),
+    ("--window", "\u2013window", ":6: run: '\u2013' is a typographic mark"),
+    ("-g ", "-g\n  ", ":7: "),
+    ("-g", "--help", ":6: asking for help"),
+    ("-g", "-gh", ":6: "),
+    ("-g", "-o -", ":6: "),
+    ("pid)'", "pid)", ":6: run: the quote"),
+    ("50ms", "50", ":7: trigger"),
+    ("= 1m", "= soon", ":8: --cooldown"),
+    ("1m\n", "1m\ncooldown = 2m\n", ":9: cooldown: it is set twice"),
+    ("base = /srv/reel", "", "names no folder"),
+])
+def test_a_problem_is_reported_with_its_line(old, new, complaint):
+    assert complaint in check(CLEAN.replace(old, new), status=1).stderr
+
+
+def test_an_event_that_does_not_exist_is_a_problem():
+    need_recording()
+    assert "reel.conf:6: " in check(CLEAN.replace("sched_waking", "sched_walking"), status=1).stderr
+
+
+def test_every_problem_is_reported_at_once():
+    complaints = check(CLEAN.replace("2G", "x").replace("cooldown", "cool"), status=1).stderr
+    assert "reel.conf:3:" in complaints and "reel.conf:8:" in complaints
+
+
+def test_a_file_that_anyone_can_write_is_refused():
+    check(CLEAN)
+    os.chmod("reel.conf", 0o666)
+    assert "chmod" in check(CLEAN, status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["perfreel.conf", "scheduler-monitor.conf"])
+def test_the_shipped_configurations_are_valid(name):
+    text = (ROOT / "packaging" / name).read_text()
+    assert arguments(text)
+    uncommented = re.sub(r"^#(?![ g])", "", text, flags=re.MULTILINE)
+    assert len(arguments(uncommented.replace("/opt/shop/server", str(workload("incidents"))))) == text.count("[session-")
+
+
+def test_systemd_accepts_the_unit():
+    unit = (ROOT / "packaging" / "perfreel.service").read_text().replace("/usr/bin/perfreel", need("true"))
+    Path("perfreel.service").write_text(unit)
+    done = run(need("systemd-analyze"), "verify", "--man=no", "./perfreel.service")
+    assert "perfreel.service" not in done.stderr
