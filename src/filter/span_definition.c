@@ -10,20 +10,24 @@ static const struct preset {
 	const char *name;
 	enum reel_span_flavor flavor;
 	const char *pairs[REEL_SPAN_MAX_PAIRS], *claim;
+	const char *signs[2]; // A recording with one of these events was made for it.
 } presets[] = {
-	{ .name = "offcpu", .flavor = REEL_SPAN_OFFCPU },
-	{ .name = "wakeup", .flavor = REEL_SPAN_WAKEUP },
+	{ .name = "offcpu", .flavor = REEL_SPAN_OFFCPU, .signs = { "sched:sched_switch" } },
+	{ .name = "wakeup", .flavor = REEL_SPAN_WAKEUP, .signs = { "sched:sched_waking", "sched:sched_wakeup" } },
 	{ .name = "syscall",
 	  .flavor = REEL_SPAN_SYSCALL,
+	  .signs = { "raw_syscalls:sys_exit" },
 	  .pairs = { "raw_syscalls:sys_enter -> raw_syscalls:sys_exit" } },
 	// A flush has no sector, and the third key keeps it apart from a request for sector 0.
 	{ .name = "block",
 	  .flavor = REEL_SPAN_BLOCK,
+	  .signs = { "block:block_rq_complete" },
 	  .pairs = { "block:block_rq_issue(dev, sector, nr_sector == 0) -> "
 		     "block:block_rq_complete(dev, sector, nr_sector == 0)" },
 	  .claim = "block:block_getrq(dev, sector, nr_sector == 0)" },
 	{ .name = "irq",
 	  .flavor = REEL_SPAN_IRQ,
+	  .signs = { "irq:irq_handler_exit", "irq:softirq_exit" },
 	  .pairs = { "irq:irq_handler_entry(@cpu, irq) -> irq:irq_handler_exit(@cpu, irq)",
 		     "irq:softirq_entry(@cpu, vec) -> irq:softirq_exit(@cpu, vec)" } },
 	{ .name = "sched-stat", .flavor = REEL_SPAN_STAT },
@@ -37,6 +41,19 @@ struct parser {
 const char *reel_span_preset_name(size_t index)
 {
 	return index < REEL_COUNT(presets) ? presets[index].name : NULL;
+}
+
+const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *position)
+{
+	while (*position < REEL_COUNT(presets)) {
+		const struct preset *preset = &presets[(*position)++];
+		if (preset->flavor == REEL_SPAN_WAKEUP && !reel_span_find_event(meta, "sched:sched_switch"))
+			continue;
+		for (size_t i = 0; i < REEL_COUNT(preset->signs) && preset->signs[i]; i++)
+			if (reel_span_find_event(meta, preset->signs[i]))
+				return preset->name;
+	}
+	return NULL;
 }
 
 static struct reel_error *fail(const struct parser *parser, const char *problem)

@@ -109,6 +109,7 @@ struct reel_span_port {
 	REEL_VEC(struct reel_span_hook *) hooks;       // Owned; by event index.
 	REEL_VEC(struct reel_span_outlet) outlets;     // By rule.
 	struct reel_span_rule *offcpu, *wakeup, *stat; // Borrowed; those that are computed here.
+	int64_t shift; // From the clock in the file's bytes to that of the records' keys.
 	bool has_switch_samples, has_wake_samples;
 	struct reel_syscalls syscalls;
 };

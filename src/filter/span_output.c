@@ -92,6 +92,18 @@ static struct reel_error *attach_sources(struct reel_span_output *output, const 
 	return NULL;
 }
 
+/** Like every record of its input, the sample has the input's own clock in its bytes. */
+static struct reel_error *build(const struct reel_span_port *port, const struct reel_span_sample *sample,
+				const struct reel_span *details, size_t lead, struct reel_record *record)
+{
+	REEL_TRY_ALLOC(reel_span_sample_build(sample, details, &port->engine->output->batch->arena, lead, record));
+	if (REEL_UNLIKELY(port->shift)) {
+		reel_span_shift(record, (uint8_t *)record->data, -port->shift);
+		reel_record_patch_time(record, (uint8_t *)record->data, record->key.time - (uint64_t)port->shift);
+	}
+	return NULL;
+}
+
 struct reel_error *reel_span_output_write(struct reel_open_span *span, const struct reel_span_piece *piece)
 {
 	const struct reel_span_options *options = span->port->engine->options;
@@ -114,7 +126,7 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 	};
 	struct reel_record record;
 	size_t lead = options->keep_sources ? sizeof(struct reel_span_sources) : 0;
-	REEL_TRY_ALLOC(reel_span_sample_build(&sample, &details, &output->batch->arena, lead, &record));
+	REEL_TRY(build(span->port, &sample, &details, lead, &record));
 	if (lead)
 		REEL_TRY(attach_sources(output, span, piece->end, &record));
 	REEL_TRY(put(output, &place, &record));
@@ -128,7 +140,7 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 	sample.pid = span->waker_pid;
 	sample.tid = span->waker_tid;
 	sample.cpu = span->waker_cpu;
-	REEL_TRY_ALLOC(reel_span_sample_build(&sample, &details, &output->batch->arena, 0, &record));
+	REEL_TRY(build(span->port, &sample, &details, 0, &record));
 	return put(output, &place, &record);
 }
 

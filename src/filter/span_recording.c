@@ -284,8 +284,10 @@ struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *p
 		REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
 	if (computes && !recording->is_streaming)
 		REEL_TRY(find_losses(spans));
-	for (size_t i = 0; i < spans->ports.count; i++)
+	for (size_t i = 0; i < spans->ports.count; i++) {
 		spans->ports.items[i].tasks = recording->parts.items[i].tasks;
+		spans->ports.items[i].shift = recording->parts.items[i].shift;
+	}
 	set_edges(spans);
 
 	pass->order = REEL_ORDER_TIME;

@@ -98,7 +98,7 @@ static struct reel_error *end_first_wait(struct reel_span_port *port, struct ree
 	struct reel_span_engine *engine = port->engine;
 	if (thread->is_new && thread->where == REEL_UNSEEN)
 		return NULL;
-	if (thread->where != REEL_UNSEEN || !thread->is_known || engine->has_gaps || engine->missed_returns ||
+	if (thread->where != REEL_UNSEEN || !thread->is_known || engine->has_gaps ||
 	    engine->now.time <= engine->begin) {
 		reel_span_count_stray_end(engine, port->offcpu);
 		return NULL;

@@ -210,6 +210,11 @@ bool reel_spans_computes(const struct reel_spans *spans, const struct reel_event
 	return false;
 }
 
+bool reel_spans_reads(const struct reel_spans *spans, const struct reel_event *event)
+{
+	return needs_every_hit(&spans->ports.items[spans->recording ? event->input : 0], event);
+}
+
 const struct reel_span_sources *reel_spans_sources(const struct reel_spans *spans, const struct reel_record *record)
 {
 	if (!spans->options.keep_sources || !reel_spans_computes(spans, record->event))

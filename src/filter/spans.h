@@ -35,6 +35,9 @@ struct reel_error *reel_spans_for_recording(struct reel_recording *recording, co
  */
 struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *pass);
 
+/** Steps through the presets that a file has the events for, from *position = 0 until NULL. */
+const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *position);
+
 /* While recording. One thread at a time. */
 
 struct reel_span_need {
@@ -114,6 +117,9 @@ struct reel_span_counts reel_spans_counts(const struct reel_spans *spans, size_t
 
 /** Whether the stage makes this event's samples. Otherwise any that it has are stored. */
 bool reel_spans_computes(const struct reel_spans *spans, const struct reel_event *event);
+
+/** Whether spans are made from this event's samples. */
+bool reel_spans_reads(const struct reel_spans *spans, const struct reel_event *event);
 
 /** The samples that a span was made from. `data` is NULL in one that is missing. */
 struct reel_span_sources {

@@ -281,6 +281,14 @@ void reel_span_print(const struct reel_record *record, struct reel_buffer *out)
 	reel_buffer_text(out, reel_format_seconds(span.start).text);
 	reel_buffer_text(out, " duration=");
 	reel_buffer_decimal(out, span.end - span.start, 0, ' ');
+	reel_span_print_details(record, out);
+}
+
+void reel_span_print_details(const struct reel_record *record, struct reel_buffer *out)
+{
+	struct reel_span span;
+	if (!reel_span_decode(record, &span))
+		return;
 	print_details(record->event, &span, out);
 	reel_buffer_text(out, span.woken_by_interrupt ? " by_interrupt=1" : "");
 	reel_buffer_text(out, span.approximate ? " approximate=1" : "");

@@ -66,6 +66,8 @@ size_t reel_span_encode(const struct reel_span *span, uint8_t *payload);
 size_t reel_span_payload_size(const struct reel_span *span);
 /** Appends the details as `script` shows them: "start=1.000000000 duration=200000 state=S waker=17". Escaped. */
 void reel_span_print(const struct reel_record *record, struct reel_buffer *out);
+/** The same without the times, with a blank before each detail. */
+void reel_span_print_details(const struct reel_record *record, struct reel_buffer *out);
 
 /** Whether this sample is the one by which a span with both ends counts. Its duration is end - start. */
 static inline bool reel_span_is_complete(const struct reel_span *span)
