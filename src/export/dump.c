@@ -17,7 +17,6 @@ struct dump {
 	const struct reel_dump_options *options; // Borrowed.
 	const struct reel_recording *recording;	 // Borrowed.
 	const struct reel_payloads *payloads;	 // Borrowed.
-	struct reel_printer *printer;		 // Borrowed.
 	bool shows_cpu, shows_file;
 	bool shows_type[REEL_RECORD_USER_END];
 };
@@ -186,10 +185,10 @@ static void print_place(const struct dump *dump, const struct reel_record *recor
 	reel_buffer_text(out, "]: ");
 }
 
-static struct reel_error *print_record(void *context, unsigned thread, const struct reel_batch *batch, size_t index,
+static struct reel_error *print_record(void *context, unsigned worker, const struct reel_batch *batch, size_t index,
 				       struct reel_buffer *out)
 {
-	(void)thread;
+	(void)worker;
 	const struct dump *dump = context;
 	const struct reel_record *record = &batch->records.items[index];
 	if (!dump->shows_type[reel_record_type_name(record->type) ? record->type : UNKNOWN_TYPE])
@@ -209,18 +208,12 @@ static struct reel_error *print_record(void *context, unsigned thread, const str
 	return NULL;
 }
 
-static struct reel_error *print_batch(void *context, struct reel_batch *batch)
-{
-	const struct dump *dump = context;
-	return reel_printer_run(dump->printer, batch);
-}
-
 struct reel_error *reel_dump_write(struct reel_query *query, const struct reel_dump_options *options, int fd)
 {
 	const struct reel_recording *recording = query->recording;
 	REEL_AUTO(reel_payloads) payloads = reel_payloads_new();
 	struct dump dump = { .options = options, .recording = recording, .payloads = payloads };
-	REEL_AUTO(reel_printer) printer = dump.printer = reel_printer_new(fd, recording->threads, print_record, &dump);
+	REEL_AUTO(reel_printer) printer = reel_printer_new(fd, recording->threads, print_record, &dump);
 	REEL_TRY_ALLOC(payloads && printer);
 	REEL_TRY(choose_types(&dump, options->types ? options->types : "*"));
 	REEL_EACH(part, &recording->parts) {
@@ -232,6 +225,6 @@ struct reel_error *reel_dump_write(struct reel_query *query, const struct reel_d
 	struct reel_pass pass = { .order = options->in_file_order ? REEL_ORDER_FILE : REEL_ORDER_TIME,
 				  .as_stored = true,
 				  .phase = "printing" };
-	reel_pass_add(&pass, (struct reel_stage){ print_batch, &dump, .is_serial = true });
+	reel_printer_join(printer, &pass);
 	return reel_query_run(query, &pass);
 }

@@ -1,6 +1,7 @@
 /*
- * Text is about ten times as large as its records, so a whole batch of it would fit no cache. The batch is cut into
- * pieces instead; each thread formats one into its own buffer, and waits for its turn to write.
+ * Each thread formats its batch, and writes it when its turn comes. Text is about ten times as large as its records,
+ * though, and a machine with many CPUs gives large batches. So a thread stops at its allowance, and in its turn shares
+ * out the rest in small pieces, which are written as they are done.
  */
 #include "export/printer.h"
 
@@ -9,19 +10,28 @@
 #include "base/io.h"
 #include "base/parallel.h"
 
-#define PIECE_BYTES REEL_KIB(64)   // Of records.
-#define MAX_HELD_BYTES REEL_MIB(4) // Of text. Past this a thread takes its turn early, and writes as it goes.
+#define ALL_ALLOWANCES REEL_MIB(128)
+#define LARGEST_ALLOWANCE REEL_MIB(15)
+#define PIECE_BYTES REEL_KIB(64) // Of records.
 #define PIPE_BYTES REEL_MIB(1)
 #define WRITING 0 // The gate.
 #define OUTPUT_NAME "the output"
+
+struct worker {
+	struct reel_buffer text;
+	size_t done;		 // How many of its batch's records the text covers.
+	char own_cache_line[64]; // The text's size changes all the time.
+};
 
 struct reel_printer {
 	int fd; // Borrowed.
 	reel_print_fn *print;
 	void *context;
-	REEL_VEC(struct reel_buffer) buffers; // By thread.
-	REEL_VEC(size_t) piece_ends;
-	const struct reel_batch *batch; // Borrowed, during a run.
+	unsigned threads;
+	size_t allowance;		 // Of text, for each worker.
+	REEL_VEC(struct worker) workers; // The pass's threads, and then those for pieces.
+	const struct reel_batch *batch;	 // Borrowed; the one that is being shared out.
+	REEL_VEC(size_t) piece_edges;
 };
 
 struct reel_printer *reel_printer_new(int fd, unsigned threads, reel_print_fn *print, void *context)
@@ -29,62 +39,85 @@ struct reel_printer *reel_printer_new(int fd, unsigned threads, reel_print_fn *p
 	REEL_AUTO(reel_printer) printer = calloc(1, sizeof *printer);
 	if (!printer)
 		return NULL;
-	*printer = (struct reel_printer){ .fd = fd, .print = print, .context = context };
-	// With room for a whole piece, a pipe's reader works while the next is formatted. Other files refuse this.
+	*printer = (struct reel_printer){ .fd = fd, .print = print, .context = context, .threads = threads };
+	printer->allowance = REEL_MIN(ALL_ALLOWANCES / threads, LARGEST_ALLOWANCE);
+	// A larger pipe wakes its two ends less often. Other files refuse this.
 	(void)fcntl(fd, F_SETPIPE_SZ, (int)PIPE_BYTES);
-	return reel_vec_resize(&printer->buffers, threads) ? REEL_TAKE(printer) : NULL;
+	return reel_vec_resize(&printer->workers, REEL_PRINTER_WORKERS(threads)) ? REEL_TAKE(printer) : NULL;
 }
 
 void reel_printer_free(struct reel_printer *printer)
 {
 	if (!printer)
 		return;
-	REEL_EACH(buffer, &printer->buffers)
-		reel_buffer_release(buffer);
-	reel_vec_release(&printer->buffers);
-	reel_vec_release(&printer->piece_ends);
+	REEL_EACH(worker, &printer->workers)
+		reel_buffer_release(&worker->text);
+	reel_vec_release(&printer->workers);
+	reel_vec_release(&printer->piece_edges);
 	free(printer);
 }
 
-static struct reel_error *write_piece(const struct reel_printer *printer, const struct reel_job *job,
-				      struct reel_buffer *text)
+/** Formats from worker->done on, until `end` or until the allowance is used up. */
+static struct reel_error *format(const struct reel_printer *printer, unsigned number, const struct reel_batch *batch,
+				 size_t end)
 {
-	size_t end = printer->piece_ends.items[job->number];
-	bool has_turn = false;
-	for (size_t i = job->number ? printer->piece_ends.items[job->number - 1] : 0; i < end; i++) {
-		reel_batch_prefetch(printer->batch, i);
-		REEL_TRY(printer->print(printer->context, job->thread, printer->batch, i, text));
-		if (text->size < MAX_HELD_BYTES && i + 1 < end)
-			continue;
-		if (!has_turn)
-			REEL_TRY(reel_job_enter(job, WRITING));
-		has_turn = true;
-		REEL_TRY(reel_io_flush(printer->fd, OUTPUT_NAME, text));
+	struct worker *worker = &printer->workers.items[number];
+	for (; worker->done < end && worker->text.size < printer->allowance; worker->done++) {
+		reel_batch_prefetch(batch, worker->done);
+		REEL_TRY(printer->print(printer->context, number, batch, worker->done, &worker->text));
 	}
-	reel_job_leave(job, WRITING);
 	return NULL;
 }
 
 static struct reel_error *print_piece(void *context, const struct reel_job *job)
 {
-	struct reel_printer *printer = context;
-	// The buffer's size changes all the time, so it must not share a cache line with another thread's.
-	struct reel_buffer text = printer->buffers.items[job->thread];
-	struct reel_error *error = write_piece(printer, job, &text);
-	printer->buffers.items[job->thread] = text;
-	return error;
+	const struct reel_printer *printer = context;
+	unsigned number = printer->threads + job->thread;
+	struct worker *worker = &printer->workers.items[number];
+	size_t end = printer->piece_edges.items[job->number + 1];
+	worker->done = printer->piece_edges.items[job->number];
+	REEL_TRY(format(printer, number, printer->batch, end));
+	REEL_TRY(reel_job_enter(job, WRITING));
+	while (worker->text.size || worker->text.failed) {
+		REEL_TRY(reel_io_flush(printer->fd, OUTPUT_NAME, &worker->text));
+		REEL_TRY(format(printer, number, printer->batch, end));
+	}
+	reel_job_leave(job, WRITING);
+	return NULL;
 }
 
-struct reel_error *reel_printer_run(struct reel_printer *printer, const struct reel_batch *batch)
+static struct reel_error *share_out(struct reel_printer *printer, const struct reel_batch *batch, size_t start)
 {
 	printer->batch = batch;
-	printer->piece_ends.count = 0;
-	for (size_t i = 0, bytes = 0; i < batch->records.count; i++) {
+	printer->piece_edges.count = 0;
+	REEL_TRY_ALLOC(reel_vec_push(&printer->piece_edges, start));
+	for (size_t i = start, bytes = 0; i < batch->records.count; i++) {
 		bytes += batch->records.items[i].size;
 		if (bytes >= PIECE_BYTES || i + 1 == batch->records.count) {
-			REEL_TRY_ALLOC(reel_vec_push(&printer->piece_ends, i + 1));
+			REEL_TRY_ALLOC(reel_vec_push(&printer->piece_edges, i + 1));
 			bytes = 0;
 		}
 	}
-	return reel_parallel_run((unsigned)printer->buffers.count, printer->piece_ends.count, print_piece, printer);
+	return reel_parallel_run(printer->threads, printer->piece_edges.count - 1, print_piece, printer);
+}
+
+static struct reel_error *format_batch(void *context, struct reel_batch *batch)
+{
+	const struct reel_printer *printer = context;
+	printer->workers.items[batch->thread].done = 0;
+	return format(printer, batch->thread, batch, batch->records.count);
+}
+
+static struct reel_error *write_batch(void *context, struct reel_batch *batch)
+{
+	struct reel_printer *printer = context;
+	struct worker *worker = &printer->workers.items[batch->thread];
+	REEL_TRY(reel_io_flush(printer->fd, OUTPUT_NAME, &worker->text));
+	return worker->done < batch->records.count ? share_out(printer, batch, worker->done) : NULL;
+}
+
+void reel_printer_join(struct reel_printer *printer, struct reel_pass *pass)
+{
+	reel_pass_add(pass, (struct reel_stage){ .run = format_batch, .context = printer });
+	reel_pass_add(pass, (struct reel_stage){ .run = write_batch, .context = printer, .is_serial = true });
 }

@@ -8,6 +8,11 @@ struct input {
 	REEL_VEC(struct reel_script_event) events;
 };
 
+/** Of what was shown: the first of all, and the last before a batch. Each is 0 until there is one. */
+struct times {
+	uint64_t first, previous;
+};
+
 struct script {
 	const struct reel_script_options *options; // Borrowed.
 	const struct reel_query *query;		   // Borrowed.
@@ -16,7 +21,8 @@ struct script {
 	struct reel_script_thread *threads;	   // Owned.
 	unsigned thread_count;
 	REEL_VEC(struct input) inputs;
-	uint64_t first_time, previous_time; // Of what was shown, the second before this batch. 0 until there is one.
+	struct times times;
+	REEL_VEC(struct times) batch_times; // By the thread that carries the batch.
 };
 
 static void script_release(struct script *script)
@@ -27,6 +33,7 @@ static void script_release(struct script *script)
 		reel_vec_release(&input->events);
 	}
 	reel_vec_release(&script->inputs);
+	reel_vec_release(&script->batch_times);
 	for (unsigned i = 0; i < script->thread_count; i++) {
 		reel_resolver_free(script->threads[i].resolver);
 		reel_frame_names_release(&script->threads[i].names);
@@ -172,12 +179,13 @@ static bool shows_only_samples(const struct reel_script_records *show)
 
 static uint64_t time_to_show(const struct script *script, const struct reel_batch *batch, size_t index)
 {
+	const struct times *times = &script->batch_times.items[batch->thread];
 	uint64_t time = batch->records.items[index].key.time;
 	if (script->options->since_first)
-		return reel_sub_saturating(time, script->first_time);
+		return reel_sub_saturating(time, times->first);
 	if (!script->options->since_previous)
 		return time;
-	uint64_t previous = index ? batch->records.items[index - 1].key.time : script->previous_time;
+	uint64_t previous = index ? batch->records.items[index - 1].key.time : times->previous;
 	return previous ? reel_sub_saturating(time, previous) : 0;
 }
 
@@ -203,7 +211,7 @@ static void print_counters(const struct script *script, struct reel_script_line 
 	}
 }
 
-static struct reel_error *print_record(void *context, unsigned thread, const struct reel_batch *batch, size_t index,
+static struct reel_error *print_record(void *context, unsigned worker, const struct reel_batch *batch, size_t index,
 				       struct reel_buffer *out)
 {
 	const struct script *script = context;
@@ -211,7 +219,7 @@ static struct reel_error *print_record(void *context, unsigned thread, const str
 	struct reel_script_line line = {
 		.options = script->options,
 		.payloads = script->payloads,
-		.thread = &script->threads[thread],
+		.thread = &script->threads[worker],
 		.event = plan_for(script, record->event),
 		.record = record,
 		.tasks = reel_recording_tasks(script->query->recording, record),
@@ -229,22 +237,26 @@ static struct reel_error *print_record(void *context, unsigned thread, const str
 	return reel_resolver_check(line.thread->resolver);
 }
 
-static struct reel_error *print_batch(void *context, struct reel_batch *batch)
+static struct reel_error *choose_records(void *context, struct reel_batch *batch)
+{
+	const struct script *script = context;
+	size_t kept = 0;
+	REEL_EACH(record, &batch->records)
+		if (record->type == REEL_RECORD_SAMPLE ? shows_sample(script, record) :
+							 shows_type(&script->options->show, record->type))
+			batch->records.items[kept++] = *record;
+	batch->records.count = kept;
+	return NULL;
+}
+
+static struct reel_error *note_times(void *context, struct reel_batch *batch)
 {
 	struct script *script = context;
-	size_t kept = 0;
-	REEL_EACH(record, &batch->records) {
-		if (record->type == REEL_RECORD_SAMPLE ? !shows_sample(script, record) :
-							 !shows_type(&script->options->show, record->type))
-			continue;
-		if (!script->first_time)
-			script->first_time = record->key.time;
-		batch->records.items[kept++] = *record;
-	}
-	batch->records.count = kept;
-	REEL_TRY(reel_printer_run(script->printer, batch));
-	if (kept)
-		script->previous_time = batch->records.items[kept - 1].key.time;
+	for (size_t i = 0; i < batch->records.count && !script->times.first; i++)
+		script->times.first = batch->records.items[i].key.time;
+	script->batch_times.items[batch->thread] = script->times;
+	if (batch->records.count)
+		script->times.previous = reel_vec_last(&batch->records)->key.time;
 	return NULL;
 }
 
@@ -254,11 +266,15 @@ struct reel_error *reel_script_write(struct reel_query *query, struct reel_symbo
 	unsigned threads = query->recording->threads;
 	REEL_LOCAL(script) script = { .options = options, .query = query };
 	REEL_TRY(prepare_events(&script));
-	REEL_TRY(prepare_threads(&script, symbols, threads));
+	REEL_TRY(prepare_threads(&script, symbols, REEL_PRINTER_WORKERS(threads)));
+	REEL_TRY_ALLOC(reel_vec_resize(&script.batch_times, threads));
 	REEL_TRY_ALLOC(script.printer = reel_printer_new(fd, threads, print_record, &script));
 	struct reel_pass pass = { .order = REEL_ORDER_TIME,
 				  .samples_only = shows_only_samples(&options->show),
 				  .phase = "printing" };
-	reel_pass_add(&pass, (struct reel_stage){ print_batch, &script, .is_serial = true });
+	reel_pass_add(&pass, (struct reel_stage){ .run = choose_records, .context = &script });
+	if (options->since_first || options->since_previous)
+		reel_pass_add(&pass, (struct reel_stage){ .run = note_times, .context = &script, .is_serial = true });
+	reel_printer_join(script.printer, &pass);
 	return reel_query_run(query, &pass);
 }

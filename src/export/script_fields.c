@@ -141,13 +141,13 @@ static enum reel_script_class class_of(const struct reel_event *event)
 	}
 }
 
-static uint32_t usual_fields(const struct reel_event *event, bool with_stacks)
+static uint32_t usual_fields(const struct reel_event *event, bool with_stacks, bool is_changed)
 {
 	bool shows_stack = with_stacks && event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
 	if (reel_event_is_fact(event))
 		return WHO_AND_WHEN | REEL_SCRIPT_TRACE;
-	if (class_of(event) == REEL_SCRIPT_TRACEPOINT)
-		return WHO_AND_WHEN | REEL_SCRIPT_TRACE | (shows_stack ? WHERE : 0);
+	if (class_of(event) == REEL_SCRIPT_TRACEPOINT) // As in perf, after any -F its stack has to be asked for.
+		return WHO_AND_WHEN | REEL_SCRIPT_TRACE | (shows_stack && !is_changed ? WHERE : 0);
 	uint32_t usual = WHO_AND_WHEN | REEL_SCRIPT_PERIOD | WHERE;
 	// Flame graph scripts weigh a stack by its period only if the event's name ends the line, and a span that lost
 	// its weight would give a wrong graph. So a span with a stack shows its details only on request.
@@ -169,9 +169,8 @@ uint32_t reel_script_fields_for(const struct reel_script_fields *fields, const s
 				bool with_stacks)
 {
 	const struct reel_field_choice *choice = &fields->by_class[class_of(event)];
-	uint32_t wanted =
-		((choice->replaces ? 0 : usual_fields(event, with_stacks)) | choice->added) & ~choice->removed;
-	return wanted & recorded_fields(event);
+	uint32_t usual = choice->replaces ? 0 : usual_fields(event, with_stacks, choice->added || choice->removed);
+	return (usual | choice->added) & ~choice->removed & recorded_fields(event);
 }
 
 struct reel_error *reel_script_fields_check(const struct reel_script_fields *fields,

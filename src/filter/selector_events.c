@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "filter/glob.h"
+#include "format/span_payload.h"
 
 #define MAX_EVENTS_LISTED 12
 
@@ -16,7 +17,8 @@ static bool fits_loosely(struct reel_bytes pattern, const char *name)
 	if (reel_glob_matches(pattern, bytes_of(name, strlen(name))))
 		return true;
 	size_t first = strcspn(name, ":/");
-	if (!name[first])
+	// A span's companion repeats its durations, so "offcpu" must not mean waker:offcpu too.
+	if (!name[first] || strncmp(name, REEL_WAKER_PREFIX, strlen(REEL_WAKER_PREFIX)) == 0)
 		return false;
 	const char *rest = name + first + 1;
 	bool is_pmu = name[first] == '/' && rest[strcspn(rest, "=/")] != '=' && strchr(rest, '/') != rest;

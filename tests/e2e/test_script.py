@@ -1,0 +1,233 @@
+"""script, against stock perf and against recordings with known content. Threaded test."""
+import re
+import select
+import signal
+import subprocess
+
+import pytest
+
+import perfdata
+from harness import (PERFREEL, corpus, corpus_cases, mkrec, need_recording, peer, perf, perfreel, perfreel_json, run,
+                     workload)
+
+SHOW_ALL = [f"--show-{kind}-events" for kind in ("task", "mmap", "switch", "lost", "namespace", "cgroup")]
+
+
+def lines(text):
+    """perf cannot name some PLT entries."""
+    return re.sub(r"\S*@plt", "@plt", text).split("\n")
+
+
+def perf_6_1(*arguments):
+    if not perf("--version").stdout.startswith("perf version 6.1."):
+        pytest.skip("the installed perf is not 6.1")
+    return perf("script", "--no-inline", "-f", *arguments).stdout
+
+
+def assert_same(ours, theirs):
+    """A plain comparison of megabytes would take pytest minutes to explain."""
+    for number, (mine, other) in enumerate(zip(ours, theirs)):
+        assert mine == other, f"line {number + 1}"
+    assert len(ours) == len(theirs) > 1
+
+
+@pytest.fixture(scope="module")
+def synthetic(tmp_path_factory):
+    path = tmp_path_factory.mktemp("script") / "perf.data"
+    mkrec(path, "-c", "8", "-s", "40", "-r", "10", "-g", "6")
+    return path
+
+
+@pytest.mark.parametrize("options", [
+    "", "--ns", "-G", "--deltatime -G", "--reltime -G --ns", "-L -G", "--max-stack 3", "-F comm,pid,tid,cpu,time,event",
+    "-F tid,ip", "-F pid,time,ip,sym", "-F -cpu,-time", "-F +pid", "-F +pid,+ip,+sym",
+    "-F +period,+misc -G", "-F sw:comm,ip,sym,dso",
+    "-F trace:time,trace -F sw:tid", "--show-task-events --show-mmap-events",
+])
+def test_text_is_perfs_byte_for_byte(synthetic, options):
+    theirs = perf_6_1("-i", synthetic, *options.split())
+    assert_same(lines(perfreel("script", synthetic, *options.split()).stdout), lines(theirs))
+
+
+def test_the_newest_perfs_style(synthetic):
+    theirs = run(peer("perf-new"), "script", "--no-inline", "-i", synthetic).stdout
+    assert_same(lines(perfreel("script", synthetic, "--perf-style", "7.2").stdout), lines(theirs))
+
+
+def test_text_is_the_same_on_any_number_of_threads():
+    mkrec("perf.data", "-c", "16", "-s", "300", "-g", "8")
+    texts = {perfreel("script", "--deltatime", "--ns", "-j", threads).stdout for threads in (1, 2, 7)}
+    assert len(texts) == 1 and len(texts.pop()) > 10_000_000
+
+
+@pytest.mark.parametrize("recorded, options", [
+    ("-e cpu-clock -g --switch-events --namespaces --all-cgroups --sample-cpu", SHOW_ALL),
+    ("-e cpu-clock -k mono", ["-F", "+tod,+misc", "--deltatime", "--show-task-events"]),
+    ("-e {cpu-clock,task-clock,page-faults}:S", []),
+    ("-e page-faults -c 10 -d -W --phys-data --code-page-size --user-regs",
+     ["-F", "addr,data_src,weight,phys_addr,code_page_size,uregs"]),
+    ("-e sched:sched_switch,sched:sched_process_exec,raw_syscalls:*,kmem:mm_page_free", []),
+])
+def test_real_recordings_print_as_in_perf(recorded, options):
+    need_recording()
+    perf("record", "-N", "-o", "perf.data", *recorded.split(), workload("nested"))
+    options = [*options, "-F", "-symoff,-sym"] if "-F" not in options else options  # Aliases can have either name.
+    without_functions = re.compile(r"(\S+\+0x\w+|\[unknown\]) \(")
+    assert_same(lines(without_functions.sub("(", perfreel("script", *options).stdout)),
+                lines(without_functions.sub("(", perf_6_1(*options))))
+
+
+@pytest.mark.parametrize("name, options", [
+    ("vm/sched.data", []), ("vm/lost.data", ["--show-lost-events"]),
+    ("quipper/perf.data.ctx_switch_namespaces-4.14", [*SHOW_ALL, "-F", "-ip"]),
+    ("quipper/perf.data.branch_stack_hw_index", ["-F", "ip,brstack"]),
+    ("quipper/perf.data.branch-4.14", ["-F", "brstack,dso"]), ("autofdo/test.lbr", ["-F", "pid,brstack"]),
+    ("quipper/perf.data.branch_stack_hw_index", ["-F", "brstackoff"]),
+    ("quipper/perf.data.branch_stack_hw_index", ["-F", "brstacksym"]),
+])
+def test_payloads_branches_and_other_records_of_the_corpus(name, options):
+    assert_same(lines(perfreel("script", corpus(name), *options).stdout), lines(perf_6_1("-i", corpus(name), *options)))
+
+
+SAMPLE = re.compile(r" *(.*?) +(-?\d+) +(?:\[(-?\d+)\] +)?(\d+\.\d{9}): +(\d+) +(.+?): +(\w*) *$")
+
+
+def parse(text):
+    """Gives (comm, tid, cpu, time, period, event) and the addresses of each sample."""
+    samples = []
+    for line in filter(None, text.split("\n")):
+        if line[0] == "\t":
+            samples[-1][1].append(int(line, 16))
+        else:
+            *head, event, ip = SAMPLE.match(line).groups()
+            # For an event that the file does not name, the two perfs make up different modifiers.
+            samples.append(((*head, event.replace("hw-cpu-", "").replace(":HG", "")), [int(ip, 16)] if ip else []))
+    return samples
+
+
+def same_addresses(ours, theirs, has_stack_dumps):
+    if has_stack_dumps and len(ours) == len(theirs) + 1:  # Without the binary, perf drops even the first user frame.
+        ours = ours[:-1]
+    if not theirs:  # We show the sample's own address for an empty chain.
+        return len(ours) <= 1
+    # During an exec, perf looks the old program's addresses up in its old maps. Ours stay absolute.
+    return len(ours) == len(theirs) and all(a == b or (a >> 40 == 0x7f and b >> 32 == 0 and (a - b) % 4096 == 0)
+                                            for a, b in zip(ours, theirs))
+
+
+@pytest.mark.parametrize("case", corpus_cases())
+def test_the_corpus_agrees_with_perf(case):
+    events = perfreel_json("info", case["file"])["events"]
+    has_cpu = any("CPU" in event["sample_type"].split("|") for event in events if event["samples"])
+    fields = ["--ns", "-F", "comm,tid,time,period,event,ip" + ",cpu" * has_cpu]
+    use_newest = "6.1" not in case["perf_agrees"]
+    ours = parse(perfreel("script", case["file"], *fields, "--perf-style", "7.2" if use_newest else "6.1").stdout)
+    if "sample_read" not in case["traits"]:
+        assert len(ours) == int(case["samples"])
+    times = [int(head[3].replace(".", "")) for head, _ in ours]
+    assert times == sorted(times) or "no_sample_id_all" in case["traits"]
+    # perf counts the piped Intel PT file, but its script command stops at the AUX data.
+    if case["perf_agrees"] == "neither" or "piped.intel_pt" in case["path"] or not ours:
+        return
+    options = ["-i", case["file"], "--no-itrace", "--max-stack", "9999", *fields]
+    theirs = parse(run(peer("perf-new"), "script", "--no-inline", "-f", *options).stdout if use_newest else
+                   perf_6_1(*options))
+    assert len(ours) == len(theirs)
+    for mine, other in zip(ours, theirs):
+        assert mine[0] == other[0] and same_addresses(mine[1], other[1], "dwarf_stack" in case["traits"])
+
+
+def test_each_counter_that_moved_is_a_sample_of_its_own():
+    recording = perfdata.Recording(("leader", "member"), more=perfdata.READ, read_format=12)
+    recording.sample(1000, read=(2, 100, 1, 7, 2))
+    recording.sample(2000, read=(2, 250, 1, 7, 2))
+    recording.sample(3000, read=(2, 300, 1, 9, 2))
+    recording.save()
+
+    def shown(*options):
+        return perfreel("script", "-F", "period,event", *options).stdout.replace(":", "").split()
+    assert shown() == "100 leader 7 member 150 leader 50 leader 2 member".split()
+    assert shown("--event", "member", "--time", "0.000002,") == ["2", "member"]
+
+
+def test_inlined_frames_and_source_lines_come_on_request():
+    need_recording()
+    perf("record", "-N", "-o", "perf.data", "-e", "cpu-clock", "-g", workload("nested"))
+    assert "inner" not in perfreel("script").stdout
+    assert re.search(r" inner\+0x\w+ \(inlined\)\n\t +\w+ outer\+0x\w+ \(/.*/nested\)\n",
+                     perfreel("script", "--inline").stdout)
+    with_lines = perfreel("script", "--inline", "-F", "ip,sym,srcline").stdout
+    assert re.search(r" inner\n  nested.c:1[01] \(inlined\)\n\t +\w+ outer\n  nested.c:17\n", with_lines)
+
+
+def test_a_span_keeps_its_weight_in_a_flame_graph():
+    mkrec("perf.data", "-c", "4", "-s", "20", "-g", "3")
+    options = ["--span", "offcpu", "--event", "offcpu"]
+    # This is how stackcollapse-perf.pl finds a period.
+    periods = re.findall(r":\s*(\d+)\s+span:offcpu:[ ]*$", perfreel("script", *options).stdout, re.MULTILINE)
+    details = perfreel("script", *options, "-G").stdout.splitlines()
+    assert len(periods) == len(details) > 50
+    assert all(" state=S" in line for line in details if "open" not in line)
+    longest = [line for line in details if int(line.split()[4]) > 300000]
+    assert perfreel("script", *options, "-G", "--where", "@period > 300us && start > 0").stdout.splitlines() == longest
+    assert 0 < len(longest) < len(details)
+
+
+def test_a_pipe_is_printed_while_it_is_open():
+    recording = perfdata.Recording()
+    for number in range(1, 20):
+        recording.sample(number * 1000)
+        recording.round()
+    with subprocess.Popen([PERFREEL, "script", "-i", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as script:
+        script.stdin.write(recording.as_pipe())
+        script.stdin.flush()
+        is_early = select.select([script.stdout], [], [], 60)[0]
+        assert len(script.communicate()[0].splitlines()) == 19 and is_early
+
+
+def test_a_reader_that_leaves_ends_it_quietly(synthetic):
+    with subprocess.Popen([PERFREEL, "script", synthetic], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as script:
+        script.stdout.close()
+        assert (script.stderr.read(), script.wait()) == (b"", -signal.SIGPIPE)
+
+
+def test_output_goes_to_a_file_but_never_over_the_input(synthetic):
+    perfreel("script", synthetic, "-o", "text")
+    assert open("text").read() == perfreel("script", synthetic).stdout
+    assert "also an input" in perfreel("script", synthetic, "-o", synthetic, status=1).stderr
+    assert "No space left" in perfreel("script", synthetic, "-o", "/dev/full", status=1).stderr
+
+
+def test_a_stack_larger_than_a_threads_buffer_stays_in_order():
+    recording = perfdata.Recording(more=perfdata.CALLCHAIN)
+    recording.mmap(0, 1, 0x1000, 0x10000, "/" + "x" * 3000)
+    for time in range(1, 9):
+        recording.sample(time * 1000, chain=[perfdata.CONTEXT_USER] + [0x1000 + time] * 2000)
+    text = perfreel("script", recording.save(), "-j", "4", "-F", "ip,dso").stdout
+    assert [int(word) for word in text.split()[::2]] == [time for time in range(1, 9) for _ in range(2000)]
+
+
+def test_names_stay_text():
+    recording = perfdata.Recording(("ev\x1b",))
+    recording.comm(1, 1, "a\nb")
+    recording.mmap(2, 1, 0x1000, 0x1000, "/\x1b]0;title\x07")
+    recording.sample(3)
+    text = perfreel("script", recording.save(), "--show-mmap-events", "--show-task-events", "--header").stdout
+    assert not re.search("[\x00-\x09\x0b-\x1f]", text)
+    assert re.search(r"a\\x0ab +1 .* ev\\x1b: +1000 \[unknown\] \(/\\x1b]0;title\\x07\)", text)
+
+
+def test_the_header_has_perfs_lines():
+    name = corpus("vm/sched.data")
+    ours = perfreel("script", name, "--header-only").stdout.splitlines()
+    theirs = perf_6_1("-i", name, "--header-only").splitlines()
+    assert len(ours) > 15 and all(line.startswith("#") for line in ours)
+    assert [line for line in ours if line not in theirs and not line.startswith(("# event : name", "# cmdline : /"))] == []
+
+
+@pytest.mark.parametrize("options, status, message", [
+    ("-F perod", 2, "try period"), ("-F comm,+pid", 2, "either"), ("-F hv:ip", 2, "none of hw"),
+    ("--reltime --deltatime", 2, "exclude"), ("-F +brstack", 1, "not recorded"), ("-F +tod", 1, "-k mono"),
+])
+def test_impossible_fields_are_refused(synthetic, options, status, message):
+    assert message in perfreel("script", synthetic, *options.split(), status=status).stderr
