@@ -1,5 +1,6 @@
 """Compiles the programs in tests/programs in many ways, and makes recordings that point into them."""
 import collections
+import hashlib
 import os
 import platform
 import re
@@ -20,7 +21,9 @@ Frame = collections.namedtuple("Frame", "address symbol dso")
 
 def build(output, *flags, source="spinner.c", compiler="cc"):
     Path(output).parent.mkdir(parents=True, exist_ok=True)
-    run(need(compiler), "-O1", "-Wl,--build-id", SOURCES / source, *flags, "-o", output)
+    # GNU ld leaves names out of a build id, so builds that differ only in those would share one.
+    identifier = hashlib.sha1(repr((source, compiler, flags)).encode()).hexdigest()
+    run(need(compiler), "-O1", f"-Wl,--build-id=0x{identifier}", SOURCES / source, *flags, "-o", output)
     return Path(output).resolve()
 
 
@@ -118,7 +121,7 @@ def stacks(path, *options, tool=perfreel):
         if line.strip() and not line.startswith("\t"):
             samples.append([])
             line = line.strip().partition(" ")[2]
-        frame = re.fullmatch(r"\s*([0-9a-f]+) (.*) \((.*?(?: \(deleted\))?)\)", line)
+        frame = re.fullmatch(r"\s*([0-9a-f]+) (.*?) \(([^()]*(?: \(deleted\))?)\)", line)
         if frame:
             samples[-1].append(Frame(int(frame[1], 16), frame[2], frame[3]))
     return samples

@@ -1,0 +1,100 @@
+"""Names for generated code, from Node.js and from a JIT that reuses an address."""
+import collections
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import need, perf, perfreel
+from programs import build, in_container, perf_record, perfreel_record, profile, stacks
+
+RECORD = ("-e", "cpu-clock:u", "-F", "2000", "-k", "monotonic")
+SCRIPT = """
+function innerWork(n) { let sum = 0; for (let i = 0; i < n; i++) sum = (sum + i * i) % 1000003; return sum; }
+function outerWork() { while (process.cpuUsage().user < 500000) innerWork(100000); }
+outerWork();
+"""
+
+
+def own_tmp(command):
+    """Runs it in a container with its own /tmp, which goes when the command ends."""
+    return in_container(f"mount -t tmpfs none /tmp; {command}")
+
+
+def remove_dumps():
+    for path in Path().glob("jit-*.dump"):
+        path.unlink()
+
+
+def names_by_phase(announcements):
+    switch = int(announcements.split()[3])
+    phases = collections.Counter(), collections.Counter()
+    for line in perfreel("script", "-i", "perf.data", "-F", "time,ip,sym,dso", "--ns").stdout.splitlines():
+        time, _, name, dso = line.split()
+        if "perf-" in dso:
+            phases[int(time.rstrip(":").replace(".", "")) >= switch][name] += 1
+    return phases
+
+
+@pytest.mark.parametrize("recorder", [perfreel_record, perf_record])
+def test_a_dump_names_what_ran_at_the_time(recorder):
+    build("jit", source="two_codes.c")
+    announcements = recorder(*RECORD, "--", "./jit", "dump").stdout
+    if recorder is perfreel_record:
+        remove_dumps()
+    before, after = names_by_phase(announcements)
+    assert (set(before), set(after)) == ({"first"}, {"second"})
+
+
+@pytest.mark.parametrize("memory", ["", "memfd"])
+def test_a_containers_map_is_saved_with_the_times_of_its_lines(memory):
+    build("jit", source="two_codes.c")
+    before, after = names_by_phase(perfreel_record(*RECORD, "--", "sh", "-c", own_tmp(f"./jit map {memory}")).stdout)
+    assert before.most_common(1)[0][0] == "first" and not before["second"]
+    assert after.most_common(1)[0][0] == "second" and not after["first"]
+
+
+def test_a_map_without_times_names_no_reused_address():
+    build("jit", source="two_codes.c")
+    announcements = perf_record(*RECORD, "--", "sh", "-c", "echo $$ >pid; exec ./jit map").stdout
+    try:
+        assert [set(phase) for phase in names_by_phase(announcements)] == [{"[unknown]"}] * 2
+        assert "several functions had its address" in perfreel("report").stderr
+    finally:
+        os.remove(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
+
+
+def node(flag):
+    return f"{need('node')} {flag} --no-turbo-inlining -e '{SCRIPT}'"
+
+
+def assert_mostly_inner_work(path):
+    names = profile(path, keys="dso,sym")
+    generated = {name: count for (dso, name), count in names.items() if dso.startswith("[JIT] tid ")}
+    assert sum(count for name, count in generated.items() if "innerWork" in name) > 0.95 * sum(generated.values()) > 100
+
+
+@pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
+def test_node_in_a_container_resolves_after_it_has_gone(flag):
+    perfreel_record(*RECORD, "-g", "--", "sh", "-c", own_tmp(node(flag)))
+    remove_dumps()
+    assert_mostly_inner_work("perf.data")
+
+
+def test_node_is_unwound_through_its_generated_frames():
+    perfreel_record(*RECORD, "-F", "500", "--call-graph", "dwarf,32768", "-m", "2048", "--", "sh", "-c", node("--perf-prof"))
+    inner = [frames for frames in stacks("perf.data") if frames and "innerWork" in frames[0].symbol]
+    assert sum(frames[-1].symbol == "_start" for frames in inner) >= 0.99 * len(inner) > 20
+
+
+def test_perfs_recording_of_node_agrees_with_perf_and_can_be_archived():
+    perf_record(*RECORD, "-N", "--", "sh", "-c", "echo $$ >pid; exec " + node("--perf-basic-prof"))
+    try:
+        ours, theirs = stacks("perf.data"), stacks("perf.data", tool=perf)
+        pairs = [(a[0], b[0]) for a, b in zip(ours, theirs) if "innerWork" in a[0].symbol + b[0].symbol]
+        assert sum(a == b for a, b in pairs) >= 0.99 * len(pairs) > 100
+        perfreel("archive", "-o", "all.data")
+    finally:
+        os.remove(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
+    assert "--perf-prof" in perfreel("report").stderr
+    assert_mostly_inner_work("all.data")
