@@ -164,11 +164,12 @@ struct reel_error *reel_span_follow_switch(struct reel_span_port *port, const st
 		return NULL;
 	struct reel_span_thread *thread = reel_span_thread_get(port, origin.pid, origin.tid);
 	REEL_TRY_ALLOC(thread);
-	if (record->type == REEL_RECORD_SWITCH && !thread->is_own) {
-		port->engine->is_per_task = thread->is_own = true;
-		if (thread->offcpu)
+	if (!thread->is_own) {
+		port->engine->is_per_task |= record->type == REEL_RECORD_SWITCH;
+		thread->is_own = true;
+		if (thread->offcpu && thread->offcpu->visibility == REEL_MUTED)
 			thread->offcpu->visibility = REEL_SHOWN;
-		if (thread->wakeup)
+		if (thread->wakeup && thread->wakeup->visibility == REEL_MUTED)
 			thread->wakeup->visibility = REEL_TENTATIVE;
 	}
 	// Where there is a sched_switch too, it has come just before, and has said the same.
