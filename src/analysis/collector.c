@@ -161,11 +161,8 @@ static struct reel_error *collect_one(const struct reel_collecting *collecting, 
 static bool is_flat(const struct reel_collecting *collecting)
 {
 	const struct reel_profile_options *options = &collecting->profile->options;
-	REEL_EACH(event, &collecting->query->recording->kinds)
-		if ((*event)->attr.sample_type & PERF_SAMPLE_READ)
-			return false;
-	return !collecting->with_stacks && !options->inlines && !reel_sort_has(&options->sort, REEL_SORT_ADDR) &&
-	       !reel_sort_has(&options->sort, REEL_SORT_SRCLINE);
+	return !collecting->has_counters && !collecting->with_stacks && !options->inlines &&
+	       !reel_sort_has(&options->sort, REEL_SORT_ADDR) && !reel_sort_has(&options->sort, REEL_SORT_SRCLINE);
 }
 
 static struct reel_error *hand_over(struct reel_collecting *collecting, struct reel_collector *collector)

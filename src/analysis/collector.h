@@ -26,7 +26,7 @@ struct reel_collecting {
 	struct reel_profile *profile;
 	const struct reel_query *query;
 	struct reel_symbols *symbols;
-	bool with_stacks;
+	bool with_stacks, has_counters;
 	struct reel_sums overflow; // What collectors have handed over to stay small. The labels' lock guards it.
 };
 

@@ -12,8 +12,9 @@ void reel_profile_free(struct reel_profile *profile)
 	REEL_EACH(collector, &profile->collectors)
 		reel_collector_release(collector);
 	reel_vec_release(&profile->collectors);
+	REEL_EACH(event, &profile->events)
+		reel_vec_release(&event->rows);
 	reel_vec_release(&profile->events);
-	reel_vec_release(&profile->rows);
 	reel_vec_release(&profile->stacks);
 	reel_labels_release(&profile->labels);
 	pthread_mutex_destroy(&profile->labels.lock);
@@ -72,14 +73,13 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 	} else {
 		REEL_TRY_ALLOC(reel_sums_merge(&totals->own, &collector->sums));
 	}
-	REEL_TRY_ALLOC(reel_grid_drain(&collector->grid, &totals->own));
-	reel_grid_release(&collector->grid);
 	reel_sums_release(&collector->sums);
 	return NULL;
 }
 
 struct ordering {
-	const struct reel_profile *profile;
+	struct reel_profile *profile;
+	const struct reel_sums *own;
 	uint32_t *task_ranks, *code_ranks; // Owned.
 };
 
@@ -101,51 +101,96 @@ static uint64_t sort_key(const struct ordering *ordering, const struct reel_prof
 					      row->inclusive.period);
 }
 
-static struct reel_error *sort_event(void *context, const struct reel_job *job)
+/* Moves each row to its place, cycle by cycle, so that no second array of rows is needed. */
+static void permute_rows(struct reel_profile_row *rows, struct reel_pair *order, size_t count)
 {
-	const struct ordering *ordering = context;
-	const struct reel_profile_event *event = &ordering->profile->events.items[job->number];
-	size_t count = event->row_count;
+	for (size_t first = 0; first < count; first++) {
+		struct reel_profile_row displaced = rows[first];
+		for (size_t at = first, from; (from = order[at].value) != at; at = from) {
+			order[at].value = at;
+			rows[at] = from == first ? displaced : rows[from];
+		}
+	}
+}
+
+static struct reel_error *sort_rows(const struct ordering *ordering, struct reel_profile_event *event)
+{
+	size_t count = event->rows.count;
 	REEL_AUTO_FREE struct reel_pair *order = reallocarray(NULL, count + 1, sizeof *order);
-	REEL_AUTO_FREE struct reel_profile_row *rows = reallocarray(NULL, count + 1, sizeof *rows);
-	REEL_TRY_ALLOC(order && rows);
-	memcpy(rows, event->rows, count * sizeof *rows);
+	REEL_TRY_ALLOC(order);
 	for (size_t i = 0; i < count; i++)
 		order[i].value = i;
 	for (enum criterion criterion = 0; criterion < CRITERIA; criterion++) {
 		for (size_t i = 0; i < count; i++)
-			order[i].key = sort_key(ordering, &rows[order[i].value], criterion);
+			order[i].key = sort_key(ordering, &event->rows.items[order[i].value], criterion);
 		REEL_TRY_ALLOC(reel_radix_sort(order, count));
 	}
-	for (size_t i = 0; i < count; i++)
-		((struct reel_profile_row *)event->rows)[i] = rows[order[i].value];
+	permute_rows(event->rows.items, order, count);
 	return NULL;
 }
 
-/* Makes an event of each kind, with its rows side by side. */
-static struct reel_error *lay_out_rows(struct reel_profile *profile, const struct reel_recording *recording,
-				       const struct totals *totals)
+static struct reel_error *add_row(struct reel_profile *profile, struct reel_profile_row row)
+{
+	struct reel_profile_event *event = &profile->events.items[row.kind];
+	REEL_TRY_ALLOC(reel_vec_push(&event->rows, row));
+	reel_cost_add(&event->total, row.own);
+	return NULL;
+}
+
+/* The labels that any collector's grid covers. */
+static struct reel_grid extent_of_grids(const struct reel_profile *profile)
+{
+	struct reel_grid extent = { 0 };
+	REEL_EACH(collector, &profile->collectors) {
+		extent.tasks = REEL_MAX(extent.tasks, collector->grid.tasks);
+		extent.codes = REEL_MAX(extent.codes, collector->grid.codes);
+	}
+	return extent;
+}
+
+/* Makes one kind's rows for all that the grids cover, which spares putting those through a table. */
+static struct reel_error *add_grid_rows(struct reel_profile *profile, const struct reel_sums *own, uint32_t kind)
+{
+	struct reel_grid extent = extent_of_grids(profile);
+	for (uint32_t task = 0; task < extent.tasks; task++) {
+		for (uint32_t code = 0; code < extent.codes; code++) {
+			struct reel_profile_row row = {
+				kind, task, code, .own = reel_sums_slot(own, reel_sum_key(kind, task, code))->cost
+			};
+			REEL_EACH(collector, &profile->collectors) {
+				uint64_t *cell = reel_grid_cell(&collector->grid, kind, task, code);
+				if (cell && *cell)
+					reel_cost_add(&row.own, reel_grid_take(cell));
+			}
+			if (row.own.samples)
+				REEL_TRY(add_row(profile, row));
+		}
+	}
+	return NULL;
+}
+
+static struct reel_error *finish_event(void *context, const struct reel_job *job)
+{
+	const struct ordering *ordering = context;
+	REEL_TRY(add_grid_rows(ordering->profile, ordering->own, job->number));
+	return sort_rows(ordering, &ordering->profile->events.items[job->number]);
+}
+
+/* Makes an event of each kind, with the rows that lie outside the grids. */
+static struct reel_error *add_table_rows(struct reel_profile *profile, const struct reel_recording *recording,
+					 const struct totals *totals)
 {
 	const struct reel_sums *all = profile->options.children ? &totals->inclusive : &totals->own;
-	REEL_TRY_ALLOC(reel_vec_resize(&profile->events, recording->kinds.count) &&
-		       reel_vec_reserve(&profile->rows, all->count + 1));
-	struct reel_profile_event *events = profile->events.items;
-	REEL_EACH_SUM(sum, all)
-	events[reel_sum_row(sum->key).kind].row_count++;
-	for (size_t kind = 0; kind < profile->events.count; kind++) {
-		size_t count = events[kind].row_count;
-		events[kind] = (struct reel_profile_event){ .event = recording->kinds.items[kind],
-							    .rows = profile->rows.items + profile->rows.count };
-		profile->rows.count += count;
-	}
+	struct reel_grid extent = extent_of_grids(profile);
+	REEL_EACH(event, &recording->kinds)
+		REEL_TRY_ALLOC(reel_vec_push(&profile->events, (struct reel_profile_event){ .event = *event }));
 	REEL_EACH_SUM(sum, all)
 	{
 		struct reel_profile_row row = reel_sum_row(sum->key);
-		struct reel_profile_event *event = &events[row.kind];
 		row.own = all == &totals->own ? sum->cost : reel_sums_slot(&totals->own, sum->key)->cost;
 		row.inclusive = all == &totals->own ? (struct reel_cost){ 0 } : sum->cost;
-		reel_cost_add(&event->total, row.own);
-		profile->rows.items[event->rows - profile->rows.items + event->row_count++] = row;
+		if (row.task >= extent.tasks || row.code >= extent.codes)
+			REEL_TRY(add_row(profile, row));
 	}
 	return NULL;
 }
@@ -157,6 +202,8 @@ static void keep_wanted_events(struct reel_profile *profile, const struct reel_q
 		if (!reel_event_is_fact(event->event) && reel_selector_wants(query->selector, event->event) &&
 		    (!profile->options.kinds || profile->options.kinds[event->event->kind]))
 			profile->events.items[kept++] = *event;
+		else
+			reel_vec_release(&event->rows);
 	profile->events.count = kept;
 }
 
@@ -179,7 +226,10 @@ struct reel_error *reel_profile_build(struct reel_query *query, struct reel_symb
 					  .labels = { .sort = options->sort, .lock = PTHREAD_MUTEX_INITIALIZER } };
 	REEL_TRY_ALLOC(reel_vec_resize(&profile->collectors, recording->threads));
 
-	struct reel_collecting collecting = { profile, query, symbols, options->children || options->trees, { 0 } };
+	struct reel_collecting collecting = {
+		profile, query, symbols, options->children || options->trees, reel_recording_reads_counters(recording),
+		{ 0 }
+	};
 	struct reel_pass pass = { .samples_only = true, .kinds = options->kinds, .phase = "summing" };
 	reel_pass_add(&pass, (struct reel_stage){ reel_collect, &collecting, false });
 	struct reel_error *error = reel_query_run(query, &pass);
@@ -188,13 +238,14 @@ struct reel_error *reel_profile_build(struct reel_query *query, struct reel_symb
 	REEL_TRY_ALLOC(reel_vec_resize(&totals.counted_in, profile->labels.code.labels.count));
 	REEL_EACH(collector, &profile->collectors)
 		REEL_TRY(add_collector(profile, &totals, collector, collecting.with_stacks));
-	REEL_TRY(lay_out_rows(profile, recording, &totals));
-	keep_wanted_events(profile, query);
+	REEL_TRY_ALLOC(reel_sums_reserve(&totals.own, 1));
+	REEL_TRY(add_table_rows(profile, recording, &totals));
 
-	REEL_LOCAL(ordering) ordering = { profile, reel_label_ranks(&profile->labels.tasks),
+	REEL_LOCAL(ordering) ordering = { profile, &totals.own, reel_label_ranks(&profile->labels.tasks),
 					  reel_label_ranks(&profile->labels.code) };
 	REEL_TRY_ALLOC(ordering.task_ranks && ordering.code_ranks);
-	REEL_TRY(reel_parallel_run(recording->threads, profile->events.count, sort_event, &ordering));
+	REEL_TRY(reel_parallel_run(recording->threads, profile->events.count, finish_event, &ordering));
+	keep_wanted_events(profile, query);
 	reel_vec_sort(&profile->stacks, compare_stacks);
 	*out = REEL_TAKE(profile);
 	return NULL;

@@ -22,8 +22,7 @@ struct reel_profile_row {
 struct reel_profile_event {
 	const struct reel_event *event; // Borrowed.
 	struct reel_cost total;
-	const struct reel_profile_row *rows; // Borrowed; costliest first.
-	size_t row_count;
+	REEL_VEC(struct reel_profile_row) rows; // The costliest first.
 };
 
 /** One level of a stack. */
@@ -43,7 +42,6 @@ struct reel_profile {
 	struct reel_profile_options options;
 	struct reel_labels labels;
 	REEL_VEC(struct reel_profile_event) events; // Those that were asked for, in the recording's order.
-	REEL_VEC(struct reel_profile_row) rows;
 	REEL_VEC(struct reel_profile_stack) stacks; // With `trees`; sorted by kind and task.
 	REEL_VEC(struct reel_collector) collectors; // By thread.
 };

@@ -119,7 +119,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
 	REEL_LOCAL(reel_arena) words = { 0 };
-	REEL_LOCAL(reel_reading) reading = { .uses = REEL_READING_SYMBOLS | REEL_READING_SPANS };
+	REEL_LOCAL(reel_reading) reading = { .uses = REEL_READING_SYMBOLS | REEL_READING_SPANS | REEL_READING_SUMS };
 	struct request request = { .output = "-", .report.least_branch_percent = USUAL_BRANCH_PERCENT };
 	REEL_TRY(join_graph_words(argc, argv, &words));
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_report, options, &request, argc, argv));

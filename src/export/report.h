@@ -21,8 +21,8 @@ struct reel_error *reel_report_json(const struct reel_profile *profile, const st
 static inline size_t reel_report_row_count(const struct reel_profile *profile, const struct reel_profile_event *event,
 					   const struct reel_report_options *options)
 {
-	size_t count = options->most_rows ? REEL_MIN(event->row_count, options->most_rows) : event->row_count;
-	while (count && reel_cost_percent(reel_row_cost(profile, &event->rows[count - 1]), event->total) <
+	size_t count = options->most_rows ? REEL_MIN(event->rows.count, options->most_rows) : event->rows.count;
+	while (count && reel_cost_percent(reel_row_cost(profile, &event->rows.items[count - 1]), event->total) <
 				options->least_percent)
 		count--;
 	return count;

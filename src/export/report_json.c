@@ -106,7 +106,7 @@ struct reel_error *reel_report_json(const struct reel_profile *profile, const st
 		put_cost(&json, event->total);
 		reel_json_open(&json, "rows", '[');
 		for (size_t i = 0, count = reel_report_row_count(profile, event, options); i < count; i++) {
-			const struct reel_profile_row *row = &event->rows[i];
+			const struct reel_profile_row *row = &event->rows.items[i];
 			reel_json_open(&json, NULL, '{');
 			put_fragment(&out, &tasks, row->task);
 			put_fragment(&out, &code, row->code);

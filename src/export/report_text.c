@@ -178,7 +178,7 @@ static void put_heading(struct table *table, const struct reel_profile_event *ev
 	for (size_t i = 0; i < sort->count; i++) {
 		size_t width = strlen(titles[sort->keys[i]]);
 		for (size_t row = 0; i + 1 < sort->count && row < row_count; row++) {
-			size_t size = cell_of(table, &event->rows[row], i).size;
+			size_t size = cell_of(table, &event->rows.items[row], i).size;
 			width = REEL_MAX(width, size);
 		}
 		table->columns[i].width = REEL_MIN(width, WIDEST_PADDED);
@@ -190,16 +190,16 @@ static struct reel_error *put_event(struct table *table, const struct reel_profi
 {
 	size_t count = reel_report_row_count(table->profile, event, table->options);
 	put_heading(table, event, count);
-	for (const struct reel_profile_row *row = event->rows; row < event->rows + count; row++) {
+	for (const struct reel_profile_row *row = event->rows.items; row < event->rows.items + count; row++) {
 		put_row(table, event, row);
 		if (table->profile->options.trees)
 			REEL_TRY(put_tree(table, event, row));
 		if (table->out.size >= REEL_REPORT_FLUSH_SIZE)
 			REEL_TRY(reel_io_flush(table->options->fd, table->options->name, &table->out));
 	}
-	if (count < event->row_count)
+	if (count < event->rows.count)
 		reel_buffer_printf(&table->out, "# %s more rows are not shown\n",
-				   reel_format_count(event->row_count - count).text);
+				   reel_format_count(event->rows.count - count).text);
 	return NULL;
 }
 
@@ -216,7 +216,7 @@ struct reel_error *reel_report_text(const struct reel_profile *profile, const st
 		REEL_TRY(prepare_column(&table.columns[i], &profile->labels, profile->options.sort.keys[i]));
 	bool is_first = true;
 	REEL_EACH(event, &profile->events) {
-		if (!event->row_count)
+		if (!event->rows.count)
 			continue;
 		reel_buffer_text(&table.out, is_first ? "" : "\n");
 		REEL_TRY(put_event(&table, event));

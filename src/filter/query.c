@@ -36,6 +36,8 @@ struct reel_error *reel_query_open(struct reel_recording *recording, const struc
 					  options->span_options ? options->span_options : &usual, &query->spans));
 	REEL_TRY(reel_selector_new(selection, recording, &query->selector));
 	REEL_TRY(reel_overlap_new(recording, &query->overlap));
+	recording->is_for_sums =
+		options->for_sums && !query->spans && !query->overlap && !reel_recording_reads_counters(recording);
 	size_t kind_count = recording->kinds.count;
 	REEL_TRY(reel_selection_range(selection, recording, &query->range));
 	REEL_TRY(reel_recording_scan(recording, has_spans(recording, options) ? REEL_ALL_TIME : query->range));

@@ -19,6 +19,7 @@ struct reel_query_options {
 	const char *const *spans;
 	size_t span_count;
 	const struct reel_span_options *span_options;
+	bool for_sums; // Its passes will all ask for REEL_ORDER_ANY.
 };
 
 /** Adds the spans' events to the recording, and scans it unless it is streaming. */

@@ -6,7 +6,7 @@
 #include "order/stream.h"
 
 /* With its list of records, a bucket of this size stays in a core's own cache. */
-#define UNSORTED_BUCKET REEL_KIB(256)
+#define UNSORTED_BUCKET REEL_KIB(128)
 /* Threads beyond two are used while their buckets fit in this much together. */
 #define BUCKET_MEMORY REEL_MIB(160)
 
@@ -102,7 +102,7 @@ static struct reel_error *step_counters(void *context, struct reel_batch *batch)
 	return NULL;
 }
 
-static bool reads_counters(const struct reel_recording *recording)
+bool reel_recording_reads_counters(const struct reel_recording *recording)
 {
 	REEL_EACH(part, &recording->parts)
 		REEL_EACH(event, &part->input->meta->events)
@@ -133,7 +133,7 @@ struct reel_error *reel_recording_run(struct reel_recording *recording, const st
 		.final_watermark = UINT64_MAX,
 		.is_final = true,
 	};
-	if (!pass->as_stored && reads_counters(recording)) {
+	if (!pass->as_stored && reel_recording_reads_counters(recording)) {
 		REEL_TRY_ALLOC(reel_vec_resize(&stepping.totals, recording->parts.count));
 		stages[run.stage_count++] = (struct reel_stage){ step_counters, &stepping, true };
 		run.gathering.sieve.range.start = 0;

@@ -49,6 +49,7 @@ struct reel_recording {
 	const struct reel_observer *observer;	   // Borrowed.
 	uint64_t late_records;			   // In a stream: delivered after later ones.
 	struct reel_recording_index *index;	   // Owned.
+	bool is_for_sums; // Set before the scan: no pass will need time order, so a coarser index will do.
 	bool is_scanned;
 	bool is_streaming; // The scan runs along with the one pass, so totals are final only after it.
 };
@@ -71,6 +72,9 @@ struct reel_error *reel_recording_list_events(struct reel_recording *recording);
 struct reel_error *reel_recording_bounds(struct reel_recording *recording, uint64_t *first, uint64_t *last);
 /** With a time index, reads only what passes within `range` will need. Does nothing if the scan is done. */
 struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range);
+
+/** Whether samples carry counter values. Every pass that is not `as_stored` then goes in order. */
+bool reel_recording_reads_counters(const struct reel_recording *recording);
 
 enum reel_order {
 	REEL_ORDER_ANY,	 // The fastest, for sums.

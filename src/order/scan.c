@@ -11,6 +11,7 @@
 
 #define BLOCK_SIZE REEL_MIB(4)
 #define SMALLEST_STRETCH REEL_KIB(4)
+#define COARSE_STRETCH REEL_KIB(64)
 #define LARGEST_STRETCH REEL_MIB(1)
 #define MOST_STRETCHES (UINT64_C(5) << 18) // 40 MB of them. A larger recording gets longer stretches.
 
@@ -136,9 +137,12 @@ static struct reel_error *add_blocks(struct scan *scan, struct reel_block run)
 
 static struct reel_error *run_scan(struct scan *scan)
 {
-	uint64_t size = REEL_MAX(scan->total / MOST_STRETCHES, SMALLEST_STRETCH);
+	uint64_t size = REEL_MAX(scan->total / MOST_STRETCHES,
+				 scan->recording->is_for_sums ? COARSE_STRETCH : SMALLEST_STRETCH);
 	scan->stretch_size = REEL_MIN(size, LARGEST_STRETCH);
 	REEL_TRY_ALLOC(reel_vec_resize(&scan->surveys, scan->recording->threads));
+	struct reel_stretches *stretches = &scan->recording->index->stretches;
+	REEL_TRY_ALLOC(reel_vec_reserve(stretches, stretches->count + scan->total / scan->stretch_size));
 	return reel_parallel_run(scan->recording->threads, scan->blocks.count, scan_block, scan);
 }
 

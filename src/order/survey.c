@@ -6,12 +6,13 @@
 #include "store/describe.h"
 
 /* Small enough that the bytes are still in the core's own cache when they are walked. */
-#define WINDOW_SIZE REEL_KIB(256)
+#define WINDOW_SIZE REEL_KIB(128)
 
 struct walk {
 	struct reel_survey *survey;
 	const struct reel_part *part;
 	const struct reel_meta *meta;
+	struct reel_framer framer;
 	const struct reel_block *block;
 	uint64_t at;			   // The next record.
 	uint64_t window_start, window_end; // What survey->window holds.
@@ -180,7 +181,7 @@ static struct reel_error *step(struct walk *walk)
 	size_t size = bytes.size >= REEL_RECORD_HEADER_SIZE ? reel_load16(bytes.data + 6, walk->meta->swap) : 0;
 	bool is_sane = reel_header_is_sane(walk->meta, bytes);
 	REEL_TRY(look(walk, size + (is_sane ? REEL_RECORD_HEADER_SIZE : REEL_RESYNC_LOOKAHEAD), &bytes));
-	enum reel_frame_status status = reel_record_frame(walk->meta, bytes.data, bytes.size, &record);
+	enum reel_frame_status status = reel_framer_next(&walk->framer, bytes.data, bytes.size, &record);
 	if (status == REEL_FRAME_BAD_HEADER)
 		return skip(walk, 0, REEL_DAMAGE_NO_RECORD);
 	if (status != REEL_FRAME_SHORT)
@@ -193,7 +194,7 @@ static struct reel_error *step(struct walk *walk)
 }
 
 /* Ordinary samples that fit the open stretch, for as long as they last. This is where a scan spends its time. */
-static void sprint(struct walk *walk, const struct reel_framer *shared_framer)
+static void sprint(struct walk *walk)
 {
 	struct reel_stretch *open = &walk->open;
 	struct reel_totals *totals = &walk->survey->totals;
@@ -201,7 +202,7 @@ static void sprint(struct walk *walk, const struct reel_framer *shared_framer)
 	if (!open->first_time || walk->part->shift || walk->at + REEL_RECORD_HEADER_SIZE >= walk->window_end ||
 	    walk->at >= stop)
 		return;
-	const struct reel_framer framer = *shared_framer;
+	const struct reel_framer framer = walk->framer;
 	const uint8_t *start = walk->survey->window.data + (walk->at - walk->window_start), *data = start;
 	const uint8_t *end = start + (walk->window_end - walk->at) - REEL_RECORD_HEADER_SIZE;
 	const uint8_t *stop_at = start + REEL_MIN(stop - walk->at, (uint64_t)(end - start));
@@ -236,13 +237,12 @@ static void sprint(struct walk *walk, const struct reel_framer *shared_framer)
 
 static struct reel_error *walk_block(struct walk *walk)
 {
-	const struct reel_framer framer = reel_framer_make(walk->meta);
 	if (!walk->block->starts_at_record)
 		REEL_TRY(find_record(walk));
 	walk->survey->first = walk->at;
 	while (walk->at < walk->block->end && !walk->has_stopped) {
 		REEL_TRY(step(walk));
-		sprint(walk, &framer);
+		sprint(walk);
 	}
 	walk->survey->next = walk->at;
 	return close_stretch(walk);
@@ -256,6 +256,7 @@ struct reel_error *reel_survey_block(struct reel_survey *survey, const struct re
 		.survey = survey,
 		.part = part,
 		.meta = part->input->meta,
+		.framer = reel_framer_make(part->input->meta),
 		.block = block,
 		.at = block->start,
 		.open = { .position = block->start, .is_untimed = true },
