@@ -2,23 +2,32 @@
 
 #include "cli/console.h"
 
+static struct reel_stacks stacks_for(const struct reel_span_need *need, struct reel_stacks usual,
+				     struct reel_stacks asked)
+{
+	if (need->stack)
+		return usual;
+	return need->stack_if_asked && asked.mode ? asked : (struct reel_stacks){ .mode = REEL_CALL_GRAPH_NONE };
+}
+
 struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct reel_record_options *options)
 {
 	struct reel_capture_options *capture = &options->capture;
 	if (!options->spans.count)
 		return NULL;
 	live->is_system_wide =
-		!capture->pids && !capture->tids && (capture->all_cpus || capture->cpus || capture->cgroups);
+		!capture->pids && !capture->tids && !capture->cgroups && (capture->all_cpus || capture->cpus);
 	REEL_TRY(reel_spans_needs(options->spans.items, options->spans.count, live->is_system_wide, &live->needs));
 	// The default event stays: time on and off the CPU are read together.
-	REEL_TRY_ALLOC(options->events.count || reel_vec_push(&options->events, (struct reel_event_request){ 0 }));
-	capture->switch_events |= live->needs.switch_records;
 	struct reel_stacks stacks = capture->stacks;
 	stacks.mode = stacks.mode ?: REEL_CALL_GRAPH_FP;
+	struct reel_event_request usual = { .stacks = live->needs.sample_stacks ? stacks : capture->stacks };
+	REEL_TRY_ALLOC(options->events.count || reel_vec_push(&options->events, usual));
+	capture->switch_events |= live->needs.switch_records;
 	REEL_EACH(need, &live->needs.events) {
 		struct reel_event_request request = {
 			.text = need->event,
-			.stacks = need->stack ? stacks : (struct reel_stacks){ .mode = REEL_CALL_GRAPH_NONE },
+			.stacks = stacks_for(need, stacks, capture->stacks),
 			.cpu_wide = need->cpu_wide,
 			.task_field = need->task_field,
 			.optional = need->without,

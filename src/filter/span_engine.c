@@ -134,6 +134,57 @@ struct reel_error *reel_span_engine_see(struct reel_span_port *port, const struc
 	return NULL;
 }
 
+static void prefetch_span(const struct reel_open_span *span, size_t size)
+{
+	for (size_t at = 0; at < size; at += REEL_SPAN_CACHE_LINE)
+		__builtin_prefetch((const char *)span + at, 1);
+}
+
+/*
+ * On a large machine each record concerns another thread, whose state has left the cache or is in another CPU's. Each
+ * step here starts all its loads before the next step needs the first of them.
+ */
+void reel_span_engine_foresee(const struct reel_span_port *port, const struct reel_record *records, size_t count)
+{
+	enum { FEW_THREADS = 128 };
+	const struct reel_span_engine *engine = port->engine;
+	const struct reel_table *table = &engine->threads;
+	if (table->count < FEW_THREADS)
+		return;
+	uint32_t tids[2 * REEL_SPAN_FORESIGHT];
+	size_t wanted = 0;
+	for (const struct reel_record *record = records; record < records + count; record++) {
+		const struct reel_event *event = record->event;
+		if (record->type != REEL_RECORD_SAMPLE || event->meta != port->meta ||
+		    event->index >= port->hooks.count)
+			continue;
+		const struct reel_span_hook *hook = port->hooks.items[event->index];
+		if (hook && hook->subject)
+			tids[wanted++] = reel_sched_id(hook->subject, reel_sample_raw(record));
+		if (hook && !hook->ignores_own_thread)
+			tids[wanted++] = reel_sample_tid(record);
+	}
+	for (size_t i = 0; i < wanted; i++)
+		__builtin_prefetch(&table->slots[reel_table_home(table, tids[i])]);
+
+	const struct reel_span_thread *threads[2 * REEL_SPAN_FORESIGHT];
+	size_t used = reel_span_keeps_sources(engine) ? sizeof(struct reel_open_span) :
+							offsetof(struct reel_open_span, label);
+	for (size_t i = 0; i < wanted; i++) {
+		threads[i] = reel_table_get(table, tids[i]);
+		__builtin_prefetch(threads[i], 1);
+		if (threads[i] && reel_span_keeps_sources(engine))
+			__builtin_prefetch(&threads[i]->stack.record, 1);
+	}
+	for (size_t i = 0; i < wanted; i++) {
+		const struct reel_open_span *span = threads[i] ? threads[i]->spans : NULL;
+		if (span && threads[i]->offcpu && span != threads[i]->offcpu)
+			prefetch_span(threads[i]->offcpu, used);
+		if (span)
+			prefetch_span(span, used);
+	}
+}
+
 static bool shows_open_spans(const struct reel_span_engine *engine, const struct reel_span_rule *rule, bool is_final)
 {
 	// Where returns to a CPU go unseen, a thread that seems to wait may well be running.

@@ -11,26 +11,30 @@
 #include "format/sched.h"
 #include "format/syscalls.h"
 
+#define REEL_SPAN_CACHE_LINE 64
+#define REEL_SPAN_FORESIGHT 32
 #define REEL_SPAN_MAX_WATCHES 32
 #define REEL_SPAN_DEFAULT_MAX_OPEN 262144
 #define REEL_SPAN_MAX_STACK_BYTES REEL_MIB(128)
 
 enum reel_whereabouts { REEL_UNSEEN, REEL_ON_CPU, REEL_OFF_CPU };
 
+/** What each switch needs comes first, in one cache line. */
 struct reel_span_thread {
-	uint32_t tid, pid;
-	uint32_t epoch; // The engine's, when the next four members were last true.
+	_Alignas(REEL_SPAN_CACHE_LINE) uint32_t tid;
+	uint32_t pid;
+	uint32_t epoch; // The engine's, when `where`, `state` and `stack` were last true.
 	enum reel_whereabouts where;
 	struct reel_open_span *offcpu, *wakeup; // Borrowed; also among `spans`.
 	struct reel_open_span *spans;		// Borrowed; those that have this thread's stack.
+	uint64_t exited;			// When, or 0.
+	uint32_t stack_cpu;			// REEL_NO_ID while `stack` is from no switch.
 	char state;				// That it last left its CPU in, or 0.
 	bool is_known;				// The recording describes it.
 	bool is_own;				// It has switch records of its own, so it is one of those recorded.
 	bool is_new;				// It was born during the recording.
 	bool has_called;			// It has been seen entering or leaving a system call.
 	bool knows_width, is_32_bit;
-	uint64_t exited;			  // When, or 0.
-	uint32_t stack_cpu;			  // REEL_NO_ID while `stack` is from no switch.
 	struct reel_span_source stack;		  // Of its last switch, or without those of its last sample.
 	struct reel_span_thread *next, *previous; // Borrowed; in its process.
 };
@@ -42,25 +46,28 @@ enum reel_visibility {
 	REEL_CLAIMED,	// It has a thread and a stack, and waits for its start.
 };
 
+/** Its pointers are borrowed. What every span needs comes first, up to the start of the label. */
 struct reel_open_span {
-	struct reel_span_rule *rule;		// These pointers are all borrowed.
+	_Alignas(REEL_SPAN_CACHE_LINE) struct reel_span_rule *rule;
 	const struct reel_span_port *port;	// Of its start.
 	struct reel_span_thread *thread;	// Whose stack it has.
 	struct reel_open_span *older, *newer;	// In its rule.
 	struct reel_open_span *next, **pointer; // In its thread, and what points to it there.
-	struct reel_open_span *outer, *inner;	// With the same key.
 	struct reel_held *place;		// Where it will be written, if that is not at its end.
 	uint64_t start, from;			// Before `from`, it has been written already.
-	uint64_t serial, hash, key[2];
+	uint64_t serial, key[2];
 	int64_t value;
 	uint32_t pid; // Its thread's, when it started: the tid can pass to another process.
 	uint32_t cpu, waker_pid, waker_tid, waker_cpu;
 	uint32_t alerted; // A bit for each of the rule's watches.
-	uint32_t depth;
 	enum reel_visibility visibility;
 	bool is_keyed, dies_with_thread, open_start, approximate, woken_by_interrupt;
 	uint8_t label_size;
 	uint8_t label[REEL_SPAN_MAX_LABEL];
+
+	uint32_t depth;
+	uint64_t hash;
+	struct reel_open_span *outer, *inner; // With the same key.
 	struct reel_span_source source, waker;
 };
 
@@ -93,7 +100,8 @@ struct reel_span_hook {
 	void (*release)(struct reel_span_hook *hook); // Frees what the hook owns, but not the hook; or NULL.
 	struct reel_span_port *port;		      // Borrowed.
 	struct reel_span_hook *next;		      // Owned; for the same event.
-	bool needs_every_hit;
+	const struct reel_field *subject;	      // Borrowed; names a thread that it will look up. Or NULL.
+	bool ignores_own_thread, needs_every_hit;
 };
 
 /** The events that one definition's samples go to. Borrowed, and NULL where there is none. */
@@ -144,6 +152,18 @@ struct reel_span_engine {
 	uint64_t serial;
 };
 
+static inline bool reel_span_keeps_sources(const struct reel_span_engine *engine)
+{
+	return !engine->options->no_stacks || engine->options->keep_sources;
+}
+
+/** Like calloc, for the structs above that start at a cache line. */
+static inline void *reel_span_allocate(size_t size)
+{
+	void *memory = aligned_alloc(REEL_SPAN_CACHE_LINE, size);
+	return memory ? memset(memory, 0, size) : NULL;
+}
+
 /* span_engine.c */
 
 struct reel_error *reel_span_engine_new(const struct reel_span_definitions *definitions,
@@ -154,6 +174,8 @@ void reel_span_engine_reset(struct reel_span_engine *engine);
 void reel_span_engine_free(struct reel_span_engine *engine);
 /** Hears of a record of `port`, and writes the spans that belong before it. */
 struct reel_error *reel_span_engine_see(struct reel_span_port *port, const struct reel_record *record);
+/** Fetches into the cache what it will need for these records, which are at most REEL_SPAN_FORESIGHT. */
+void reel_span_engine_foresee(const struct reel_span_port *port, const struct reel_record *records, size_t count);
 /** Lets time pass. */
 struct reel_error *reel_span_engine_advance(struct reel_span_engine *engine, uint64_t time);
 /** Writes the open spans, cut at `edge`. With `is_final` nothing follows the edge. */

@@ -6,7 +6,7 @@
 /** Like reel_span_need, with a borrowed name. */
 struct wish {
 	const char *event, *task_field, *without;
-	bool cpu_wide, stack;
+	bool cpu_wide, stack, stack_if_asked;
 };
 
 static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
@@ -18,6 +18,7 @@ static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
 			need->task_field = need->cpu_wide && !need->task_field ? NULL : wish.task_field;
 		need->cpu_wide |= wish.cpu_wide;
 		need->stack |= wish.stack;
+		need->stack_if_asked |= wish.stack_if_asked;
 		need->without = need->without ? wish.without : NULL;
 		return NULL;
 	}
@@ -28,6 +29,7 @@ static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
 		.event = event,
 		.cpu_wide = wish.cpu_wide,
 		.stack = wish.stack,
+		.stack_if_asked = wish.stack_if_asked,
 		.task_field = wish.task_field,
 		.without = wish.without,
 	};
@@ -83,8 +85,10 @@ static struct reel_error *add_pairs(struct reel_span_needs *needs, const struct 
 	// A stack for each system call or interrupt costs more than the call itself, so those are left to -g.
 	bool stack = definition->flavor == REEL_SPAN_GENERAL || definition->flavor == REEL_SPAN_BLOCK;
 	for (size_t i = 0; i < definition->pair_count; i++) {
-		REEL_TRY(add_side(needs, definition, &definition->pairs[i].start, (struct wish){ .stack = stack }));
+		REEL_TRY(add_side(needs, definition, &definition->pairs[i].start,
+				  (struct wish){ .stack = stack, .stack_if_asked = true }));
 		REEL_TRY(add_side(needs, definition, &definition->pairs[i].end, (struct wish){ 0 }));
+		needs->sample_stacks |= !definition->pairs[i].start.event;
 	}
 	return add_side(needs, definition, &definition->claim,
 			(struct wish){ .stack = true, .without = "requests that a worker issues count as its own" });
@@ -115,6 +119,7 @@ struct reel_error *reel_span_needs_add(struct reel_span_needs *needs, const stru
 	case REEL_SPAN_OFFCPU:
 		leaving.without = system_wide ? NULL : "offcpu takes its stacks from earlier samples";
 		waking.without = "offcpu cannot tell who woke a thread";
+		needs->sample_stacks |= !system_wide;
 		break;
 	case REEL_SPAN_WAKEUP:
 		break;

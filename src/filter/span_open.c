@@ -27,7 +27,7 @@ struct reel_open_span *reel_span_open(struct reel_span_port *port, struct reel_s
 	struct reel_open_span *span = engine->spare;
 	if (span)
 		engine->spare = span->next;
-	else if (!(span = calloc(1, sizeof *span)))
+	else if (!(span = reel_span_allocate(sizeof *span)))
 		return NULL;
 	span->rule = rule;
 	span->port = port;
@@ -44,8 +44,10 @@ struct reel_open_span *reel_span_open(struct reel_span_port *port, struct reel_s
 	span->is_keyed = span->dies_with_thread = false;
 	span->open_start = span->approximate = span->woken_by_interrupt = false;
 	span->label_size = 0;
-	reel_span_source_clear(&span->source);
-	reel_span_source_clear(&span->waker);
+	if (reel_span_keeps_sources(engine)) {
+		reel_span_source_clear(&span->source);
+		reel_span_source_clear(&span->waker);
+	}
 
 	append(rule, span);
 	span->next = thread->spans;
@@ -95,7 +97,7 @@ struct reel_error *reel_span_set_source(struct reel_open_span *span, struct reel
 					const struct reel_record *sample)
 {
 	struct reel_span_engine *engine = span->port->engine;
-	if (engine->options->no_stacks && !engine->options->keep_sources)
+	if (!reel_span_keeps_sources(engine))
 		return NULL;
 	uint32_t before = source->capacity;
 	REEL_TRY_ALLOC(reel_span_source_set(source, sample, engine->options->keep_sources));
@@ -140,8 +142,8 @@ void reel_span_discard(struct reel_open_span *span)
 		thread->wakeup = NULL;
 	if (REEL_UNLIKELY(span->place))
 		REEL_TAKE(span->place)->span = NULL;
-	if (REEL_UNLIKELY(span->source.capacity + span->waker.capacity > MAX_SPARE_BUFFER ||
-			  engine->stack_bytes > REEL_SPAN_MAX_STACK_BYTES)) {
+	if (engine->stack_bytes && (span->source.capacity + span->waker.capacity > MAX_SPARE_BUFFER ||
+				    engine->stack_bytes > REEL_SPAN_MAX_STACK_BYTES)) {
 		release_source(engine, &span->source);
 		release_source(engine, &span->waker);
 	}

@@ -16,11 +16,6 @@ static const struct sched_hook *sched_hook_of(const struct reel_span_hook *hook)
 	return (const struct sched_hook *)(const void *)hook;
 }
 
-static bool keeps_sources(const struct reel_span_engine *engine)
-{
-	return !engine->options->no_stacks || engine->options->keep_sources;
-}
-
 static void set_state(struct reel_open_span *span, char state)
 {
 	static const char blocked[] = "blocked";
@@ -51,9 +46,7 @@ static struct reel_error *settle_wakeup(struct reel_span_thread *thread, bool mi
 	if (missed_return || thread->state == 'R' || reel_sched_state_is_dead(thread->state))
 		return reel_span_give_up(span);
 	set_state(span, thread->state);
-	return keeps_sources(span->port->engine) && !span->port->engine->options->keep_sources ?
-		       reel_span_copy_source(span, &thread->stack) :
-		       NULL;
+	return span->port->engine->options->no_stacks ? NULL : reel_span_copy_source(span, &thread->stack);
 }
 
 /** `sample` is the sched_switch, or NULL for a switch record. */
@@ -68,7 +61,7 @@ static struct reel_error *leave_cpu(struct reel_span_port *port, struct reel_spa
 	thread->state = state;
 	if (sample) {
 		thread->stack_cpu = cpu;
-		if ((port->wakeup || port->stat) && keeps_sources(engine))
+		if ((port->wakeup || port->stat) && reel_span_keeps_sources(engine))
 			REEL_TRY_ALLOC(reel_span_source_set(&thread->stack, sample, engine->options->keep_sources));
 	}
 	if (REEL_UNLIKELY(thread->wakeup))
@@ -209,7 +202,11 @@ static struct reel_error *set_waker(struct reel_open_span *span, const struct re
 	span->waker_tid = reel_sample_tid(record);
 	span->waker_cpu = reel_sample_cpu(record);
 	span->woken_by_interrupt = by_interrupt;
-	return span->port->engine->options->no_stacks ? NULL : reel_span_set_source(span, &span->waker, record);
+	if (!span->port->outlets.items[span->rule->index].waker)
+		return NULL;
+	REEL_TRY(reel_span_set_source(span, &span->waker, record));
+	span->waker.is_stale = by_interrupt; // The interrupted program had no part in it.
+	return NULL;
 }
 
 static struct reel_error *on_wake(struct reel_span_engine *engine, const struct reel_span_hook *hook,
@@ -301,6 +298,8 @@ static struct reel_error *hook_event(struct reel_span_port *port, const char *na
 	struct reel_span_hook *hook;
 	REEL_TRY(reel_span_port_hook(port, event, sizeof **added, run, &hook));
 	hook->needs_every_hit = true;
+	hook->ignores_own_thread = !fields.next_pid;
+	hook->subject = fields.next_pid ? fields.next_pid : fields.pid;
 	*added = (struct sched_hook *)(void *)hook;
 	(*added)->fields = fields;
 	(*added)->delay = reel_tracepoint_field(event->tracepoint, "delay");

@@ -41,7 +41,7 @@ static bool join_process(struct reel_span_engine *engine, struct reel_span_threa
 
 static struct reel_span_thread *create(struct reel_span_port *port, uint32_t *pid, uint32_t tid)
 {
-	struct reel_span_thread *thread = calloc(1, sizeof *thread);
+	struct reel_span_thread *thread = reel_span_allocate(sizeof *thread);
 	union reel_value *slot = thread ? reel_table_put(&port->engine->threads, tid) : NULL;
 	if (!slot) {
 		free(thread);

@@ -15,7 +15,6 @@
 #define MARKER_MASK UINT64_C(0xffffffffffff0000)
 
 enum {
-	SOFTWARE_BPF_OUTPUT = 10,
 	ROLE_SHIFT = 8,
 	DEVICE_MINOR_BITS = 20,
 };
@@ -130,7 +129,9 @@ struct reel_attr reel_span_attr(enum reel_span_role role, enum reel_span_flavor 
 {
 	struct reel_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
-		.config = SOFTWARE_BPF_OUTPUT,
+		// No tool gives this event a meaning. With bpf-output, perf script would dump each payload as raw
+		// bytes.
+		.config = PERF_COUNT_SW_EMULATION_FAULTS,
 		.config1 = MARKER | (uint64_t)role << ROLE_SHIFT | flavor,
 		.config2 = fingerprint,
 		.sample_period = 1,
