@@ -18,6 +18,9 @@ endforeach()
 add_executable(mkrec tools/mkrec.c)
 set_target_properties(mkrec PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_compile_options(mkrec PRIVATE -O2)
+add_executable(ordered_pass tools/ordered_pass.c)
+set_target_properties(ordered_pass PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(ordered_pass PRIVATE reel_core)
 
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(NOT cmocka_FOUND)
@@ -63,6 +66,6 @@ foreach(source ${e2e_tests})
     ENVIRONMENT "PERFREEL_BUILD=${PROJECT_BINARY_DIR};PERFREEL_SANITIZE=${PERFREEL_SANITIZE};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
 
-# scripts/demo compiles the demo itself. This gives the linter its compile command.
-file(GLOB demo_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/demo/*.c)
-add_executable(demo_server EXCLUDE_FROM_ALL tools/mkrec.c ${demo_sources})
+# scripts/demo and some tests compile their programs themselves. This gives the linter compile commands for them.
+file(GLOB other_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/demo/*.c programs/*.c)
+add_library(linted_only OBJECT EXCLUDE_FROM_ALL ${other_sources})
