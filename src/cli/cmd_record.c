@@ -14,6 +14,7 @@
 
 /** How long a command that we told to end may take, before it is left to itself. */
 #define COMMAND_PATIENCE REEL_SECONDS(5)
+#define INTERRUPT_ECHO REEL_SECONDS(1)
 
 enum { SIGNAL_STATUS_BASE = 128 };
 
@@ -28,10 +29,24 @@ struct session {
 
 static struct session *volatile signalled_session;
 
+/** A stalled disk or a slow hook must not hold the user. But timeout(1) sends one interrupt twice. */
+static void give_up_if_repeated(void)
+{
+	static uint64_t first;
+	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
+	first = first ?: now;
+	if (now - first < INTERRUPT_ECHO)
+		return;
+	signal(SIGINT, SIG_DFL);
+	raise(SIGINT);
+}
+
 static void on_signal(int number)
 {
 	struct session *session = signalled_session;
 	int saved = errno;
+	if (number == SIGINT)
+		give_up_if_repeated();
 	if (session && number == SIGUSR2)
 		eventfd_write(session->snapshot_signals, 1);
 	else if (session)
@@ -39,14 +54,12 @@ static void on_signal(int number)
 	errno = saved;
 }
 
-/** A second request to stop is not caught, so that a stalled disk or a slow hook cannot hold the user. */
 static void catch_signals(void)
 {
 	static const int stopping[] = { SIGINT, SIGTERM, SIGHUP };
 	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, before;
 	sigaction(SIGUSR2, &action, NULL);
 	for (size_t at = 0; at < REEL_COUNT(stopping); at++) {
-		action.sa_flags = SA_RESTART | (stopping[at] == SIGINT ? SA_RESETHAND : 0);
 		// nohup's choice stands.
 		if (stopping[at] != SIGHUP || (sigaction(SIGHUP, NULL, &before) == 0 && before.sa_handler != SIG_IGN))
 			sigaction(stopping[at], &action, NULL);
@@ -110,6 +123,8 @@ static struct reel_error *open_session(struct session *session)
 	options->capture.events = options->events.items;
 	options->capture.event_count = options->events.count;
 	REEL_TRY(open_capture(session));
+	if (reel_capture_wants_overwrite(session->capture) && !options->settings.window)
+		options->settings.window = UINT64_MAX;
 	session->source = reel_ring_source_from_capture(session->capture);
 	REEL_TRY(reel_recorder_new(&options->settings, &session->source, &session->recorder));
 	struct reel_recorder_hook announcer = { .context = options, .saved = reel_record_announce };

@@ -38,6 +38,11 @@ static struct reel_error *set_output(void *field, const char *value)
 	return NULL;
 }
 
+static struct reel_error *add_offcpu(void *field, const char *value)
+{
+	return reel_option_list(field, value ?: "offcpu");
+}
+
 static struct reel_error *set_frequency(void *field, const char *value)
 {
 	return reel_capture_parse_frequency(value, field);
@@ -148,6 +153,7 @@ static const struct reel_option event_options[] = {
 	{ 0, "span", "SPAN", reel_option_list, FIELD(spans), "record durations too, such as offcpu; repeatable" },
 	{ 0, "min-duration", "TIME", reel_option_duration, FIELD(span_options.min_duration),
 	  "leave out shorter spans" },
+	{ 0, "off-cpu", NULL, add_offcpu, FIELD(spans), NULL },
 	{ 0, "switch-events", NULL, reel_option_flag, FIELD(capture.switch_events), "a record of each context switch" },
 	{ 'd', "data", NULL, reel_option_flag, FIELD(capture.data_addresses), "data addresses in samples" },
 	{ 0, "all-user", NULL, reel_option_flag, FIELD(capture.user_only), "user mode only" },
@@ -168,7 +174,15 @@ static const struct reel_option event_options[] = {
 	{ 0, "tail-synthesize", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "timestamp-boundary", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "buildid-mmap", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "buildid-all", NULL, reel_option_ignore, 0, NULL },
+	// These tune the inside of perf.
 	{ 0, "no-bpf-event", NULL, reel_option_ignore, 0, NULL },
+	{ 'v', "verbose", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "aio", "[=N]", reel_option_ignore, 0, NULL },
+	{ 0, "affinity", "MODE", reel_option_ignore, 0, NULL },
+	{ 0, "mmap-flush", "SIZE", reel_option_ignore, 0, NULL },
+	{ 0, "proc-map-timeout", "MS", reel_option_ignore, 0, NULL },
+	{ 0, "num-thread-synthesize", "N", reel_option_ignore, 0, NULL },
 	{ 0 },
 };
 
@@ -242,8 +256,6 @@ static struct reel_error *complete(struct reel_record_options *options)
 	capture->start_disabled = settings->delay;
 	capture->observer = settings->observer = reel_console();
 	settings->output = settings->output ?: "perf.data";
-	REEL_EACH(event, &options->events)
-		options->overwrite |= strstr(event->text, "/overwrite") || strstr(event->text, ",overwrite");
 	if (options->overwrite && !settings->window)
 		settings->window = UINT64_MAX;
 	if (capture->frequency && capture->period)

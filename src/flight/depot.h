@@ -15,6 +15,7 @@ struct reel_depot {
 	struct reel_shelf *shelf;
 	struct reel_slab_pool *pool;
 	struct reel_recorder_id recorder;
+	bool is_stream; // OUTPUT is; see flight/destination.h.
 };
 
 /** A file that is to end at the watermark. */

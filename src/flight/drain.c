@@ -30,8 +30,8 @@ struct drainer {
 	size_t first_task_ring;
 	struct reel_chunks made;
 	uint64_t made_bytes;
-	uint64_t last_pass, rest_until; // On CLOCK_MONOTONIC.
-	uint64_t drained_since;		// On the records' clock. Under the drain's lock.
+	uint64_t last_pass, last_wake, rest_until; // On CLOCK_MONOTONIC.
+	uint64_t drained_since;			   // On the records' clock. Under the drain's lock.
 };
 
 struct reel_drain {
@@ -90,8 +90,6 @@ static bool drain_ring(struct drainer *drainer, size_t index, size_t *bytes)
 static void hand_over(struct drainer *drainer, uint64_t drained_since, bool has_failed)
 {
 	struct reel_drain *drain = drainer->drain;
-	if (!drainer->made.count && !drained_since && !has_failed)
-		return;
 	pthread_mutex_lock(&drain->lock);
 	if (reel_vec_reserve(&drain->ready, drain->ready.count + drainer->made.count)) {
 		REEL_EACH(chunk, &drainer->made)
@@ -102,11 +100,11 @@ static void hand_over(struct drainer *drainer, uint64_t drained_since, bool has_
 	drain->ran_out_of_memory |= has_failed || drainer->made.count;
 	drainer->drained_since = REEL_MAX(drainer->drained_since, drained_since);
 	pthread_mutex_unlock(&drain->lock);
-	reel_mailbox_wake(drain->options.taker);
 }
 
-/** Drains the task rings and those that signalled, or for a whole pass every ring. */
-static void drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
+/** Drains the task rings and those that signalled, or for a whole pass every ring. Gives whether what it found is
+ * urgent. */
+static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 {
 	struct reel_ring_source *source = drainer->drain->options.source;
 	// Read before any ring: whatever was stamped earlier is in its ring by now, or within the slack.
@@ -127,12 +125,13 @@ static void drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 	if (is_pass)
 		drainer->last_pass = now;
 	hand_over(drainer, is_ok ? since : 0, !is_ok);
+	return saw_tasks || !is_ok;
 }
 
 /** Gives whether a sample ring is filling up. */
 static bool await_rings(struct drainer *drainer)
 {
-	uint64_t until = drainer->last_pass + drainer->drain->options.interval;
+	uint64_t until = drainer->last_wake + drainer->drain->options.interval;
 	if (drainer->rest_until)
 		until = REEL_MIN(until, drainer->rest_until);
 	uint64_t wait = reel_sub_saturating(until, reel_clock_now(CLOCK_MONOTONIC));
@@ -162,6 +161,25 @@ static void raise_priority(const struct reel_drain_options *options)
 		setpriority(PRIO_PROCESS, 0, DRAINER_NICE);
 }
 
+/** Waking the recorder costs as much as copying a megabyte, so samples gather first. */
+static void take_turn(struct drainer *drainer)
+{
+	const struct reel_drain_options *options = &drainer->drain->options;
+	bool is_filling = await_rings(drainer);
+	bool is_due = drainer->fds.items[0].revents;
+	if (is_due)
+		reel_mailbox_run(&drainer->alarm);
+	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
+	is_due |= now - drainer->last_wake >= options->interval;
+	bool is_pass = is_due || (is_filling && now - drainer->last_pass >= MIN_PASS_INTERVAL);
+	bool is_urgent = drain_rings(drainer, is_pass, now);
+	if (!is_due && !is_urgent && atomic_load(&drainer->drain->backlog) < options->wake_bytes)
+		return;
+	if (is_pass)
+		drainer->last_wake = now;
+	reel_mailbox_wake(options->taker);
+}
+
 static void *run_drainer(void *argument)
 {
 	struct drainer *drainer = argument;
@@ -173,15 +191,7 @@ static void *run_drainer(void *argument)
 			nanosleep(&(struct timespec){ .tv_nsec = BACKLOG_NAP }, NULL);
 			continue;
 		}
-		bool is_filling = await_rings(drainer);
-		bool is_asked = drainer->fds.items[0].revents;
-		if (is_asked)
-			reel_mailbox_run(&drainer->alarm);
-		uint64_t now = reel_clock_now(CLOCK_MONOTONIC), rested = now - drainer->last_pass;
-		drain_rings(drainer,
-			    is_asked || rested >= drain->options.interval ||
-				    (is_filling && rested >= MIN_PASS_INTERVAL),
-			    now);
+		take_turn(drainer);
 	}
 	drain_rings(drainer, true, 0);
 	return NULL;

@@ -12,6 +12,7 @@ struct reel_drain_options {
 	struct reel_slab_pool *pool;
 	struct reel_mailbox *taker; // Is woken when there is something to take.
 	uint64_t interval;
+	uint64_t wake_bytes;  // So many untaken samples wake the taker before the interval is over.
 	uint64_t max_backlog; // With more bytes untaken the rings are left to fill, and the kernel counts the loss.
 	unsigned realtime_priority;
 	const struct reel_observer *observer;

@@ -31,8 +31,10 @@ struct reel_error *reel_flow_start(struct reel_flow *flow, struct reel_buffer *s
 	REEL_EACH(event, &flow->meta->events)
 		flow->has_counters |= ((*event)->attr.sample_type & PERF_SAMPLE_READ) != 0;
 	flow->orders_samples = flow->has_counters;
-	REEL_EACH(hook, flow->hooks)
+	REEL_EACH(hook, flow->hooks) {
+		flow->runs_stages |= hook->stage != NULL;
 		flow->orders_samples |= hook->stage && !hook->tasks_only;
+	}
 
 	// Tracking began earlier, and its records are applied on top: whatever changed during the scan ends up right.
 	REEL_TRY(describe(flow, 0, true, state));
@@ -68,8 +70,8 @@ struct reel_error *reel_flow_add(struct reel_flow *flow, struct reel_chunk *chun
 	return flow->has_output ? reel_chunks_add(&flow->output, chunk) : NULL;
 }
 
-static struct reel_error *run_stages(struct reel_flow *flow, const struct reel_record *records, size_t count,
-				     uint64_t watermark, bool is_last)
+static struct reel_error *show_to_stages(struct reel_flow *flow, const struct reel_record *records, size_t count,
+					 bool is_last)
 {
 	struct reel_batch *piece = &flow->piece;
 	reel_batch_reset(piece);
@@ -77,14 +79,31 @@ static struct reel_error *run_stages(struct reel_flow *flow, const struct reel_r
 	if (count)
 		memcpy(piece->records.items, records, count * sizeof *records);
 	piece->records.count = count;
-	piece->watermark = flow->ordered_until = REEL_MAX(flow->ordered_until, watermark);
+	piece->watermark = flow->ordered_until;
 	piece->is_last = is_last;
 	REEL_EACH(hook, flow->hooks)
 		if (hook->stage)
 			REEL_TRY(hook->stage(hook->context, piece));
-	flow->watermark = REEL_MAX(flow->watermark, is_last ? watermark : piece->watermark);
-	for (size_t at = 0; flow->has_output && at < piece->records.count; at++)
-		REEL_TRY(reel_packer_add(&flow->packer, &piece->records.items[at]));
+	return NULL;
+}
+
+/** After a stage has failed the records pass as they came: without their task records, later ones would be misnamed. */
+static struct reel_error *run_stages(struct reel_flow *flow, const struct reel_record *records, size_t count,
+				     uint64_t watermark, bool is_last)
+{
+	flow->ordered_until = REEL_MAX(flow->ordered_until, watermark);
+	if (flow->runs_stages) {
+		flow->stage_error = show_to_stages(flow, records, count, is_last);
+		flow->runs_stages = !flow->stage_error;
+	}
+	if (flow->runs_stages) {
+		records = flow->piece.records.items;
+		count = flow->piece.records.count;
+		watermark = is_last ? watermark : flow->piece.watermark;
+	}
+	flow->watermark = REEL_MAX(flow->watermark, watermark);
+	for (size_t at = 0; flow->has_output && at < count; at++)
+		REEL_TRY(reel_packer_add(&flow->packer, &records[at]));
 	return NULL;
 }
 
@@ -172,12 +191,13 @@ struct reel_error *reel_flow_advance(struct reel_flow *flow, uint64_t time, bool
 		REEL_TRY(reel_chunks_add(&flow->output, *chunk));
 	}
 	reel_chunks_clear(&flow->packer.made);
-	return NULL;
+	return REEL_TAKE(flow->stage_error);
 }
 
 void reel_flow_release(struct reel_flow *flow)
 {
 	reel_chunks_release(&flow->output);
+	reel_error_free(flow->stage_error);
 	reel_live_free(flow->live);
 	reel_packer_release(&flow->packer);
 	reel_batch_release(&flow->piece);

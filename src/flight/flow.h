@@ -32,8 +32,9 @@ struct reel_flow {
 	struct reel_chunks output;
 	uint64_t watermark; // All before it has passed the stages, and is in the output.
 
-	bool orders_samples, has_counters;
-	struct reel_live *live; // Owned.
+	bool runs_stages, orders_samples, has_counters;
+	struct reel_error *stage_error; // Owned; until the end of the call.
+	struct reel_live *live;		// Owned.
 	struct reel_packer packer;
 	struct reel_batch piece;
 	struct reel_doubts doubts;

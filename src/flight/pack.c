@@ -1,5 +1,7 @@
 #include "flight/pack.h"
 
+#include "format/task_records.h"
+
 #define MAX_TASK_CHUNK REEL_KIB(128)
 
 static struct reel_error *keep(struct reel_packer *packer, struct reel_chunk *made, struct reel_chunk_summary *summary)
@@ -53,6 +55,8 @@ struct reel_error *reel_packer_add(struct reel_packer *packer, const struct reel
 	}
 	memcpy(packer->room + packer->others.size, record->data, record->size);
 	reel_chunk_summary_add(&packer->others, record);
+	if (REEL_UNLIKELY(record->type == REEL_RECORD_LOST))
+		packer->others.lost += reel_lost_count(record);
 	return NULL;
 }
 

@@ -12,6 +12,7 @@ struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settin
 	REEL_TRY_ALLOC(recorder);
 	recorder->settings = *settings;
 	recorder->source = source;
+	recorder->is_stream = settings->output && reel_destination_is_stream(settings->output);
 	reel_ledger_init(&recorder->ledger, settings->observer);
 	recorder->ledger.status.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
 	reel_requests_init(&recorder->requests);
@@ -145,7 +146,7 @@ struct reel_error *reel_recorder_snapshot(struct reel_recorder *recorder, const 
 		return reel_error_new(REEL_ERR_USAGE, "this recorder keeps nothing that could be saved");
 	if (!settings->window && request->path)
 		return reel_error_new(REEL_ERR_USAGE, "a snapshot under a name of its own needs --window");
-	if (!settings->window && reel_destination_is_stream(settings->output))
+	if (!settings->window && recorder->is_stream)
 		return reel_error_new(REEL_ERR_USAGE, "%s is a stream, and cannot be rotated", settings->output);
 	uint64_t now = reel_recorder_now(recorder);
 	struct reel_range range = { request->range.start, request->range.end ?: now + 1 };

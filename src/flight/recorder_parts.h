@@ -17,7 +17,7 @@ struct reel_watch {
 
 /** On the records' clock; UINT64_MAX is never. */
 struct reel_timers {
-	uint64_t enable, stop, upkeep, hurry;
+	uint64_t enable, stop, upkeep, hurry, target;
 	uint64_t rotate; // When the next file is due. Always a whole number of periods after the start.
 };
 
@@ -26,6 +26,7 @@ struct reel_recorder {
 	struct reel_ring_source *source; // Borrowed.
 	struct reel_meta *meta;		 // Owned.
 	struct reel_tasks *tasks;	 // Owned.
+	bool is_stream;
 	struct reel_hooks hooks;
 	REEL_VEC(struct reel_watch) watches;
 	REEL_VEC(struct pollfd) polled;

@@ -1,5 +1,6 @@
 /* A recorder's life: READY, then RECORDING and PAUSED in any order, then STOPPING and STOPPED. */
 #include "flight/recorder_parts.h"
+#include "flight/shell.h"
 #include "flight/window.h"
 
 #define UPKEEP_INTERVAL REEL_SECONDS(1)
@@ -7,6 +8,9 @@
 #define TARGET_INTERVAL REEL_MS(250)
 #define HURRY_INTERVAL REEL_MS(5)
 #define MIN_BACKLOG REEL_MIB(32)
+#define MAX_WAKE_BYTES REEL_MIB(6)
+
+enum { WAKES_PER_BUDGET = 32 };
 
 static void announce(void *context, const struct reel_saved *saved)
 {
@@ -29,6 +33,8 @@ static struct reel_error *open_outbox(struct reel_recorder *recorder)
 		.no_cache = settings->no_buildid_cache,
 		.clock = (clockid_t)clock.clockid,
 	};
+	if (settings->keep_if)
+		REEL_TRY(reel_shell_check("--keep-if", settings->keep_if));
 	if (!settings->no_keeper)
 		REEL_TRY(reel_keeper_new(&keeping, settings->observer, &recorder->keeper));
 	REEL_TRY_ALLOC(recorder->shelf = reel_shelf_new(settings->output));
@@ -63,6 +69,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 		.shelf = recorder->shelf,
 		.pool = recorder->pool,
 		.recorder = reel_recorder_id_new(),
+		.is_stream = recorder->is_stream,
 	};
 	recorder->flow = (struct reel_flow){
 		.source = recorder->source,
@@ -79,6 +86,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 		.pool = recorder->pool,
 		.taker = &recorder->mailbox,
 		.interval = settings->interval,
+		.wake_bytes = REEL_MIN(settings->budget / WAKES_PER_BUDGET, MAX_WAKE_BYTES),
 		.max_backlog = REEL_MAX(settings->budget / 2, MIN_BACKLOG),
 		.realtime_priority = settings->realtime_priority,
 		.observer = settings->observer,
@@ -151,6 +159,7 @@ static struct reel_error *start_source(struct reel_recorder *recorder)
 		.enable = after(now, settings->delay),
 		.stop = after(now, settings->duration),
 		.upkeep = now + UPKEEP_INTERVAL,
+		.target = recorder->source->has_target && recorder->source->target_fd < 0 ? now : UINT64_MAX,
 		.rotate = after(recorder->start_time, settings->output ? settings->switch_time : 0),
 	};
 	return error;
@@ -203,11 +212,9 @@ static struct reel_error *run_round(struct reel_recorder *recorder)
 {
 	struct reel_timers *timers = &recorder->timers;
 	uint64_t now = reel_recorder_now(recorder), until = hurry_for_files(recorder, now);
-	until = REEL_MIN(until, REEL_MIN(timers->enable, timers->stop));
+	until = REEL_MIN(until, REEL_MIN(timers->target, REEL_MIN(timers->enable, timers->stop)));
 	// The draining threads wake this one each interval, so upkeep needs no timer of its own.
-	uint64_t longest =
-		recorder->source->target_fd < 0 && recorder->source->has_target ? TARGET_INTERVAL : 2 * UPKEEP_INTERVAL;
-	REEL_TRY(reel_recorder_wait(recorder, REEL_MIN(reel_sub_saturating(until, now), longest)));
+	REEL_TRY(reel_recorder_wait(recorder, REEL_MIN(reel_sub_saturating(until, now), 2 * UPKEEP_INTERVAL)));
 
 	uint64_t drained;
 	REEL_TRY(reel_recorder_collect(recorder, &drained));
@@ -220,8 +227,10 @@ static struct reel_error *run_round(struct reel_recorder *recorder)
 		reel_recorder_stop(recorder);
 	if (now >= timers->upkeep)
 		keep_up(recorder, now);
-	if (recorder->source->target_fd < 0)
+	if (now >= timers->target) {
+		timers->target = now + TARGET_INTERVAL;
 		check_target(recorder);
+	}
 	REEL_TRY(reel_recorder_advance(recorder, reel_sub_saturating(drained, recorder->settings.slack)));
 	publish(recorder);
 	return NULL;

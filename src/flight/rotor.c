@@ -206,6 +206,8 @@ static struct reel_error *drop_batch(struct reel_rotor *rotor, const struct reel
 {
 	uint64_t count = 0;
 	REEL_EACH(record, records) {
+		if (record->type == REEL_RECORD_LOST)
+			reel_coverage_add_loss(&rotor->drops, reel_record_origin(record).cpu, reel_lost_count(record));
 		if (record->type != REEL_RECORD_SAMPLE)
 			continue;
 		reel_coverage_add_loss(&rotor->drops, reel_sample_cpu(record), 1);
@@ -355,7 +357,7 @@ struct reel_error *reel_rotor_new(const struct reel_depot *depot, struct reel_by
 		.tasks = reel_tasks_new(REEL_TASKS_PRESENT),
 		.live = reel_live_new(depot->meta),
 		.fd = -1,
-		.is_stream = reel_destination_is_stream(depot->settings->output),
+		.is_stream = depot->is_stream,
 		.start = start,
 		.watermark = start,
 	};

@@ -13,6 +13,7 @@
 
 #define FIRST_NAP REEL_US(200)
 #define LONGEST_NAP REEL_MS(20)
+#define CHECK_TIMEOUT REEL_SECONDS(60)
 
 static bool is_overridden(const char *variable, const char *const *variables)
 {
@@ -47,7 +48,27 @@ static int spawn_shell(const char *const *arguments, const char *const *environm
 	return failure;
 }
 
-static struct reel_error *start(const char *command, const char *path, const char *const *variables, pid_t *pid)
+/** Whether the shell would expand $1, ${1...} or $@ somewhere in it. */
+static bool places_path_itself(const char *command)
+{
+	char quote = 0;
+	for (const char *at = command; *at; at++) {
+		if (*at == quote)
+			quote = 0;
+		else if (quote == '\'')
+			continue;
+		else if (*at == '\\' && at[1])
+			at++;
+		else if (!quote && (*at == '\'' || *at == '"'))
+			quote = *at;
+		else if (*at == '$' && (at[1] == '1' || at[1] == '@' || (at[1] == '{' && at[2] == '1')))
+			return true;
+	}
+	return false;
+}
+
+static struct reel_error *start(const char *flags, const char *command, const char *path, const char *const *variables,
+				pid_t *pid)
 {
 	REEL_LOCAL_VEC(const char *) environment = { 0 };
 	for (char **variable = environ; variable && *variable; variable++)
@@ -59,10 +80,10 @@ static struct reel_error *start(const char *command, const char *path, const cha
 
 	REEL_LOCAL(reel_buffer) script = { 0 };
 	REEL_LOCAL(reel_buffer) argument = { 0 };
-	reel_buffer_printf(&script, "%s \"$1\"", command);
+	reel_buffer_printf(&script, "%s%s", command, places_path_itself(command) ? "" : " \"$1\"");
 	reel_buffer_printf(&argument, "%s%s", path[0] == '-' ? "./" : "", path);
 	const char *arguments[] = {
-		"sh", "-c", reel_buffer_string(&script), "sh", reel_buffer_string(&argument), NULL
+		"sh", flags, reel_buffer_string(&script), "sh", reel_buffer_string(&argument), NULL
 	};
 	REEL_TRY_ALLOC(!script.failed && !argument.failed);
 	int failure = spawn_shell(arguments, environment.items, pid);
@@ -94,7 +115,7 @@ struct reel_error *reel_shell_run(const char *command, const char *path, const c
 	enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127, SIGNAL_BASE = 128 }; // How a shell tells of its own child.
 	pid_t pid = 0;
 	int status = 0;
-	REEL_TRY(start(command, path, variables, &pid));
+	REEL_TRY(start("-c", command, path, variables, &pid));
 	REEL_TRY(await(command, pid, timeout, &status));
 	*exit_status = WIFSIGNALED(status) ? SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 	if (*exit_status == CANNOT_EXECUTE || *exit_status == NOT_FOUND)
@@ -102,4 +123,13 @@ struct reel_error *reel_shell_run(const char *command, const char *path, const c
 	if (*exit_status > SIGNAL_BASE && *exit_status < SIGNAL_BASE + NSIG)
 		return reel_error_new(REEL_ERR_SYSTEM, "'%s' died by signal %d", command, *exit_status - SIGNAL_BASE);
 	return NULL;
+}
+
+struct reel_error *reel_shell_check(const char *flag, const char *command)
+{
+	pid_t pid = 0;
+	int status = 0;
+	REEL_TRY(start("-nc", command, "", NULL, &pid));
+	REEL_TRY(await(command, pid, CHECK_TIMEOUT, &status));
+	return status ? reel_error_new(REEL_ERR_USAGE, "%s: the shell cannot parse '%s'", flag, command) : NULL;
 }

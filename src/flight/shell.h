@@ -4,9 +4,12 @@
 #include "base/error.h"
 
 /**
- * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code. It gets a process group of its own,
- * no input, and our standard error for both outputs. `variables` are "NAME=value", end with NULL, and may be NULL.
+ * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code; a command that uses $1 itself is run
+ * as it is. It gets a process group of its own, no input, and our standard error for both outputs. `variables` are
+ * "NAME=value", end with NULL, and may be NULL.
  * Blocks until it has ended. Fails if it cannot start, dies by a signal, or is killed after `timeout` nanoseconds.
  */
 struct reel_error *reel_shell_run(const char *command, const char *path, const char *const *variables, uint64_t timeout,
 				  int *exit_status);
+/** Runs nothing. A syntax error would otherwise look like the command's own verdict. `flag` is for the message. */
+struct reel_error *reel_shell_check(const char *flag, const char *command);

@@ -62,8 +62,8 @@ static void shed(struct file_sink *files, struct reel_chunks *chunks)
 	uint64_t count = 0;
 	REEL_EACH(chunk, chunks) {
 		const struct reel_chunk_summary *summary = &(*chunk)->summary;
-		if (summary->samples)
-			reel_coverage_add_loss(&files->drops, summary->cpu, summary->samples);
+		if (summary->samples || summary->lost)
+			reel_coverage_add_loss(&files->drops, summary->cpu, summary->samples + summary->lost);
 		count += summary->samples;
 	}
 	reel_ledger_add(depot->ledger, dropped, count);

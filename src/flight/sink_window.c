@@ -96,7 +96,7 @@ static struct reel_error *admit(const struct window_sink *owner, const struct re
 	size_t writing = atomic_load(&owner->writing);
 	if (cut->delivery->saved.kind == REEL_SAVED_FINAL)
 		return NULL;
-	if (!cut->path && reel_destination_is_stream(settings->output))
+	if (!cut->path && owner->depot->is_stream)
 		return reel_error_new(REEL_ERR_USAGE, "a snapshot needs a file's name for -o, and %s is none",
 				      settings->output);
 	uint64_t pinned = pinned_bytes(owner);
@@ -239,7 +239,7 @@ static void free_sink(struct reel_sink *sink)
 static struct reel_error *try_output(const struct reel_depot *depot)
 {
 	const char *path = depot->settings->output;
-	if (reel_destination_is_stream(path))
+	if (depot->is_stream)
 		return NULL;
 	REEL_TRY(reel_destination_check(path));
 	REEL_AUTO(reel_output) output = NULL;

@@ -79,10 +79,7 @@ static void check_sample(struct reading *reading, const struct reel_record *reco
 	}
 	uint32_t cpu = sample.origin.cpu;
 	require(cpu < simulation->cpus);
-	if (reading->audit->allows_gaps)
-		assert_true(sample.addr >= reading->next[cpu]);
-	else
-		assert_int_equal(sample.addr, reading->next[cpu]);
+	assert_int_equal(sample.addr, reading->next[cpu]);
 	reading->next[cpu] = sample.addr + 1;
 	assert_int_equal(record->key.time, reel_simulation_time(simulation, cpu, sample.addr));
 	assert_int_equal(record->event->index, (sample.addr + cpu) % REEL_SIMULATION_EVENTS);
@@ -132,7 +129,7 @@ static void check_file(struct reading *reading)
 
 static void expect_counts(const struct reel_audit *audit, const uint64_t *next, uint64_t time)
 {
-	for (uint32_t cpu = 0; cpu < audit->simulation->cpus && !audit->allows_gaps; cpu++)
+	for (uint32_t cpu = 0; cpu < audit->simulation->cpus; cpu++)
 		assert_int_equal(next[cpu], reel_simulation_count(audit->simulation, cpu, time));
 }
 
@@ -155,9 +152,7 @@ void reel_audit_check_rotation(struct reel_audit *audit)
 	const struct reel_audited_file *previous = NULL;
 	REEL_EACH(file, &audit->files) {
 		check_file(&(struct reading){ .audit = audit, .file = file, .next = next });
-		if (!audit->allows_gaps)
-			assert_int_equal(file->saved.range.start,
-					 previous ? previous->saved.range.end : REEL_SIMULATION_START);
+		assert_int_equal(file->saved.range.start, previous ? previous->saved.range.end : REEL_SIMULATION_START);
 		assert_true(!previous || strcmp(previous->path, file->path) < 0);
 		previous = file;
 	}

@@ -19,7 +19,6 @@ struct reel_audit {
 	char folder[256];
 	REEL_VEC(struct reel_audited_file) files;
 	size_t failures;
-	bool allows_gaps; // Samples may be missing, but never repeated.
 };
 
 struct reel_audit reel_audit_make(const struct reel_simulation *simulation);

@@ -229,7 +229,8 @@ static struct reel_error *poll_cpus(struct reel_ring_source *source, bool *gap)
 
 static void check_target(struct reel_ring_source *source, struct reel_target_state *state)
 {
-	state->is_finished = now(source) >= REEL_SIMULATION_START + simulation_of(source)->length;
+	(void)source;
+	state->is_finished = false;
 }
 
 static void stop(struct reel_ring_source *source)
@@ -245,11 +246,15 @@ static struct reel_error *move_clock(void *context, uint64_t watermark)
 	reel_recorder_status(simulation->recorder, &status);
 	bool is_behind = simulation->has_window ? status.memory > status.budget + MAX_WAITING_BYTES :
 						  status.coverage.end + 4 * simulation->step < watermark;
-	if (watermark + REEL_SIMULATION_SLACK < time || time >= end || (is_behind && !simulation->never_waits))
+	if (watermark + REEL_SIMULATION_SLACK < time || time >= end || is_behind)
 		return NULL;
 	if (simulation->on_step)
 		simulation->on_step(simulation, time - REEL_SIMULATION_START);
+	if (simulation->is_held)
+		return NULL;
 	atomic_store(&simulation->now, REEL_MIN(time + simulation->step, end));
+	if (time + simulation->step >= end)
+		reel_recorder_stop(simulation->recorder);
 	return NULL;
 }
 
@@ -320,5 +325,6 @@ struct reel_error *reel_simulation_record(struct reel_simulation *simulation, st
 	struct reel_error *error = reel_recorder_run(recorder);
 	reel_recorder_status(recorder, &simulation->status);
 	simulation->recorder = NULL;
+	simulation->length = atomic_load(&simulation->now) - REEL_SIMULATION_START; // Less, if it was stopped.
 	return error;
 }

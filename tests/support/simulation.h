@@ -23,7 +23,7 @@ struct reel_simulation {
 	uint64_t period;	  // Between a CPU's samples. Every eighth CPU is nearly idle.
 	uint64_t lifetime;	  // Of a process.
 	struct reel_range outage; // The task records of these times are lost. Counted from the start.
-	bool never_waits;	  // The clock moves on however far the files are behind.
+	bool is_held;		  // on_step may set it, to be called again before the clock moves.
 	/** Optional: just before the run. */
 	struct reel_error *(*on_ready)(struct reel_simulation *simulation);
 	/** Optional: on the recorder's thread, each time before the clock moves. */

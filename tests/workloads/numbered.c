@@ -62,6 +62,6 @@ int main(int argc, char **argv)
 			move_on(&allowed);
 		lseek(-1, made, SEEK_SET);
 	}
-	dprintf(STDOUT_FILENO, "%ld %f\n", made, now() - start);
+	printf("%ld %f\n", made, now() - start);
 	return 0;
 }
