@@ -338,10 +338,10 @@ static size_t take_plain_run(struct reel_slicer *slicer, const struct reel_recor
 			__builtin_prefetch(record[AHEAD].data);
 			__builtin_prefetch(record[AHEAD].data + record[AHEAD].size - 1);
 		}
-		if (record->size > room || record->key.time < time || record->key.time >= due ||
-		    !needs_no_care(slicer, record))
+		uint64_t size = reel_align8(record->size);
+		if (size > room || record->key.time < time || record->key.time >= due || !needs_no_care(slicer, record))
 			break;
-		room -= record->size;
+		room -= size;
 		time = record->key.time;
 	}
 	slicer->room = room;

@@ -1,5 +1,6 @@
 #include "store/description.h"
 
+#include "format/feature_shapes.h"
 #include "format/record.h"
 #include "format/tracing.h"
 
@@ -115,10 +116,14 @@ struct reel_error *reel_description_init(struct reel_description *description, c
 	}
 	for (unsigned feature = 0; feature < REEL_FEATURE_END; feature++) {
 		description->bodies[feature].swap = meta->swap;
-		if (!describes_storage(feature))
+		bool is_sound = reel_feature_is_sound(meta, feature);
+		if (is_sound && !describes_storage(feature))
 			replace_feature(description, feature, meta->features[feature]);
+		if (!is_sound && meta->features[feature].size)
+			reel_note(observer, "left out the feature section %s, which is malformed",
+				  reel_feature_name(feature));
 	}
-	if (!meta->features[REEL_FEATURE_HOSTNAME].data) { // perf finds the bitmap's word size by this bit.
+	if (!description->features[REEL_FEATURE_HOSTNAME].data) { // perf finds the bitmap's word size by this bit.
 		reel_feature_put_string(&description->bodies[REEL_FEATURE_HOSTNAME], "");
 		REEL_TRY(use_body(description, REEL_FEATURE_HOSTNAME));
 	}
@@ -222,13 +227,13 @@ static void put_feature_records(const struct reel_description *description, cons
 				struct reel_buffer *out)
 {
 	REEL_LOCAL(reel_buffer) left_out = { 0 };
-	for (unsigned feature = 1; feature < REEL_FEATURE_TIME_INDEX; feature++) {
+	for (unsigned feature = 1; feature < REEL_FEATURE_END; feature++) {
 		struct reel_bytes body = description->features[feature];
 		if (!body.size || is_for_files_only(feature) || put_feature_record(feature, body, out))
 			continue;
 		if (feature == REEL_FEATURE_EVENT_DESC)
 			put_name_records(description->meta, out);
-		else if (feature != REEL_FEATURE_BOOT_ID)
+		else if (feature != REEL_FEATURE_BOOT_ID && feature != REEL_FEATURE_COVERAGE)
 			reel_buffer_printf(&left_out, "%s%u", left_out.size ? ", " : "", feature);
 	}
 	if (left_out.size)

@@ -234,19 +234,18 @@ static struct reel_error *add_aux(struct reel_writer *writer, const struct reel_
 	return reel_blocks_write(&writer->blocks, lane, (struct reel_bytes){ record->data, record->size });
 }
 
-/** Old perf wrote some of its own records unaligned, and the newest stops at them. */
-static struct reel_error *add_user_record(struct reel_writer *writer, struct reel_lane *lane,
-					  const struct reel_record *record)
+/** Old perf and hiperf wrote records of any length, and the newest perf stops at those that are not aligned. */
+static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_lane *lane, const struct reel_record *record)
 {
 	size_t size = reel_align8(record->size);
 	uint8_t *copy = copy_record(writer, lane, record, size);
-	REEL_TRY_ALLOC(copy);
-	memset(copy + record->size, 0, size - record->size);
+	if (REEL_LIKELY(size == record->size) || !copy)
+		return copy;
+	size_t trailer = reel_record_trailer_end(record) == record->size ? record->event->layout.trailer_size : 0;
+	memmove(copy + size - trailer, copy + record->size - trailer, trailer);
+	memset(copy + record->size - trailer, 0, size - record->size);
 	reel_store16(copy + 6, (uint16_t)size, writer->blocks.swap);
-	if (record->type == REEL_RECORD_EVENT_UPDATE && writer->options.stable_ids)
-		stabilise_update(writer, record, copy);
-	note_time(&lane->block, 0);
-	return NULL;
+	return copy;
 }
 
 static struct reel_error *add_other(struct reel_writer *writer, struct reel_lane *lane,
@@ -261,14 +260,17 @@ static struct reel_error *add_other(struct reel_writer *writer, struct reel_lane
 	}
 	if (record->type == REEL_RECORD_AUXTRACE)
 		return add_aux(writer, record);
-	if (record->type >= REEL_RECORD_HEADER_ATTR)
-		return add_user_record(writer, lane, record);
 
-	uint8_t *copy = copy_record(writer, lane, record, record->size);
-	REEL_TRY_ALLOC(copy);
-	if (writer->options.stable_ids)
-		stabilise(writer, record, copy);
-	note_time(&lane->block, record->event->layout.trailer_time ? record->key.time : 0);
+	struct reel_record aligned = *record;
+	uint8_t *copy = copy_aligned(writer, lane, record);
+	REEL_TRY_ALLOC(aligned.data = copy);
+	aligned.size = (uint32_t)reel_align8(record->size);
+	if (writer->options.stable_ids && record->type == REEL_RECORD_EVENT_UPDATE)
+		stabilise_update(writer, &aligned, copy);
+	else if (writer->options.stable_ids)
+		stabilise(writer, &aligned, copy);
+	bool is_timed = record->type < REEL_RECORD_KERNEL_END && record->event->layout.trailer_time;
+	note_time(&lane->block, is_timed ? record->key.time : 0);
 	if (reel_record_changes_tasks(record->type) || record->type == REEL_RECORD_CGROUP ||
 	    record->type == REEL_RECORD_NAMESPACES)
 		lane->block.flags |= REEL_INDEX_HAS_STATE;
@@ -278,7 +280,9 @@ static struct reel_error *add_other(struct reel_writer *writer, struct reel_lane
 REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct reel_lane *lane,
 					  const struct reel_record *record)
 {
-	uint8_t *copy = copy_record(writer, lane, record, record->size);
+	bool is_aligned = !(record->size % sizeof(uint64_t)) || record->size > MAX_ALIGNED_SIZE;
+	uint8_t *copy = REEL_LIKELY(is_aligned) ? copy_record(writer, lane, record, record->size) :
+						  copy_aligned(writer, lane, record);
 	REEL_TRY_ALLOC(copy);
 	if (writer->options.stable_ids)
 		reel_record_patch_id(record, copy, stable_id(writer, record));

@@ -63,8 +63,8 @@ struct reel_error *reel_writer_flush(struct reel_writer *writer);
 struct reel_error *reel_writer_finish(struct reel_writer *writer);
 
 /**
- * The finished output, with all its files, is no larger than this if `more` further bytes of records, features or
- * build ids are added, in any pieces, with no flush between them. Once it is finished, this is its size.
+ * The finished output, with all its files, is no larger than this if `more` further bytes of aligned records, features
+ * or build ids are added, in any pieces, with no flush between them. Once it is finished, this is its size.
  */
 uint64_t reel_writer_size_bound(const struct reel_writer *writer, uint64_t more);
 /** Whether that bound is within `limit`. Before it says no, it compresses what is waiting and looks again. */

@@ -197,7 +197,8 @@ static struct reel_error *apply_comm(struct reel_tasks *tasks, const struct reel
 {
 	struct thread_version version = current_thread(tasks, comm->pid, comm->tid, key);
 	version.comm = comm->name;
-	version.exited = false; // A thread that execs takes over the tid of its leader, which has just exited.
+	// A thread that execs takes over the tid of its leader, which has just exited.
+	version.exited = version.exited && comm->misc & REEL_MISC_RESTATED;
 	REEL_TRY(set_thread(tasks, comm->tid, version));
 	return comm->misc & REEL_MISC_COMM_EXEC ? set_maps(tasks, obtain_space(tasks, comm->pid), key, NULL) : NULL;
 }

@@ -1,0 +1,37 @@
+#!/usr/bin/env python3
+"""Sorting the 5 GB file, and cutting 1% out of the sorted copy, each beside cat. Needs 5 GB of disk for the copy."""
+import subprocess
+import sys
+
+import harness
+from harness import PERFREEL, Run
+
+
+def row(name: str, run: Run, peer: Run, target: str) -> list[str]:
+    return [name, f"{run.seconds:.3f}", f"{peer.seconds:.3f}", f"{run.seconds / peer.seconds:.2f}",
+            f"{run.peak_mb:.0f}", target]
+
+
+def main() -> None:
+    harness.prepare()
+    big, truth = harness.big()
+    cat, sort, packed = harness.compare(harness.cat(big), [PERFREEL, "cut", big, "-o", "-"],
+                                        [PERFREEL, "cut", big, "-z", "-o", "-"])
+    rows = [row("sort to `-o -`", sort, cat, "12 times, 512 MB"), row("the same with `-z`", packed, cat, "")]
+
+    copy, piece = harness.DATA / "big.sorted.data", harness.DATA / "big.piece.data"
+    try:
+        written = subprocess.run([PERFREEL, "cut", big, "-o", copy], check=True, capture_output=True, text=True)
+        if f" {truth['samples']:,} samples" not in written.stderr:
+            sys.exit(f"the sorted copy should have {truth['samples']:,} samples: {written.stderr}")
+        subprocess.run(["sync", copy], check=True)  # Or the disk would be busy with it during the runs.
+        cat, cut = harness.compare(harness.cat(copy), [PERFREEL, "cut", copy, "--time", "50%,51%", "-o", piece], runs=5)
+        rows.append(row("1% of the sorted copy, to a file", cut, cat, "0.25 times"))
+    finally:
+        copy.unlink(missing_ok=True)
+        piece.unlink(missing_ok=True)
+    harness.table("perfreel cut on mkrec -s 7000", ["Work", "Seconds", "`cat`", "Ratio", "Peak MB", "Target"], rows)
+
+
+if __name__ == "__main__":
+    main()
