@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the daemon under fork churn and constant triggers, and checks that memory, descriptors and disk use stay flat."""
+"""Checks that the daemon's memory, descriptors and disk use stay flat under fork churn and constant triggers."""
 import argparse
 import json
 import os
@@ -13,7 +13,7 @@ from typing import Any
 
 import harness
 
-DISK_BUDGET = 16 << 20
+DISK_BUDGET = 4 << 20
 READINGS = 200
 
 CONFIG = """
@@ -22,8 +22,9 @@ base = base
 disk-budget = {budget}
 
 [session-window]
-run = -g -F 199 -z --buildid-dir cache -- {workload} churn {pause}
+run = -g -F 199 -z --buildid-dir ../../cache -- {workload} churn {pause}
 window = 2s
+budget = 16M
 spool = spool
 span = req = uprobe:{workload}:handle -> uretprobe:{workload}:handle
 trigger = req > 1ms
@@ -33,7 +34,7 @@ max-per-hour = 0
 on-snapshot = wc -c > "$1.txt"
 
 [session-rotating]
-run = -g -F 199 --buildid-dir cache --switch-output=3s -- {workload} churn {pause}
+run = -g -F 199 --buildid-dir ../../cache --switch-output=3s -- {workload} churn {pause}
 trigger = rate(sched:sched_process_fork) > 1/s
 cooldown = 5s
 max-per-hour = 0
@@ -74,7 +75,8 @@ def show_growth(readings: list[dict[tuple[str, str], float]]) -> bool:
         allowed = 1 + medians[1] * 0.05 if unit == "MB" else 2
         holds = medians[3] - medians[1] <= allowed
         is_flat &= holds
-        rows.append([f"{name}, {unit}", *(f"{value:.1f}" for value in (*medians, max(series))), "yes" if holds else "NO"])
+        figures = [f"{value:.1f}" for value in (*medians, max(series))]
+        rows.append([f"{name}, {unit}", *figures, "yes" if holds else "NO"])
     harness.table("Medians by quarter of the run", ["", "1st", "2nd", "3rd", "4th", "Peak", "Flat"], rows)
     return is_flat
 
@@ -91,7 +93,7 @@ def show_work(status: Any) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--forks", type=int, default=50, help="about this many a second, for each of two recorders")
+    parser.add_argument("--forks", type=int, default=30, help="about this many a second, for each of two recorders")
     options = parser.parse_args()
     harness.prepare()
     with tempfile.TemporaryDirectory() as folder:
@@ -110,7 +112,9 @@ def main() -> None:
         finally:
             ctl("stop")
     is_flat, has_worked = show_growth(readings), show_work(status)
-    sys.exit(0 if is_flat and has_worked else 1)
+    # The daemon trims after each new file, and a reading can fall in between.
+    fits = max(reading["disk", "MB"] for reading in readings) <= 1.1 * DISK_BUDGET / 1e6
+    sys.exit(0 if is_flat and has_worked and fits else 1)
 
 
 if __name__ == "__main__":

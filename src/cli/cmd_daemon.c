@@ -71,20 +71,20 @@ static struct reel_error *check_for_daemon(const struct reel_record_options *rec
 	return NULL;
 }
 
-/** Passes over what it cannot judge: events that this user may not list, and probes that count from the recorder's
- * folder. */
+/** Passes over what it cannot judge: events that this user may not list, and probes without an absolute path. */
 static struct reel_error *find_events(const struct reel_event_requests *events)
 {
 	REEL_AUTO(reel_machine) machine = NULL;
 	REEL_AUTO(reel_error) no_machine = reel_machine_new(NULL, &machine);
-	if (no_machine || (no_machine = reel_machine_need_tracefs(machine)))
+	REEL_AUTO(reel_error) no_tracefs = no_machine ? NULL : reel_machine_need_tracefs(machine);
+	if (no_machine || no_tracefs)
 		return NULL;
 	REEL_EACH(event, events) {
-		const char *probe = event->text ? strstr(event->text, "probe:.") : NULL;
+		const char *probe = event->text ? strstr(event->text, "probe:") : NULL;
+		if (!event->text || event->optional || (probe && probe[strlen("probe:")] != '/'))
+			continue;
 		REEL_LOCAL(reel_specs) specs = { 0 };
-		REEL_AUTO(reel_error) error = event->text && !event->optional && !probe ?
-						      reel_specs_parse(&specs, machine, event->text) :
-						      NULL;
+		REEL_AUTO(reel_error) error = reel_specs_parse(&specs, machine, event->text);
 		if (error && error->errnum != EACCES && error->errnum != EPERM)
 			return REEL_TAKE(error);
 	}

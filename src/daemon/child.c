@@ -41,8 +41,8 @@ struct reel_error *reel_home_open(int base, const char *name, struct reel_home *
 	REEL_TRY(reel_log_open(opened.folder, &opened.log));
 	REEL_TRY(reel_path_open_own(opened.folder, "lock", O_RDWR | O_CREAT, &opened.lock));
 	reel_home_release(home);
-	*home = opened;
-	opened = REEL_HOME_CLOSED;
+	*home = (struct reel_home){ reel_take_fd(&opened.folder), reel_take_fd(&opened.log),
+				    reel_take_fd(&opened.lock) };
 	return NULL;
 }
 

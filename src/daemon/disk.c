@@ -95,7 +95,7 @@ static struct reel_error *queue_folder(struct reel_disk_use *survey, struct reel
 	like.device = status.st_dev;
 	like.inode = status.st_ino;
 	REEL_TRY_ALLOC(reel_vec_push(&survey->folders, like));
-	fd = -1;
+	reel_take_fd(&fd);
 	return NULL;
 }
 

@@ -162,7 +162,7 @@ static struct reel_error *serve_switch(struct reel_control *control, struct reel
 				       const struct reel_message *request)
 {
 	(void)call;
-	return reel_recorder_enable(control->options.recorder, reel_message_get(request, "event"),
+	return reel_triggers_enable(control->options.triggers, reel_message_get(request, "event"),
 				    reel_message_is(request, "enable"));
 }
 
@@ -209,13 +209,6 @@ static void serve(void *context, struct reel_call *call, const struct reel_messa
 		reel_call_finish(call, error);
 }
 
-static struct reel_error *snapshot_for_perf(void *context)
-{
-	const struct reel_control *control = context;
-	return reel_triggers_request(control->options.triggers,
-				     &(struct reel_trigger_request){ .kind = REEL_FACT_CONTROL, .after = REEL_UNSET });
-}
-
 /* The recorder's hooks */
 
 static struct reel_error *on_ready(void *context, int fd, short revents)
@@ -249,11 +242,9 @@ static struct reel_error *open_channels(struct reel_control *control)
 	const char *output = options->settings->output ? options->settings->output : "-";
 	REEL_TRY_ALLOC(control->output = strcmp(output, "-") != 0 ? reel_path_absolute(output) : strdup(output));
 	REEL_TRY(reel_poller_open(&control->poller));
-	if (options->perf_control) {
-		REEL_TRY(reel_perf_control_open(options->perf_control, options->recorder, &control->poller,
-						options->settings->observer, &control->perf));
-		reel_perf_control_on_snapshot(control->perf, snapshot_for_perf, control);
-	}
+	struct reel_perf_control_target target = { options->recorder, options->triggers, options->settings->observer };
+	if (options->perf_control)
+		REEL_TRY(reel_perf_control_open(options->perf_control, &target, &control->poller, &control->perf));
 	REEL_TRY(reel_recorder_watch(options->recorder, control->poller.fd, POLLIN, on_ready, control));
 	return reel_recorder_add_hook(
 		options->recorder,

@@ -13,12 +13,9 @@ enum { MAX_COMMAND = 256, READ_SIZE = 1024 };
 
 struct reel_perf_control {
 	struct reel_polled commands;
-	int ack;			      // Owned; or -1.
-	struct reel_recorder *recorder;	      // Borrowed.
-	struct reel_poller *poller;	      // Borrowed.
-	const struct reel_observer *observer; // Borrowed.
-	struct reel_error *(*take_snapshot)(void *context);
-	void *context;
+	int ack; // Owned; or -1.
+	struct reel_perf_control_target target;
+	struct reel_poller *poller; // Borrowed.
 	char command[MAX_COMMAND];
 	size_t length; // Counts on past the end of `command`.
 };
@@ -36,23 +33,25 @@ static void acknowledge(const struct reel_perf_control *control)
 
 static void list_events(const struct reel_perf_control *control)
 {
-	REEL_EACH(event, &reel_recorder_meta(control->recorder)->events)
-		reel_note(control->observer, "%s", (*event)->name);
+	REEL_EACH(event, &reel_recorder_meta(control->target.recorder)->events)
+		reel_note(control->target.observer, "%s", (*event)->name);
 }
 
 /** False if the command is unknown. */
 static bool obey(struct reel_perf_control *control, const char *word, const char *argument, struct reel_error **error)
 {
 	if (!strcmp(word, "enable") || !strcmp(word, "disable"))
-		*error = reel_recorder_enable(control->recorder, argument, *word == 'e');
-	else if (!strcmp(word, "snapshot") && control->take_snapshot)
-		*error = control->take_snapshot(control->context);
+		*error = reel_triggers_enable(control->target.triggers, argument, *word == 'e');
+	else if (!strcmp(word, "snapshot"))
+		*error = reel_triggers_request(
+			control->target.triggers,
+			&(struct reel_trigger_request){ .kind = REEL_FACT_CONTROL, .after = REEL_UNSET });
 	else if (!strcmp(word, "evlist"))
 		list_events(control);
 	else if (!strcmp(word, "stop"))
-		reel_recorder_stop(control->recorder);
+		reel_recorder_stop(control->target.recorder);
 	else
-		return !strcmp(word, "ping") || !strcmp(word, "snapshot");
+		return !strcmp(word, "ping");
 	return true;
 }
 
@@ -61,7 +60,7 @@ static void end_command(struct reel_perf_control *control)
 	size_t length = control->length;
 	control->length = 0;
 	if (length >= MAX_COMMAND) {
-		reel_note(control->observer, "--control: ignoring a command of %zu bytes", length);
+		reel_note(control->target.observer, "--control: ignoring a command of %zu bytes", length);
 		return;
 	}
 	control->command[length] = '\0';
@@ -72,11 +71,11 @@ static void end_command(struct reel_perf_control *control)
 		return;
 	// As in perf, an unknown command gets no reply, and one that fails does.
 	if (!obey(control, word, strtok_r(NULL, " \t\r", &rest), &error)) {
-		reel_note(control->observer, "--control: ignoring the unknown command '%s'", word);
+		reel_note(control->target.observer, "--control: ignoring the unknown command '%s'", word);
 		return;
 	}
 	if (error)
-		reel_recorder_report(control->recorder, reel_error_context(error, "--control: %s", word));
+		reel_recorder_report(control->target.recorder, reel_error_context(error, "--control: %s", word));
 	acknowledge(control);
 }
 
@@ -161,8 +160,8 @@ static struct reel_error *open_channel(struct reel_perf_control *control, const 
 	return reel_poller_set(control->poller, &control->commands, POLLIN);
 }
 
-struct reel_error *reel_perf_control_open(const char *text, struct reel_recorder *recorder, struct reel_poller *poller,
-					  const struct reel_observer *observer, struct reel_perf_control **control)
+struct reel_error *reel_perf_control_open(const char *text, const struct reel_perf_control_target *target,
+					  struct reel_poller *poller, struct reel_perf_control **control)
 {
 	REEL_LOCAL(channel) channel = { 0 };
 	REEL_TRY(parse(text, &channel));
@@ -170,22 +169,14 @@ struct reel_error *reel_perf_control_open(const char *text, struct reel_recorder
 	**control = (struct reel_perf_control){
 		.commands = { .fd = -1, .ready = commands_ready },
 		.ack = -1,
-		.recorder = recorder,
+		.target = *target,
 		.poller = poller,
-		.observer = observer,
 	};
 	struct reel_error *error = open_channel(*control, &channel);
 	if (!error)
 		return NULL;
 	reel_perf_control_free(REEL_TAKE(*control));
 	return reel_error_context(error, "--control");
-}
-
-void reel_perf_control_on_snapshot(struct reel_perf_control *control, struct reel_error *(*take)(void *context),
-				   void *context)
-{
-	control->take_snapshot = take;
-	control->context = context;
 }
 
 void reel_perf_control_free(struct reel_perf_control *control)

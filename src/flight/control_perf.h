@@ -2,16 +2,19 @@
 #pragma once
 
 #include "flight/control_poller.h"
-#include "flight/recorder.h"
+#include "flight/triggers.h"
 
 struct reel_perf_control;
 
+/** All is borrowed, and outlives the control. */
+struct reel_perf_control_target {
+	struct reel_recorder *recorder;
+	struct reel_triggers *triggers;
+	const struct reel_observer *observer;
+};
+
 /** Checks the form "fifo:CTL[,ACK]" or "fd:CTL[,ACK]", and opens nothing. */
 struct reel_error *reel_perf_control_check(const char *text);
-/** The recorder, the poller and the observer outlive it. */
-struct reel_error *reel_perf_control_open(const char *text, struct reel_recorder *recorder, struct reel_poller *poller,
-					  const struct reel_observer *observer, struct reel_perf_control **control);
-/** What the command `snapshot` does. Its acknowledgement does not wait for the file. */
-void reel_perf_control_on_snapshot(struct reel_perf_control *control, struct reel_error *(*take)(void *context),
-				   void *context);
+struct reel_error *reel_perf_control_open(const char *text, const struct reel_perf_control_target *target,
+					  struct reel_poller *poller, struct reel_perf_control **control);
 void reel_perf_control_free(struct reel_perf_control *control);

@@ -78,8 +78,9 @@ static void write_reply(struct reel_call *call)
 	bool is_broken = sent < 0 && errno != EAGAIN && errno != EINTR;
 	if (sent > 0)
 		reel_buffer_consume(&call->reply, (size_t)sent);
-	REEL_AUTO(reel_error) error = NULL;
-	if (is_broken || !call->reply.size || (error = reel_poller_set(call->server->poller, &call->polled, POLLOUT)))
+	bool is_over = is_broken || !call->reply.size;
+	REEL_AUTO(reel_error) error = is_over ? NULL : reel_poller_set(call->server->poller, &call->polled, POLLOUT);
+	if (is_over || error)
 		drop(call);
 }
 

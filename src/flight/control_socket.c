@@ -223,7 +223,8 @@ static struct reel_error *find_in(const char *path, struct reel_sockets *sockets
 {
 	REEL_AUTO_CLOSE int folder = -1;
 	REEL_AUTO(reel_error) unusable = reel_path_open_folder(AT_FDCWD, path, 0, &folder);
-	if (unusable || (unusable = reel_path_check_folder(folder, path)))
+	REEL_AUTO(reel_error) unsafe = unusable ? NULL : reel_path_check_folder(folder, path);
+	if (unusable || unsafe)
 		return NULL;
 	DIR *listing = list_folder(folder);
 	struct reel_socket_found found;

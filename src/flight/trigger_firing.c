@@ -187,7 +187,8 @@ static void update_span(struct pending *pending, uint64_t until, bool is_open)
 	REEL_AUTO(reel_error) error = encode_cause(pending, &record);
 	// On failure the file keeps its earlier cause, which was true when it was written.
 	if (!error)
-		error = reel_recorder_amend(pending->firings->recorder, pending->ticket, reel_buffer_bytes(&record));
+		reel_error_free(
+			reel_recorder_amend(pending->firings->recorder, pending->ticket, reel_buffer_bytes(&record)));
 }
 
 void reel_firings_span_ended(struct reel_firings *firings, const struct reel_gate *gate, uint64_t span, uint64_t end,

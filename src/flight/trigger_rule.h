@@ -7,7 +7,6 @@
 #define REEL_PPM UINT64_C(1000000)
 
 struct reel_rule {
-	enum reel_fact_kind kind;
 	char *text; // Owned; as typed, without blanks around it.
 	/** Owned. An event, a span, a pressure resource, or a process's pid or name. NULL for the recording's target.
 	 */
@@ -16,10 +15,11 @@ struct reel_rule {
 	uint64_t threshold;	     // A span's nanoseconds, pressure in millionths, or events in each `per`.
 	uint64_t per;		     // A rate's unit of time.
 	uint64_t over;		     // A rate or a pressure is the average over this long.
-	bool is_below;		     // A rate fires when it is under the threshold.
-	bool is_full;		     // Pressure counts only while no task can run.
 	char *cgroup;		     // Owned; whose pressure, or NULL.
-	bool is_switch_event;	     // From --switch-output-event, which like perf's has no limits by default.
+	enum reel_fact_kind kind;
+	bool is_below;	      // A rate fires when it is under the threshold.
+	bool is_full;	      // Pressure counts only while no task can run.
+	bool is_switch_event; // From --switch-output-event, which like perf's has no limits by default.
 };
 
 /** Errors are REEL_ERR_USAGE, and quote the rule. Release the rule even after one. */

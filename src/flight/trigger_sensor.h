@@ -20,7 +20,8 @@ struct reel_sensor {
 	const struct reel_trigger_scope *scope; // Borrowed.
 	struct reel_firings *firings;		// Borrowed.
 	struct reel_gate gate;
-	void *state; // Owned; the kind's own.
+	struct reel_range pause; // The latest time in which events were off.
+	void *state;		 // Owned; the kind's own.
 	void (*free_state)(void *state);
 };
 

@@ -67,7 +67,9 @@ static void on_alert(void *context, const struct reel_span_alert *alert)
 	struct reel_sensor *sensor = watch->sensor;
 	// When it passed the threshold, not when we noticed: that depends on how the records were batched.
 	uint64_t time = alert->span.start + sensor->rule->threshold;
-	if (alert->is_first && meets_condition(watch, alert) && reel_sensor_fire(sensor, time))
+	// Its end may have come while the events were off.
+	bool is_in_doubt = alert->span.start < sensor->pause.end && time > sensor->pause.start;
+	if (alert->is_first && !is_in_doubt && meets_condition(watch, alert) && reel_sensor_fire(sensor, time))
 		save_span(watch, alert, time);
 	if (alert->is_last)
 		reel_firings_span_ended(sensor->firings, &sensor->gate, alert->serial, alert->span.end,

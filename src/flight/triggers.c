@@ -90,6 +90,23 @@ struct reel_error *reel_triggers_request(struct reel_triggers *triggers, const s
 	return reel_firings_save(triggers->firings, &sensor->gate, &firing);
 }
 
+struct reel_error *reel_triggers_enable(struct reel_triggers *triggers, const char *event, bool on)
+{
+	uint64_t before = reel_recorder_now(triggers->scope.recorder);
+	REEL_TRY(reel_recorder_enable(triggers->scope.recorder, event, on));
+	uint64_t after = reel_recorder_now(triggers->scope.recorder);
+	REEL_EACH(sensor, &triggers->sensors) {
+		bool is_paused = sensor->pause.end == UINT64_MAX;
+		// One event may have nothing to do with a span, so only those that are open at this moment are in
+		// doubt.
+		if (!on && !is_paused)
+			sensor->pause = (struct reel_range){ before, event ? after : UINT64_MAX };
+		else if (on && is_paused)
+			sensor->pause.end = after;
+	}
+	return NULL;
+}
+
 const struct reel_gate *reel_triggers_next(const struct reel_triggers *triggers, size_t *position)
 {
 	while (*position < triggers->sensors.count) {

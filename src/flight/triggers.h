@@ -23,6 +23,8 @@ struct reel_trigger_request {
 
 /** No cooldown or cap applies, unless there is a rule of that kind. Being held back is an error. */
 struct reel_error *reel_triggers_request(struct reel_triggers *triggers, const struct reel_trigger_request *request);
+/** reel_recorder_enable, such that no span fires only because its end went unseen. */
+struct reel_error *reel_triggers_enable(struct reel_triggers *triggers, const char *event, bool on);
 /** Steps through the rules, and the requests if there were any, from *position = 0 until NULL. */
 const struct reel_gate *reel_triggers_next(const struct reel_triggers *triggers, size_t *position);
 uint64_t reel_triggers_hook_failures(const struct reel_triggers *triggers);

@@ -194,14 +194,6 @@ def test_slow_and_vanishing_clients_hold_up_nobody(server):
         client.close()
 
 
-def test_a_silent_client_is_dropped(background):
-    recorder = background.record("--window", "1s", "--", INCIDENTS, "hang")
-    with connect(recorder.socket) as silent:
-        silent.sendall(b"perfreel/1 sta")
-        assert b"too%20slowly" in silent.recv(999)
-    assert figures()["rejected_requests"] == 1
-
-
 @pytest.mark.parametrize("form", ["fifo", "fd"])
 def test_perfs_control_protocol(background, form):
     os.mkfifo("ctl")

@@ -1,11 +1,11 @@
 """The daemon with real recorders, which it must keep running whatever happens to them or to it."""
+import contextlib
 import os
 import random
 import re
 import signal
 import socket
 import stat
-import subprocess
 import time
 from pathlib import Path
 
@@ -42,6 +42,10 @@ def recording(name, other_than=None):
 
 def files(name):
     return snapshots(f"base/session-{name}")
+
+
+def children(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def test_perf_daemons_file_and_commands():
@@ -95,7 +99,7 @@ def test_a_killed_recorders_window_is_saved_before_it_restarts(background):
     background.daemon()
     pid = recording("a")
     until(lambda: recorders()["a"]["coverage_ns"] == 10**9, "a full window")
-    command = int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+    [command] = children(pid)
     os.kill(pid, signal.SIGKILL)
     recording("a", other_than=pid)
     [path] = files("a")
@@ -157,11 +161,11 @@ def test_a_bad_configuration_leaves_the_old_one_running(background):
     assert recording("a") == pid
 
 
-def test_no_snapshot_is_lost_to_kills_at_random_moments(background):
+def survive_kills(background, rounds):
     chance, finished = random.Random(7), {}
     configure(window=f"{BUSY} {SPOOLED}", rotating=f"-N -e {SEEK} --switch-output=200ms {WORKLOAD}")
     daemon = background.daemon()
-    for _ in range(int(os.environ.get("PERFREEL_KILLS", 8))):
+    for _ in range(rounds):
         ctl("start")  # Without back-off.
         pids = [recording("window"), recording("rotating")]
         for path in ctl("snapshot").stdout.split():
@@ -169,21 +173,33 @@ def test_no_snapshot_is_lost_to_kills_at_random_moments(background):
         time.sleep(chance.uniform(0, 0.25))
         finished.update((path, path.read_bytes()) for name in ("window", "rotating") for path in files(name))
         victims = chance.choice([[pids[0]], [pids[1]], [daemon.pid], [daemon.pid, pids[0]]])
-        commands = [int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]) for pid in pids]
+        commands = [children(pid)[0] for pid in pids]
         for victim in victims:
             os.kill(victim, signal.SIGKILL)
         if daemon.pid in victims:
             daemon.finish(-9)
+            if pids[0] in victims:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(commands[0], signal.SIGTERM)  # Nobody is left to end it.
             daemon = background.daemon()
             until(lambda: not any(map(is_alive, pids + commands)), "the dead daemon's processes to end")
         else:
             until(lambda: not Path(f"/proc/{victims[0]}").exists(), "the daemon to notice")
+            time.sleep(chance.uniform(0, 0.3))
+            for newcomer in set(children(daemon.pid)) - set(pids):  # It saves the spool, or is only just starting.
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(newcomer, signal.SIGKILL)
+                until(lambda: newcomer not in children(daemon.pid), "the daemon to notice")
     ctl("start")
     recording("window"), recording("rotating")
     daemon.stop()
     assert all(path.read_bytes() == content for path, content in finished.items())
     assert all(info(path)["complete"] for path in files("window"))
     assert all(perfreel("info", "-i", path) for path in files("rotating"))
+
+
+def test_no_snapshot_is_lost_to_kills_at_random_moments(background):
+    survive_kills(background, 8)
 
 
 def disk_use():
@@ -217,7 +233,8 @@ def test_a_full_disk_loses_no_snapshot_and_recording_goes_on(background):
     if run(need("unshare"), "-m", "mount", "-t", "tmpfs", "none", "disk", status=None).returncode:
         pytest.skip("cannot mount a small disk")
     configure(base="disk/base", window=SPOOLED, rotating=f"-N -e {SEEK} --switch-output {WORKLOAD}")
-    daemon = background.run("unshare", "-m", "sh", "-c", 'mount -t tmpfs -o size=4m,mode=700 none disk && exec "$@"', "sh",
+    mount_and_run = 'mount -t tmpfs -o size=4m,mode=700 none disk && exec "$@"'
+    daemon = background.run("unshare", "-m", "sh", "-c", mount_and_run, "sh",
                             PERFREEL, "daemon", "start", "-f", "--config", "daemon.conf")
     daemon.wait_for(lambda: "is ready" in daemon.messages, "it was ready")
     inside = f"/proc/{daemon.pid}/root"
@@ -227,10 +244,10 @@ def test_a_full_disk_loses_no_snapshot_and_recording_goes_on(background):
     filler = Path(f"{inside}{Path.cwd()}/disk/filler")
 
     def fails_when_full():
-        subprocess.run(["dd", "if=/dev/zero", f"of={filler}", "oflag=append", "conv=notrunc"], stderr=subprocess.DEVNULL)
+        run("dd", "if=/dev/zero", f"of={filler}", "oflag=append", "conv=notrunc", status=1)
         return "No space left" in ctl("snapshot", "-r", "window", status=None).stderr
     until(fails_when_full, "a snapshot to fail")
-    until(lambda: recorders()["rotating"]["last_error"] or not fails_when_full, "the rotating recorder to notice")
+    until(lambda: fails_when_full() and recorders()["rotating"]["last_error"], "the rotating recorder to notice")
     filler.unlink()
     until(lambda: ctl("snapshot", status=None).returncode == 0, "both to recover")
     until(lambda: all(samples_of(inside + path, SEEK) for path in ctl("snapshot").stdout.split()), "new samples")

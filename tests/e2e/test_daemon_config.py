@@ -44,7 +44,8 @@ SAVED = {
     "indented": "".join(f"\t{line}  \n" for line in CLEAN.splitlines()),
     "tabs": CLEAN.replace("run = -a -g ", "run\t=\t-a\t-g\t"),
     "no-break spaces": CLEAN.replace(" ", "\u00a0"),
-    "quoted": CLEAN.replace("/srv/reel", '"/srv/reel"').replace("1m", "'1m'").replace("= -a", '= "-a').replace("'\nt", "'\"\nt"),
+    "quoted": CLEAN.replace("/srv/reel", '"/srv/reel"').replace("1m", "'1m'")
+                   .replace("= -a", '= "-a').replace("'\nt", "'\"\nt"),
     "comments": "; first\n" + CLEAN.replace("\n", "  # it's a note\n").replace("2G ", "2G ; or more"),
     "long lines": "#" + "x" * 5000 + "\n" + CLEAN.replace("-a ", "-a" + " " * 5000),
     "continued": CLEAN.replace("-g ", "-g \\\n# why\n    "),
@@ -112,7 +113,8 @@ def test_the_shipped_configurations_are_valid(name):
     text = (ROOT / "packaging" / name).read_text()
     assert arguments(text)
     uncommented = re.sub(r"^#(?![ g])", "", text, flags=re.MULTILINE)
-    assert len(arguments(uncommented.replace("/opt/shop/server", str(workload("incidents"))))) == text.count("[session-")
+    uncommented = uncommented.replace("/opt/shop/server", str(workload("incidents")))
+    assert len(arguments(uncommented)) == text.count("[session-")
 
 
 def test_systemd_accepts_the_unit():

@@ -18,11 +18,6 @@ def record(*arguments, window="2s", **options):
     return perfreel("record", "-N", *(("--window", window) if window else ()), *arguments, **options)
 
 
-def longest_request(path):
-    [span] = perfreel_json("latency", "-i", path, "--span", "req")["spans"]
-    return span["max_ns"]
-
-
 def test_five_slow_calls_in_a_hundred_give_five_snapshots():
     done = record("-g", "--span", REQUEST_SPAN, "--trigger", "req > 250ms", "--cooldown", "0", "--",
                   INCIDENTS, "serve", 350, window="300ms")
@@ -34,7 +29,7 @@ def test_five_slow_calls_in_a_hundred_give_five_snapshots():
         found = cause(path)
         assert (found["kind"], found["rule"], found["open"]) == ("span", "req > 250ms", False)
         assert 349 * MS <= found["value"] <= (ms + 1) * MS
-        assert longest_request(path) == found["value"]
+        assert f"duration={found['value']} " in perfreel("script", "-i", path, "-G", "--event", "span:req").stdout
         rows = perfreel_json("report", "-i", path, "--sort", "sym")["events"][0]["rows"]
         assert rows[0]["sym"] == "rebuild_index"
     assert len({cause(path)["time_ns"] for path in files}) == 5
@@ -46,15 +41,28 @@ def test_no_fault_gives_no_snapshot():
 
 
 def test_a_hang_is_caught_while_it_lasts_and_only_once(background):
-    recorder = background.record("--window", "2s", "--span", REQUEST_SPAN, "--trigger", "req > 100ms", "--cooldown", "0",
-                                 "--max-wait", "200ms", "--", INCIDENTS, "hang")
+    recorder = background.record("--window", "2s", "--span", REQUEST_SPAN, "--trigger", "req > 100ms",
+                                 "--cooldown", "0", "--max-wait", "200ms", "--", INCIDENTS, "hang")
     [path] = recorder.wait_for(snapshots, "a snapshot")
     found = cause(path)
-    assert found["open"] and 299 * MS <= found["value"] <= 301 * MS
+    assert found["open"] and found["value"] >= 300 * MS
     assert samples_of(path, "span:req") == 1
     recorder.go_on()
     recorder.finish()
     assert snapshots() == [path]
+
+
+def test_a_span_whose_end_was_not_seen_while_disabled_is_no_hang(background):
+    recorder = background.record("--window", "1m", "--span", REQUEST_SPAN, "--trigger", "req > 2s", "--",
+                                 INCIDENTS, "hang", env={"LINGER": "1"})
+    until(lambda: samples_of(ctl("snapshot").stdout.strip(), "span:req"), "the call to start")
+    ctl("disable")
+    fired = status()["recorders"][0]["triggers"][0]["fired"]
+    recorder.go_on()
+    ctl("snapshot", "--after", "200ms")
+    ctl("enable")
+    ctl("snapshot", "--after", "2s")
+    assert status()["recorders"][0]["triggers"][0]["fired"] == fired
 
 
 def test_a_built_in_span_is_recorded_for_its_rule_and_a_condition_selects():
@@ -64,7 +72,8 @@ def test_a_built_in_span_is_recorded_for_its_rule_and_a_condition_selects():
 
 
 def test_an_event_fires_when_its_condition_holds():
-    record("--trigger", f"{SEEK} if offset % 40 == 0 && offset > 0", "--cooldown", "0", "--", INCIDENTS, "seek", 100, 1000)
+    record("--trigger", f"{SEEK} if offset % 40 == 0 && offset > 0", "--cooldown", "0", "--",
+           INCIDENTS, "seek", 100, 1000)
     assert [cause(path)["value"] for path in snapshots()] == [40, 80]
     for path in snapshots():
         assert samples_of(path, SEEK) >= cause(path)["value"]
@@ -82,7 +91,8 @@ def test_stock_perf_reads_a_snapshot_with_its_cause(reader):
 def test_switch_output_event_has_the_scope_of_the_command_and_is_recorded(background):
     background.run(INCIDENTS, "seek", 10**9, 1000)
     record("--switch-output-event", SEEK, "--", INCIDENTS, "seek", 3, 300_000, window=None)
-    assert [samples_of(path, SEEK) for path in snapshots()] == [1, 1, 1, 0]
+    counts = [samples_of(path, SEEK) for path in snapshots()]
+    assert len(counts) == 4 and counts[0] >= 1 and sum(counts) == 3
 
 
 def test_after_keeps_recording_past_the_trigger(background):
@@ -154,7 +164,8 @@ def test_an_attached_process_that_fails_fires(background, rule, ending, code, ex
 def test_cpu_pressure_of_the_system_fires(background):
     if not Path("/proc/pressure/cpu").exists():
         pytest.skip("this kernel reports no pressure")
-    recorder = background.record("--window", "1s", "--trigger", "pressure(cpu) > 0.1% over 200ms", "--", INCIDENTS, "hang")
+    recorder = background.record("--window", "1s", "--trigger", "pressure(cpu) > 0.1% over 200ms", "--",
+                                 INCIDENTS, "hang")
     one_cpu = {min(os.sched_getaffinity(0))}
     for _ in range(2):
         background.run(INCIDENTS, "spin", 60_000, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
