@@ -132,7 +132,7 @@ struct reel_error *reel_catalog_list(const struct reel_catalog_query *query)
 	REEL_LOCAL(reel_names) probes = { 0 };
 	for (size_t i = 0; i < query->word_count; i++)
 		if (reel_probe_place_length(query->words[i]))
-			REEL_TRY(reel_probes_match(machine, query->words[i], &probes));
+			REEL_TRY(reel_probes_match(query->words[i], &probes));
 	REEL_EACH(probe, &probes.names)
 		query->visit(query->context, &(struct reel_catalog_entry){ .name = *probe, .kind = "probe" });
 	return NULL;

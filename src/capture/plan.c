@@ -289,6 +289,9 @@ static void note_limits(const struct planner *planner)
 			reel_buffer_printf(&missing, "%s%s", missing.size ? ", " : "", reel_ability_benefit(i));
 	if (missing.size)
 		reel_note(observer, "this kernel is too old for %s; recording without", reel_buffer_string(&missing));
+	REEL_EACH(spec, &planner->plan->specs.list)
+		if ((*spec)->caveat)
+			reel_note(observer, "%s %s", (*spec)->name, (*spec)->caveat);
 	if (planner->lowered_frequency)
 		reel_note(observer,
 			  "sampling %" PRIu64 " times a second, the most that kernel.perf_event_max_sample_rate allows",

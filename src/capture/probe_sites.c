@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <libiberty/demangle.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/io.h"
 #include "base/suggest.h"
@@ -71,12 +72,27 @@ static struct reel_error *to_offset(Elf *elf, uint64_t address, unsigned access,
 			      access == PF_X ? "code" : "data");
 }
 
+/** The kernel takes the first writable map of the semaphore's page, and lld lets two segments share a page. */
+static bool is_shadowed(Elf *elf, uint64_t offset)
+{
+	uint64_t page = sysconf(_SC_PAGESIZE);
+	GElf_Phdr segment;
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		uint64_t end = segment.p_offset + segment.p_filesz;
+		if (segment.p_type == PT_LOAD && segment.p_flags & PF_W && segment.p_filesz && end <= offset &&
+		    (end - 1) / page == offset / page)
+			return true;
+	}
+	return false;
+}
+
 static struct reel_error *add_place(Elf *elf, uint64_t address, uint64_t semaphore, struct reel_probe_places *places)
 {
 	struct reel_probe_place place = { 0 };
 	REEL_TRY(to_offset(elf, address, PF_X, &place.offset));
 	if (semaphore)
 		REEL_TRY(to_offset(elf, semaphore, PF_W, &place.semaphore));
+	places->semaphore_is_shadowed |= semaphore && is_shadowed(elf, place.semaphore);
 	REEL_EACH(known, &places->list)
 		if (known->offset == place.offset)
 			return NULL;

@@ -12,6 +12,7 @@ struct reel_probe_place {
 /** A zeroed list is empty. */
 struct reel_probe_places {
 	REEL_VEC(struct reel_probe_place) list;
+	bool semaphore_is_shadowed; // The kernel will raise a copy of it, in processes that start from now on.
 };
 
 /** Adds every function of that name, which may be mangled, demangled without arguments, or an address after 0x. */

@@ -122,6 +122,10 @@ static struct reel_error *parse_in_program(const struct reel_machine *machine, c
 		return reel_error_system(errno, "cannot open %s", name);
 	REEL_LOCAL(reel_probe_places) places = { 0 };
 	REEL_TRY(find_places(kind, spec->probe_file, what, &places));
+	if (places.semaphore_is_shadowed)
+		spec->caveat =
+			"is switched on only in processes that run already, as the kernel mistakes the place of its semaphore "
+			"in new ones; use -p, or link the program with -z separate-loadable-segments";
 	REEL_EACH(place, &places.list) {
 		struct reel_attr attr = spec->attr;
 		REEL_TRY(set_bits(machine, kind, "ref_ctr_offset", place->semaphore, &attr));
@@ -160,18 +164,20 @@ struct reel_error *reel_probe_parse(const struct reel_machine *machine, char *te
 	return kind->in_program ? parse_in_program(machine, kind, text, spec) : parse_in_kernel(kind, text, spec);
 }
 
-static struct reel_error *list_in_kernel(struct reel_machine *machine, struct reel_names *names)
+static struct reel_error *list_in_kernel(struct reel_names *names)
 {
-	REEL_TRY(reel_machine_need_tracefs(machine));
 	REEL_LOCAL(reel_buffer) buffer = { 0 };
-	char *lines = reel_pseudo_text(&buffer, machine->tracefs, "available_filter_functions");
+	char *lines = reel_pseudo_text(&buffer, AT_FDCWD, "/proc/kallsyms");
 	if (!lines)
-		return reel_error_remedy(reel_error_system(errno, "cannot read the kernel's list of functions"),
-					 "see /proc/kallsyms");
+		return reel_error_system(errno, "cannot read /proc/kallsyms");
 	while (lines) {
-		const char *line = strsep(&lines, "\n");
-		if (*line && strncmp(line, "__ftrace_invalid", strlen("__ftrace_invalid")) != 0)
-			REEL_TRY_ALLOC(reel_names_add(names, "%.*s", (int)strcspn(line, " "), line));
+		const char *kind = strchr(strsep(&lines, "\n"), ' ');
+		if (!kind || !kind[1] || !strchr("tTW", kind[1]) || kind[2] != ' ')
+			continue;
+		// The padding before a function has a name too.
+		const char *name = kind + strlen(" T ");
+		if (strncmp(name, "__pfx_", strlen("__pfx_")) != 0 && !strstr(name, ".cold"))
+			REEL_TRY_ALLOC(reel_names_add(names, "%.*s", (int)strcspn(name, "\t"), name));
 	}
 	reel_names_sort(names);
 	return NULL;
@@ -186,7 +192,7 @@ static struct reel_error *list_in_program(const struct probe_kind *kind, const c
 	return kind->is_marker ? reel_probe_list_markers(fd, names) : reel_probe_list_functions(fd, names);
 }
 
-struct reel_error *reel_probes_match(struct reel_machine *machine, const char *pattern, struct reel_names *list)
+struct reel_error *reel_probes_match(const char *pattern, struct reel_names *list)
 {
 	const struct probe_kind *kind = find_kind(pattern);
 	size_t length = reel_probe_place_length(pattern);
@@ -194,7 +200,7 @@ struct reel_error *reel_probes_match(struct reel_machine *machine, const char *p
 	REEL_TRY_ALLOC(place);
 	REEL_LOCAL(reel_names) names = { 0 };
 	REEL_TRY(kind->in_program ? list_in_program(kind, place + strlen(kind->prefix), &names) :
-				    list_in_kernel(machine, &names));
+				    list_in_kernel(&names));
 	pattern += length + (pattern[length] == ':');
 	REEL_EACH(name, &names.names)
 		if (!*pattern || !fnmatch(pattern, *name, 0))

@@ -11,4 +11,4 @@ size_t reel_probe_place_length(const char *text);
 /** Fills the spec from a probe's text, which it cuts up. */
 struct reel_error *reel_probe_parse(const struct reel_machine *machine, char *text, struct reel_spec *spec);
 /** Appends the probes that match a text such as "uprobe:./server:handle*". Without the last part, all of the file's. */
-struct reel_error *reel_probes_match(struct reel_machine *machine, const char *pattern, struct reel_names *list);
+struct reel_error *reel_probes_match(const char *pattern, struct reel_names *list);

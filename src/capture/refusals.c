@@ -34,6 +34,12 @@ static bool adapt(struct reel_capture *capture, struct reel_spec *spec, int errn
 		attr->flags |= spec->most_precise ? PRECISION_MASK : 0;
 		return true;
 	}
+	// Newer kernels do not take it for granted that a sample in user mode has no kernel frames.
+	if (errnum == EACCES && attr->sample_type & PERF_SAMPLE_CALLCHAIN &&
+	    reel_attr_has(attr, REEL_ATTR_EXCLUDE_KERNEL) && !reel_attr_has(attr, REEL_ATTR_EXCLUDE_CALLCHAIN_KERNEL)) {
+		reel_attr_set(attr, REEL_ATTR_EXCLUDE_CALLCHAIN_KERNEL, true);
+		return true;
+	}
 	if (spec->is_default && is_unsupported(errnum))
 		return become_timer(spec);
 	if (is_too_new && spec->reads_counters && reel_attr_has(attr, REEL_ATTR_INHERIT)) {
@@ -98,7 +104,7 @@ static const char *likely_cause(const struct reel_spec *spec, int errnum)
 		return "the processor has no more counters or breakpoints";
 	if (spec->cgroup >= 0 && (errnum == EBADF || errnum == ENOENT) && attr->type <= PERF_TYPE_TRACEPOINT &&
 	    attr->type != PERF_TYPE_HARDWARE)
-		return "the kernel needs CONFIG_CGROUP_PERF, and the cgroup the perf_event controller";
+		return "the cgroup lacks the perf_event controller; enable any controller in cgroup.subtree_control at the root";
 	if (errnum == EINVAL && slow_clock && attr->type != PERF_TYPE_SOFTWARE)
 		return "only software events can use that clock; choose monotonic or monotonic_raw";
 	if (spec->probe_target && spec->probe_file < 0)

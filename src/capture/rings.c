@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 
-#define MAX_WAKEUP_BYTES REEL_MIB(1)
+#define MAX_WAKEUP_BYTES REEL_MIB(4)
 #define LEAST_USEFUL_RING REEL_KIB(16)
 
 static size_t page_size(void)

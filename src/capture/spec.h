@@ -35,6 +35,7 @@ struct reel_spec {
 	bool most_precise, reads_counters, overwrite;
 	bool is_default; // Becomes cpu-clock if there are no cycles to sample.
 
+	const char *caveat;    // Static; a warning that follows its name, or NULL.
 	char *system, *format; // Owned; of a tracepoint.
 	char *probe_target;    // Owned; a probe's file or kernel function, which config1 points to.
 	int probe_file;	       // Owned, or -1. It pins the file that the sites were found in.

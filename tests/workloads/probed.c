@@ -18,7 +18,8 @@
 #define DTRACE_PROBE(provider, name)
 #endif
 
-__attribute__((section(".probes"))) volatile unsigned short shop_order_semaphore;
+// On a page of its own, whichever linker is used.
+__attribute__((section(".probes"), aligned(4096))) volatile unsigned short shop_order_semaphore;
 static int calls;
 
 __attribute__((noinline)) void handle(void)
