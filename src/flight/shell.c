@@ -48,7 +48,14 @@ static int spawn_shell(const char *const *arguments, const char *const *environm
 	return failure;
 }
 
-/** Whether the shell would expand $1, ${1...} or $@ somewhere in it. */
+/** In "$1.txt" the path only lends its name to another file. */
+static bool is_whole_path(const char *at)
+{
+	size_t length = !strncmp(at, "${1}", 4) ? 4 : !strncmp(at, "$1", 2) || !strncmp(at, "$@", 2) ? 2 : 0;
+	return length && strchr(" \t\n;|&<>)`", at[length + (at[length] == '"')]);
+}
+
+/** Whether the shell would put the path itself somewhere in the command. */
 static bool places_path_itself(const char *command)
 {
 	char quote = 0;
@@ -61,7 +68,7 @@ static bool places_path_itself(const char *command)
 			at++;
 		else if (!quote && (*at == '\'' || *at == '"'))
 			quote = *at;
-		else if (*at == '$' && (at[1] == '1' || at[1] == '@' || (at[1] == '{' && at[2] == '1')))
+		else if (is_whole_path(at))
 			return true;
 	}
 	return false;

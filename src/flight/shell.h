@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 /**
- * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code; a command that uses $1 itself is run
+ * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code; a command that has the word $1 is run
  * as it is. It gets a process group of its own, no input, and our standard error for both outputs. `variables` are
  * "NAME=value", end with NULL, and may be NULL.
  * Blocks until it has ended. Fails if it cannot start, dies by a signal, or is killed after `timeout` nanoseconds.

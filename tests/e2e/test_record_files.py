@@ -229,7 +229,8 @@ def test_a_hook_that_breaks_keeps_the_file(body, message):
     assert message in done.stderr and len(stamped()) == 1
 
 
-@pytest.mark.parametrize("hook", ['head -c 8 "$1" | grep -q PERFILE2', "sh -c 'test -s \"$1\"' sh", "test -s"])
+@pytest.mark.parametrize("hook", ['head -c 8 "$1" | grep -q PERFILE2', "sh -c 'test -s \"$1\"' sh", "test -s",
+                                  '> "$1.note" test -s'])
 def test_a_hook_gets_the_path_exactly_once(hook):
     assert "keep-if" not in record_nothing("--timestamp-filename", "--keep-if", hook).stderr and len(stamped()) == 1
 

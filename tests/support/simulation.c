@@ -244,8 +244,8 @@ static struct reel_error *move_clock(void *context, uint64_t watermark)
 	uint64_t time = atomic_load(&simulation->now), end = REEL_SIMULATION_START + simulation->length;
 	struct reel_recorder_status status;
 	reel_recorder_status(simulation->recorder, &status);
-	bool is_behind = simulation->has_window ? status.memory > status.budget + MAX_WAITING_BYTES :
-						  status.coverage.end + 4 * simulation->step < watermark;
+	bool is_behind = simulation->has_files ? status.coverage.end + 4 * simulation->step < watermark :
+						 status.memory > status.budget + MAX_WAITING_BYTES;
 	if (watermark + REEL_SIMULATION_SLACK < time || time >= end || is_behind)
 		return NULL;
 	if (simulation->on_step)
@@ -308,7 +308,7 @@ struct reel_error *reel_simulation_record(struct reel_simulation *simulation, st
 	REEL_TRY(describe_events(meta, simulation->cpus));
 	lay_out_rings(simulation);
 	atomic_store(&simulation->now, REEL_SIMULATION_START);
-	simulation->has_window = settings.window;
+	simulation->has_files = settings.output && !settings.window;
 
 	settings.no_keeper = true;
 	settings.slack = REEL_SIMULATION_SLACK;

@@ -36,7 +36,7 @@ struct reel_simulation {
 	struct reel_simulated_ring *rings;
 	atomic_uint_least64_t now;
 	atomic_bool is_stopped;
-	bool has_window;
+	bool has_files;
 	struct reel_recorder_status status; // At the end.
 };
 
