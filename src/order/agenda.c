@@ -5,9 +5,9 @@
  * rings, from a size that suits the cache to one that memory allows.
  */
 #define SMALLEST_BUCKET REEL_KIB(512)
-#define LARGEST_BUCKET REEL_MIB(24)
+#define LARGEST_BUCKET REEL_MIB(32)
 #define LARGEST_READ REEL_MIB(128)
-enum { SIZE_OVER_OVERLAP = 3, MOST_READS = 5, PROBES_PER_BUCKET = 32 };
+enum { SIZE_OVER_OVERLAP = 8, MOST_READS = 5, PROBES_PER_BUCKET = 64 };
 
 void reel_agenda_release(struct reel_agenda *agenda)
 {
@@ -30,7 +30,7 @@ static void measure(struct reel_agenda *agenda)
 }
 
 struct reel_error *reel_agenda_in_file_order(struct reel_agenda *agenda, const struct reel_stretches *stretches,
-					   struct reel_range range, uint64_t bucket_size)
+					     struct reel_range range, uint64_t bucket_size)
 {
 	*agenda = (struct reel_agenda){ .stretches = stretches->items };
 	REEL_TRY_ALLOC(reel_vec_reserve(&agenda->members, stretches->count) && reel_vec_resize(&agenda->buckets, 1));
@@ -103,10 +103,10 @@ struct reach {
 static struct reach find_reach(const struct reel_agenda *agenda, const struct reel_stretch *stretch, size_t hint)
 {
 	size_t first = find_bucket(agenda, (struct reel_key){ stretch->first_time, stretch->position }, hint);
-	return (struct reach){
-		first,
-		find_bucket(agenda, (struct reel_key){ stretch->last_time, stretch->position + stretch->size - 1 }, first)
-	};
+	return (struct reach){ first, find_bucket(agenda,
+						  (struct reel_key){ stretch->last_time,
+								     stretch->position + stretch->size - 1 },
+						  first) };
 }
 
 /* Sets the buckets' edges and sizes, and leaves in first_member how many members each has. */
@@ -119,7 +119,8 @@ static struct reel_error *lay_out(struct reel_agenda *agenda, const struct reel_
 	REEL_TRY_ALLOC(reel_vec_resize(&agenda->buckets, 1));
 	for (size_t i = PROBES_PER_BUCKET; i < probes.count; i += PROBES_PER_BUCKET)
 		if (reel_key_before(reel_vec_last(&agenda->buckets)->start, probes.items[i]))
-			REEL_TRY_ALLOC(reel_vec_push(&agenda->buckets, (struct reel_bucket){ .start = probes.items[i] }));
+			REEL_TRY_ALLOC(
+				reel_vec_push(&agenda->buckets, (struct reel_bucket){ .start = probes.items[i] }));
 	REEL_TRY_ALLOC(reel_vec_push(&agenda->buckets, (struct reel_bucket){ .start = REEL_KEY_LAST }));
 
 	// As differences, so that a stretch costs the same however many buckets it reaches.
@@ -164,7 +165,7 @@ static struct reel_error *list_members(struct reel_agenda *agenda, const struct 
 }
 
 struct reel_error *reel_agenda_in_time_order(struct reel_agenda *agenda, const struct reel_stretches *stretches,
-					   struct reel_range range, bool may_refuse)
+					     struct reel_range range, bool may_refuse)
 {
 	*agenda = (struct reel_agenda){ .stretches = stretches->items };
 	REEL_TRY(lay_out(agenda, stretches, range, LARGEST_BUCKET));
@@ -175,7 +176,8 @@ struct reel_error *reel_agenda_in_time_order(struct reel_agenda *agenda, const s
 	}
 	// With few large buckets there are too few edges to measure the overlap at.
 	if (agenda->size < PROBES_PER_BUCKET * LARGEST_BUCKET)
-		REEL_TRY(lay_out(agenda, stretches, range, REEL_MAX(agenda->size / PROBES_PER_BUCKET, SMALLEST_BUCKET)));
+		REEL_TRY(
+			lay_out(agenda, stretches, range, REEL_MAX(agenda->size / PROBES_PER_BUCKET, SMALLEST_BUCKET)));
 	uint64_t overlap = (agenda->read_size - agenda->size) / REEL_MAX(agenda->buckets.count - 2, 1);
 	uint64_t size = REEL_MAX(overlap * SIZE_OVER_OVERLAP, SMALLEST_BUCKET);
 	REEL_TRY(lay_out(agenda, stretches, range, REEL_MIN(size, LARGEST_BUCKET)));

@@ -12,6 +12,7 @@ struct reel_records {
 struct reel_batch {
 	struct reel_records records; // A stage may remove, add and replace records, as long as it keeps their order.
 	struct reel_records spare;   // Scratch for sorting, and for a stage that builds a new list and swaps it in.
+	REEL_VEC(uint64_t) words;    // Scratch for sorting.
 	struct reel_arena arena;     // For the bytes of records that stages add. Reset with the batch.
 	uint64_t watermark;	     // In time order: no later batch has an earlier record, unless that one is late.
 	unsigned thread;	     // Which thread carries it; for per-thread state.
@@ -20,14 +21,14 @@ struct reel_batch {
 
 /** Empties the batch, and keeps its memory. */
 void reel_batch_reset(struct reel_batch *batch);
-/** Sorts by time. Equal times keep their order. */
+/** Sorts by time. Equal times keep their order. The records and the spare may swap their arrays. */
 struct reel_error *reel_batch_sort(struct reel_batch *batch);
 void reel_batch_release(struct reel_batch *batch);
 
 /** In a sorted batch the records' bytes lie scattered: call this for each index, in a loop that reads them. */
 REEL_INLINE void reel_batch_prefetch(const struct reel_batch *batch, size_t index)
 {
-	enum { AHEAD = 12 };
+	enum { AHEAD = 24 };
 	if (index + AHEAD < batch->records.count) {
 		__builtin_prefetch(batch->records.items[index + AHEAD].data);
 		__builtin_prefetch(batch->records.items[index + AHEAD].data + 63);

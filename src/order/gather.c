@@ -181,6 +181,8 @@ struct reel_error *reel_gather(const struct reel_gathering *gathering, size_t nu
 	reel_batch_reset(&gatherer->batch);
 	REEL_TRY_ALLOC(make_room(gatherer, agenda->largest_size));
 	uint8_t *bytes = gatherer->bytes;
+	for (size_t member = bucket[0].first_member; member < bucket[1].first_member; member++)
+		__builtin_prefetch(&agenda->stretches[members[member]]);
 	for (size_t member = bucket[0].first_member, end = member; member < bucket[1].first_member;) {
 		uint64_t position = agenda->stretches[members[member]].position;
 		size_t size = 0, count = gatherer->batch.records.count;

@@ -235,6 +235,7 @@ struct reel_error *reel_scan_apply_changes(struct reel_part *part, uint64_t time
 	REEL_LOCAL(reel_batch) later = { 0 };
 	REEL_TRY(reel_batch_sort(changes));
 	reel_vec_release(&changes->spare);
+	reel_vec_release(&changes->words);
 	REEL_EACH(record, &changes->records)
 		REEL_TRY(record->key.time <= time ? reel_tasks_apply(part->tasks, record) :
 						    keep_record(&later, *record));

@@ -44,7 +44,8 @@ def test_file_pipe_and_standard_input_agree():
 
 def test_a_pipe_in_odd_sized_writes_reads_like_the_file():
     data, chance = two_rings().as_pipe(), random.Random(1)
-    with subprocess.Popen([PERFREEL, "script", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as reader:
+    command = [PERFREEL, "script", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as reader:
         while data:
             data = data[reader.stdin.write(data[:chance.randint(1, 97)]):]
         assert reader.communicate()[0].decode() == perfreel("script", two_rings().save()).stdout
@@ -69,7 +70,8 @@ def test_a_pipe_larger_than_the_memory_cap_spills_and_stays_exact():
     truth = mkrec("big", "-c", "64", "-s", "4000")
     perfreel("cut", "big", "--pipe", "-o", "sorted")
     with subprocess.Popen(["cat", "sorted"], stdout=subprocess.PIPE) as writer:
-        assert perfreel_json("report", "-s", "comm", "-", stdin=writer.stdout) == perfreel_json("report", "-s", "comm", "big")
+        spilled = perfreel_json("report", "-s", "comm", "-", stdin=writer.stdout)
+    assert spilled == perfreel_json("report", "-s", "comm", "big")
     with subprocess.Popen(["cat", "sorted"], stdout=subprocess.PIPE) as writer:
         streamed = perfreel("script", "--ns", "-F", "time,cpu", "-e", "cpu-clock", "-", stdin=writer.stdout)
     assert streamed.stdout == perfreel("script", "--ns", "-F", "time,cpu", "-e", "cpu-clock", "big").stdout

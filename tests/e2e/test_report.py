@@ -18,7 +18,8 @@ def our_rows(*arguments, cost="period"):
 
 def perf_lines(path, *options):
     event = None
-    for line in perf("report", "-i", path, "--stdio", "-g", "none", "--no-inline", "-t", "\t", *options).stdout.split("\n"):
+    text = perf("report", "-i", path, "--stdio", "-g", "none", "--no-inline", "-t", "\t", *options).stdout
+    for line in text.split("\n"):
         if heading := re.match(r"# Samples: .* of events? '(.*)'", line):
             event = heading[1]
         elif line.strip() and not line.startswith("#"):
@@ -30,15 +31,25 @@ def perf_lines(path, *options):
 
 def perf_rows(path):
     rows = collections.defaultdict(lambda: (0, 0))
-    for key, (samples, period) in perf_lines(path, "--no-children", "-s", "comm,dso,sym", "-F", "sample,period,comm,dso,sym"):
+    options = ("--no-children", "-s", "comm,dso,sym", "-F", "sample,period,comm,dso,sym")
+    for key, (samples, period) in perf_lines(path, *options):
         rows[key] = (rows[key][0] + int(samples), rows[key][1] + int(period))
     return dict(rows)
+
+
+def joining_stubs(rows):
+    """perf 6.1 names the PLT entries of a library with indirect functions after their neighbours."""
+    joined = collections.defaultdict(lambda: (0, 0))
+    for (*key, sym), (samples, period) in rows.items():
+        key = (*key, "@plt" if sym.endswith("@plt") else sym)
+        joined[key] = (joined[key][0] + samples, joined[key][1] + period)
+    return joined
 
 
 def test_rows_equal_perfs_on_a_synthetic_machine():
     truth = mkrec("perf.data", "-c", "16", "-s", "100", "-r", "4")
     rows = our_rows()
-    assert rows == perf_rows("perf.data")
+    assert joining_stubs(rows) == joining_stubs(perf_rows("perf.data"))
     assert sum(samples for samples, _ in rows.values()) == truth["samples"]
 
 
@@ -48,7 +59,7 @@ def test_rows_equal_perfs_on_a_real_recording(recorder):
     recorder("record", "-g", "-e", "cpu-clock", "-F", "4000", "-o", "perf.data", "--",
              "sh", "-c", f"{workload('calls')}; ls -lR /usr/include >/dev/null")
     rows = our_rows()
-    assert len(rows) > 10 and rows == perf_rows("perf.data")
+    assert len(rows) > 10 and joining_stubs(rows) == joining_stubs(perf_rows("perf.data"))
 
 
 def test_inclusive_cost_and_trees_follow_the_known_calls():
