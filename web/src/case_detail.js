@@ -8,7 +8,7 @@ import { THREAD_STATES, describeStates, threadLanes, timeInStates } from "./thre
 
 /** @import { Case } from "./cases.js" */
 
-const MOST_COMPANIONS = 4;
+const MOST_LINKS = 3;
 
 /**
  * @param {string} title
@@ -26,58 +26,61 @@ function stackColumn(title, stack, note) {
   return el("div", "", el("h3", "", title), note && el("p", "status", note), body);
 }
 
-/** @param {Case} one Gives the other spans of its thread that share the most time with it. */
-function companionsOf(one) {
+/**
+ * Gives the thread's other spans that share a fair part of this one's time, those that share most first.
+ * @param {number} tid
+ * @param {Case} one
+ */
+function spansDuring(tid, one) {
+  const LEAST_SHARE = 0.05;
   const overlap = (/** @type {Case} */ other) => Math.min(one.end, other.end) - Math.max(one.start, other.start);
-  const others = data.events.flatMap((event) => {
-    return casesOf(event).filter((other) => other.tid === one.tid && other !== one && overlap(other) > 0);
-  });
-  return others.sort((a, b) => overlap(b) - overlap(a)).slice(0, MOST_COMPANIONS);
+  const others = data.events.flatMap((event) => casesOf(event).filter((other) => {
+    return other.tid === tid && other !== one && overlap(other) > LEAST_SHARE * (one.end - one.start);
+  }));
+  return others.sort((a, b) => overlap(b) - overlap(a));
 }
 
 /**
- * @param {Case} one
- * @param {Case[]} companions
+ * @param {string} title
+ * @param {number} tid
+ * @param {Case} during
  */
-function meanwhileColumn(one, companions) {
-  const lane = threadLanes().find(({ tid }) => tid === one.tid);
-  const times = lane ? timeInStates(lane, one) : [];
+function threadMeanwhile(title, tid, during) {
+  const lane = threadLanes().find((candidate) => candidate.tid === tid);
+  const times = lane ? timeInStates(lane, during) : [];
   const parts = times.map((time, index) => {
     const part = el("span", "");
-    part.style.cssText = `width: ${100 * time / (one.end - one.start)}%; background: var(--${THREAD_STATES[index]})`;
+    part.style.width = `${100 * time / (during.end - during.start)}%`;
+    part.style.background = `var(--${THREAD_STATES[index]})`;
     return part;
   });
-  const links = companions.map((other) => {
+  const links = spansDuring(tid, during).slice(0, MOST_LINKS).map((other) => {
     const text = [`${eventLabel(other.event)}: ${caseDuration(other)}`, other.detail].filter(Boolean).join(" · ");
     return el("li", "", button("link", () => openCase(other), text));
   });
-  return (parts.length > 0 || links.length > 0) && el(
-    "div",
-    "meanwhile",
-    el("h3", "", "The thread meanwhile"),
-    lane && el("div", "states", ...parts),
-    el("p", "status", describeStates(times).join(" · ")),
-    el("ul", "", ...links),
-  );
+  if (!times.some(Boolean) && !links.length) return [];
+  const bar = lane && el("div", "states", ...parts);
+  return [el("h3", "", title), bar, el("p", "status", describeStates(times).join(" · ")), el("ul", "", ...links)];
 }
 
 /**
  * A span such as a request has no waker, but a wait that fills most of it does, and tells where the time went.
  * @param {Case} one
- * @param {Case[]} companions
  */
-function explainingWait(one, companions) {
-  const isWait = (/** @type {Case} */ other) => ["span:offcpu", "span:wakeup"].includes(other.event.name);
-  const wait = companions.find((other) => other.event.name === "span:offcpu");
-  return !isWait(one) && wait && 2 * (wait.end - wait.start) > one.end - one.start ? wait : one;
+function explainingWait(one) {
+  if (["span:offcpu", "span:wakeup"].includes(one.event.name)) return one;
+  const wait = spansDuring(one.tid, one).find((other) => other.event.name === "span:offcpu");
+  return wait && 2 * (Math.min(one.end, wait.end) - Math.max(one.start, wait.start)) > one.end - one.start ? wait : one;
 }
 
 export function drawCaseDetail() {
   const one = openedCase();
   byId("case").hidden = !one;
-  if (!one) return;
-  const companions = companionsOf(one);
-  const wait = explainingWait(one, companions);
+  if (!one) {
+    byId("case").classList.remove("first");
+    return;
+  }
+  const wait = explainingWait(one);
   const facts = [
     `from ${momentLabel(one.start)}`,
     one.detail,
@@ -88,6 +91,10 @@ export function drawCaseDetail() {
   const isApproximate = Boolean(wait.flags & CASE_FLAG.APPROXIMATE);
   const byInterrupt = Boolean(wait.flags & CASE_FLAG.BY_INTERRUPT);
   const waker = threadLabel(wait.wakerName, wait.waker);
+  const meanwhile = [
+    ...threadMeanwhile("The thread meanwhile", one.tid, one),
+    ...(wait.waker > 0 && !byInterrupt ? threadMeanwhile("The waker meanwhile", wait.waker, wait) : []),
+  ];
   refill(
     byId("case"),
     el("div", "bar-row", heading, el("span", "status grow", facts.filter(Boolean).join(" · ")),
@@ -95,11 +102,11 @@ export function drawCaseDetail() {
     el(
       "div",
       "columns",
-      meanwhileColumn(one, companions),
       stackColumn(wait === one ? "Stack" : `Where it waited for ${caseDuration(wait)}`, wait.stack,
         isApproximate && "From an earlier sample of the thread."),
       wait.waker >= 0 && stackColumn(`Woken by ${byInterrupt ? "an interrupt" : waker}`, wait.wakerStack,
         byInterrupt && `It interrupted ${waker}.`),
+      meanwhile.length > 0 && el("div", "meanwhile", ...meanwhile),
     ),
   );
 }

@@ -96,7 +96,8 @@ export function isTimed(event) {
 
 /** @param {StoredEvent} event */
 export function eventLabel(event) {
-  if (event.kind === "clock") return `On CPU (${event.name})`;
+  const isOnlyClock = data.events.every((other) => other === event || other.kind !== "clock");
+  if (event.kind === "clock") return isOnlyClock ? "On CPU" : `On CPU (${event.name})`;
   const names = new Map([["span:offcpu", "Off CPU"], ["span:wakeup", "Wake-up delay"]]);
   return names.get(event.name) ?? (event.span ? `${event.name.slice("span:".length)} spans` : event.name);
 }

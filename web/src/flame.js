@@ -4,13 +4,15 @@ import { addTooltip, byId, colour, fill, fitText, paint, pointIn } from "./dom.j
 import { boxAt, childrenOf, lineOf, pathOf, rootBox } from "./flame_tree.js";
 import { comparison, frameTable, matches } from "./profile.js";
 import { currentEvent, state, update } from "./state.js";
-import { formatChange, formatShare, plural } from "./units.js";
+import { clamp, formatChange, formatShare, plural } from "./units.js";
 
 /** @import { Box } from "./flame_tree.js" */
 
 const FLAME_ROW = 20;
 const NARROWEST_BOX = 1;
 const NARROWEST_LABEL = 28;
+const NARROWEST_TOWER = 6;
+const SLIVER_ROWS = 3;
 /** Browsers limit the height of a canvas. Zooming in shows what lies deeper. */
 const DEEPEST_ROW = 300;
 /** A zoomed box keeps this many of its callers above it, and the root. */
@@ -35,7 +37,9 @@ function placeBoxes(fullWidth) {
       x += width;
     }
   }
-  return placed;
+  // One deep sliver would push the rest of the page far down.
+  const lastRow = (placed.findLast(({ width }) => width >= NARROWEST_TOWER)?.row ?? 0) + SLIVER_ROWS;
+  return placed.filter(({ row }) => row <= lastRow);
 }
 
 /** @param {Box} box Gives how much larger its share is than in what it is compared with. */
@@ -57,7 +61,7 @@ function boxPainter() {
   const [light, saturation, neutral] = ["flame-light", "flame-saturation", "flame-neutral"].map(colour).map(Number);
   const isCompared = Boolean(comparison());
   const largest = placedBoxes.reduce((most, { box }) => Math.max(most, Math.abs(changeOf(box))), 0.05);
-  const [userHue, kernelHue] = currentEvent().kind === "span" ? [196, 250] : [14, 42];
+  const [userHue, kernelHue] = currentEvent().kind === "span" ? [184, 218] : [12, 38];
   return (box) => {
     const frame = frameTable()[box.frame];
     if (found) return found[box.frame] ? match : plain;
@@ -150,6 +154,9 @@ function moveFlameCursor(event) {
   flameCursor = pathOf((targets.get(event.key) ?? here).box);
   if (event.key === "Enter") update({ focus: flameCursor });
   else drawFlame();
+  const scroller = byId("flame-scroller");
+  const top = (placedCursor()?.row ?? 0) * FLAME_ROW;
+  scroller.scrollTop = clamp(scroller.scrollTop, top + FLAME_ROW - scroller.clientHeight, top);
 }
 
 export function setUpFlame() {
@@ -164,6 +171,7 @@ export function setUpFlame() {
     if (!box) return;
     flameCursor = pathOf(box);
     update({ focus: flameCursor });
+    byId("flame-scroller").scrollTop = 0;
   });
   canvas.addEventListener("keydown", moveFlameCursor);
   canvas.addEventListener("focus", drawFlame);

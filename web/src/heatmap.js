@@ -6,7 +6,7 @@ import { addTooltip, byId, colour, el, fill, paint } from "./dom.js";
 import { currentEvent, rangeText, selection, update } from "./state.js";
 import { clamp, formatDuration } from "./units.js";
 
-const HEAT_HEIGHT = 150;
+const HEAT_HEIGHT = 100;
 const MOST_HEAT_ROWS = 50;
 const FEWEST_COLUMNS = 15;
 
@@ -38,6 +38,10 @@ export function drawHeatMap() {
     cells.push({ start, level: activityOf(event).level(start, start + cell) });
   }
   const peak = cells.reduce((most, { level }) => Math.max(most, level), 0);
+  // The last cell can reach past the recording's end.
+  const least = cells.slice(0, -1).reduce((lowest, { level }) => Math.min(lowest, level), peak);
+  /** @type {(level: number) => number} */
+  const heat = (level) => (peak > least ? Math.max(0, level - least) / (peak - least) : Math.sign(level));
   const fillCell = (/** @type {number} */ time) => {
     const columnStart = Math.floor(time / column) * column;
     const [left, right] = [columnStart, columnStart + column].map((edge) => Math.round(scale.x(edge)));
@@ -50,7 +54,7 @@ export function drawHeatMap() {
   for (const { start, level } of cells) {
     const isSelected = start + cell > selected.start && start < selected.end;
     pen.fillStyle = tint;
-    pen.globalAlpha = (0.04 + 0.96 * (level / peak || 0)) * (isSelected ? 1 : 0.3);
+    pen.globalAlpha = (0.05 + 0.95 * heat(level)) * (isSelected ? 1 : 0.3);
     fillCell(start);
     pen.fillStyle = loss;
     pen.globalAlpha = 1;
@@ -61,7 +65,8 @@ export function drawHeatMap() {
     fillCell(fact.at);
   }
   const legend = `A column is ${formatDuration(column)}, read downwards. A cell is ${formatDuration(cell)}.`;
-  fill(byId("heat-label"), el("b", "", eventLabel(event)), legend);
+  const extremes = el("div", "", `From ${formatLevel(event, least)} to ${formatLevel(event, peak)}.`);
+  fill(byId("heat-label"), el("b", "", `Heat map: ${eventLabel(event)}`), legend, extremes);
 }
 
 export function setUpHeatMap() {

@@ -50,7 +50,9 @@ async function startPage() {
   addEventListener("resize", drawPage);
   // Whoever opens a snapshot wants its cause first. The timeline stays whole, to show what surrounds it.
   const incident = location.hash ? undefined : incidentCase();
-  update(incident ? { event: incident.event.name, case: String(incident.index) } : {}, { transient: true });
+  if (incident) Object.assign(state, { event: incident.event.name, case: String(incident.index), heat: "" });
+  byId("case").classList.toggle("first", Boolean(state.case));
+  update({}, { transient: true });
 }
 
 startPage().catch((error) => {

@@ -12,7 +12,7 @@ const DEFAULT_STATE = {
   zoom: "",
   pid: "",
   idle: "",
-  heat: "",
+  heat: "1",
   tab: "flame",
   search: "",
   invert: "",

@@ -8,7 +8,7 @@ import { chooseEvent, currentEvent, selection, update } from "./state.js";
 /** @import { StoredEvent } from "./format.js" */
 
 const TIMELINE_ROW = 36;
-/** Tracepoints beyond this many rows wait behind a button. */
+/** Tracepoints beyond this many rows wait behind a button, and other events beyond twice as many. */
 const ROWS_AT_FIRST = 4;
 const BAR_PIXELS = 3;
 
@@ -54,7 +54,8 @@ export function drawTimeline() {
   let hidden = 0;
   timelineRows.forEach(({ event, row, label, total, canvas }, index) => {
     const isCurrent = event === currentEvent();
-    row.hidden = !showsAllEvents && !isCurrent && event.kind === "trace" && index >= ROWS_AT_FIRST;
+    const isMinor = index >= (event.kind === "trace" ? ROWS_AT_FIRST : 2 * ROWS_AT_FIRST);
+    row.hidden = isMinor && !showsAllEvents && !isCurrent;
     hidden += Number(row.hidden);
     if (row.hidden) return;
     setPressed(label, isCurrent);

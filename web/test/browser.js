@@ -38,6 +38,7 @@ export async function open(browser, path, fragment = "", options = {}) {
 
 /** Drags across an element, between two shares of its width. */
 export async function drag(page, selector, from, to) {
+  await page.evaluate(() => scrollTo(0, 0));
   const box = await page.locator(selector).first().boundingBox();
   await page.mouse.move(box.x + from * box.width, box.y + box.height / 2);
   await page.mouse.down();
