@@ -6,17 +6,13 @@
 
 #include "base/parallel.h"
 #include "base/units.h"
+#include "flight/pace.h"
 
 /** A ring that fills up brings on a pass over all of them, unless there was one this recently. */
 #define MIN_PASS_INTERVAL REEL_MS(20)
-/** A task ring signals every record. After one, those that follow are collected at this pace instead. */
-#define TASK_REST REEL_MS(10)
 #define BACKLOG_NAP REEL_MS(1)
 
-enum {
-	DRAINER_NICE = -10,
-	TASK_FLOOD_SHARE = 16, // A task ring that gave this part of its size gets no rest.
-};
+enum { DRAINER_NICE = -10 };
 
 struct drainer {
 	struct reel_drain *drain;	// Borrowed.
@@ -28,6 +24,7 @@ struct drainer {
 	REEL_VEC(struct pollfd) fds; // The alarm, the sample rings, then the task rings.
 	REEL_VEC(size_t) rings;	     // For each of those, its index in the source.
 	size_t first_task_ring;
+	struct reel_pace pace;
 	struct reel_chunks made;
 	uint64_t made_bytes;
 	uint64_t last_pass, last_wake, rest_until; // On CLOCK_MONOTONIC.
@@ -102,30 +99,46 @@ static void hand_over(struct drainer *drainer, uint64_t drained_since, bool has_
 	pthread_mutex_unlock(&drain->lock);
 }
 
-/** Drains the task rings and those that signalled, or for a whole pass every ring. Gives whether what it found is
- * urgent. */
+static bool is_urgent(struct drainer *drainer, uint64_t now)
+{
+	bool has_news = false;
+	REEL_EACH(entry, &drainer->made) {
+		const struct reel_chunk *chunk = *entry;
+		if (chunk->summary.is_tasks)
+			has_news |= chunk->summary.lost ||
+				    reel_pace_sees_news(&drainer->pace,
+							(struct reel_bytes){ chunk->data, chunk->summary.size }, now);
+	}
+	return has_news;
+}
+
+/** Drains the rings that signalled or have rested, or for a pass all. Gives whether what it found is urgent. */
 static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 {
 	struct reel_ring_source *source = drainer->drain->options.source;
 	// Read before any ring: whatever was stamped earlier is in its ring by now, or within the slack.
 	uint64_t since = is_pass ? source->calls->now(source) : 0;
-	bool is_ok = true, saw_tasks = false, saw_flood = false;
-	bool was_resting = drainer->rest_until;
+	size_t most_task_bytes = 0, task_ring_size = 0;
+	bool is_ok = true;
 	for (size_t at = 1; at < drainer->fds.count && is_ok; at++) {
 		bool is_tasks = at >= drainer->first_task_ring;
-		if (!is_pass && !drainer->fds.items[at].revents && !(is_tasks && was_resting))
+		if (!is_pass && !drainer->fds.items[at].revents && !(is_tasks && drainer->rest_until))
 			continue;
 		size_t index = drainer->rings.items[at], bytes;
 		drainer->fds.items[at].revents = 0;
 		is_ok = drain_ring(drainer, index, &bytes);
-		saw_tasks |= is_tasks && bytes;
-		saw_flood |= is_tasks && bytes > source->calls->ring(source, index)->size / TASK_FLOOD_SHARE;
+		if (is_tasks && bytes > most_task_bytes) {
+			most_task_bytes = bytes;
+			task_ring_size = source->calls->ring(source, index)->size;
+		}
 	}
-	drainer->rest_until = saw_tasks ? now + (saw_flood ? BACKLOG_NAP : TASK_REST) : 0;
+	drainer->rest_until =
+		most_task_bytes ? now + reel_pace_rest(&drainer->pace, task_ring_size, most_task_bytes, now) : 0;
 	if (is_pass)
 		drainer->last_pass = now;
+	bool has_news = is_urgent(drainer, now);
 	hand_over(drainer, is_ok ? since : 0, !is_ok);
-	return saw_tasks || !is_ok;
+	return has_news || !is_ok;
 }
 
 /** Gives whether a sample ring is filling up. */
@@ -172,8 +185,8 @@ static void take_turn(struct drainer *drainer)
 	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
 	is_due |= now - drainer->last_wake >= options->interval;
 	bool is_pass = is_due || (is_filling && now - drainer->last_pass >= MIN_PASS_INTERVAL);
-	bool is_urgent = drain_rings(drainer, is_pass, now);
-	if (!is_due && !is_urgent && atomic_load(&drainer->drain->backlog) < options->wake_bytes)
+	bool has_news = drain_rings(drainer, is_pass, now);
+	if (!is_due && !has_news && atomic_load(&drainer->drain->backlog) < options->wake_bytes)
 		return;
 	if (is_pass)
 		drainer->last_wake = now;
