@@ -33,6 +33,7 @@ mount -t cgroup2 cgroup2 /sys/fs/cgroup
 chmod 1777 /tmp
 for module in /modules/*; do insmod $module; done
 export PATH=/usr/local/bin:{workloads}:/bin HOME=/job
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/job
 stty -F /dev/ttyS1 raw -echo
 exec 3<>/dev/ttyS1
@@ -132,7 +133,9 @@ class Guest:
                 disk.truncate(DISK_BYTES)
             disks += ["-drive", f"file={self.folder / name},format=raw,if=virtio,cache=unsafe"]
         self.process = subprocess.Popen(
-            [self.emulator, "-accel", "tcg", "-smp", str(CPUS), "-m", "1536", "-nic", "none", "-display", "none",
+            [need("setpriv"), "--pdeathsig", "KILL",
+             self.emulator, "-accel", "tcg", "-smp", str(CPUS), "-m", "1536", "-nic", "none",
+             "-display", "none",
              "-nodefaults", "-no-reboot", "-serial", f"file:{self.folder / 'console'}", "-serial", "stdio", *disks,
              "-kernel", max(self.kernel.glob("boot/vmlinuz-*")), "-initrd", self.folder / "initramfs",
              "-append", "console=ttyS0 quiet panic=-1 nowatchdog mitigations=off no_timer_check cryptomgr.notests"],
