@@ -93,7 +93,7 @@ static struct reel_error *pack(struct reel_reading *reading, const struct settin
 	struct reel_archive_totals totals = { 0 };
 	REEL_TRY(bundle_files(reading, &totals));
 	REEL_TRY(reel_rewrite(reading->query, &rewrite));
-	reel_note(reel_console(), "wrote %s, with %zu files that unpack to %s", rewrite.output, totals.files,
+	reel_note(reel_console(), "wrote %s, with %zu files (%s)", rewrite.output, totals.files,
 		  reel_format_size(totals.size).text);
 	return reel_reading_finish(reading);
 }

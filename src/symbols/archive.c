@@ -57,9 +57,10 @@ static void add_object(struct packing *packing, const struct reel_object *object
 {
 	if (object->binary)
 		add_binary(packing, object);
+	const struct reel_kallsyms_key *list = &object->kallsyms_key;
 	if (object->kallsyms)
-		add_piece(packing, object->kallsyms_key.kernel,
-			  reel_cache_boot_leaf(object->kallsyms_key.text_address).text, REEL_KERNEL_NAME,
+		add_piece(packing, list->id, reel_cache_boot_leaf(list->text_address).text,
+			  list->is_module ? object->wanted.path : REEL_KERNEL_NAME,
 			  reel_buffer_bytes(&object->kallsyms->text));
 	if (!object->jit)
 		return;
@@ -96,7 +97,12 @@ static struct reel_error *pack_piece(const struct piece *piece, struct reel_buff
 		if (!text.data[i])
 			text.data[i] = piece->content.data[i + 1] == '[' ? '\t' : '\n';
 	}
-	return reel_bundle_add(body, &key, reel_buffer_bytes(&text));
+	if (reel_path_is_kernel(piece->path))
+		return reel_bundle_add(body, &key, reel_buffer_bytes(&text));
+	REEL_LOCAL(reel_buffer) lines = { 0 };
+	reel_kallsyms_extract(reel_buffer_bytes(&text), piece->path, &lines);
+	REEL_TRY(reel_buffer_check(&lines));
+	return reel_bundle_add(body, &key, reel_buffer_bytes(&lines));
 }
 
 struct reel_error *reel_archive_pack(struct reel_symbols *symbols, struct reel_buffer *body,
@@ -116,8 +122,8 @@ struct reel_error *reel_archive_pack(struct reel_symbols *symbols, struct reel_b
 			continue;
 		REEL_TRY(pack_piece(piece, body));
 		totals->files++;
-		totals->size += piece->content.size;
 	}
+	totals->size = body->size;
 	return NULL;
 }
 
@@ -146,7 +152,8 @@ struct reel_error *reel_archive_unpack(const struct reel_meta *meta, const char 
 	for (size_t position = 0; reel_bundle_next(meta, &position, &entry);) {
 		REEL_TRY(unpack_as(&writer, &entry, entry.key.leaf, totals));
 		// perf knows only the plain name.
-		if (!strncmp(entry.key.leaf, REEL_LEAF_KALLSYMS, strlen(REEL_LEAF_KALLSYMS)))
+		if (reel_path_is_kernel(entry.key.path) &&
+		    !strncmp(entry.key.leaf, REEL_LEAF_KALLSYMS, strlen(REEL_LEAF_KALLSYMS)))
 			REEL_TRY(unpack_as(&writer, &entry, REEL_LEAF_KALLSYMS, totals));
 	}
 	return NULL;

@@ -5,7 +5,7 @@
 
 struct reel_archive_totals {
 	size_t files;
-	uint64_t size; // Before packing.
+	uint64_t size; // That they take where they were put.
 };
 
 /** Takes all that resolvers have used so far, with its debug files. No resolver may be at work meanwhile. */

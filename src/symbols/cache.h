@@ -28,7 +28,7 @@ struct reel_cache_key {
 /** Stands in for the build id of a file that has none: a digest of the recorded host, the path and the identity. */
 struct reel_build_id reel_cache_made_up_id(const struct reel_meta *meta, const char *path,
 					   const struct reel_file_identity *identity);
-/** Modules move from boot to boot, so each boot's kallsyms also has a leaf named by where the kernel's text was. */
+/** The leaf for the kallsyms of a kernel or a module whose text was at that address. */
 struct reel_label reel_cache_boot_leaf(uint64_t text_address);
 
 /** `chosen`, else $PERF_BUILDID_DIR, else ~/.debug. The caller frees it. NULL if there is none. */

@@ -4,13 +4,15 @@
 #define MAX_LISTED 8
 
 struct complaints {
-	struct reel_intern lines; // Distinct, as many objects can share a cause.
+	struct reel_intern lines;    // Distinct, as many objects can share a cause.
+	struct reel_intern stripped; // Names.
 	bool needs_files, needs_kallsyms, needs_jit_map, needs_jit_times;
 };
 
 static void complaints_release(struct complaints *complaints)
 {
 	reel_intern_release(&complaints->lines);
+	reel_intern_release(&complaints->stripped);
 }
 
 static const char *file_reason(enum reel_problem problem)
@@ -37,9 +39,8 @@ static void describe_file(const struct reel_object *object, struct complaints *c
 				   file_reason(object->problem));
 		complaints->needs_files = true;
 	} else if (object->binary && object->binary->is_stripped && strcmp(path, REEL_VDSO_NAME) != 0) {
-		reel_buffer_printf(
-			line, "some functions of %s have no name: it is stripped, and no debug file was found", path);
-		complaints->needs_files = true;
+		const char *name = object->unknown->dso->name;
+		reel_intern_add(&complaints->stripped, name, strlen(name));
 	}
 }
 
@@ -70,6 +71,22 @@ static void describe_jit(const struct reel_object *object, struct complaints *co
 static int compare_lines(const void *left, const void *right)
 {
 	return strcmp(((const struct reel_interned *)left)->data, ((const struct reel_interned *)right)->data);
+}
+
+/** Nearly every recording has some, so they share one line. */
+static void list_stripped(const struct reel_observer *observer, struct reel_intern *names)
+{
+	REEL_LOCAL(reel_buffer) list = { 0 };
+	reel_vec_sort(&names->strings, compare_lines);
+	for (size_t i = 0; i < REEL_MIN(names->strings.count, MAX_LISTED); i++)
+		reel_buffer_printf(&list, "%s%s", i ? ", " : "", names->strings.items[i].data);
+	if (names->strings.count > MAX_LISTED)
+		reel_buffer_printf(&list, " and %zu more", names->strings.count - MAX_LISTED);
+	if (list.size)
+		reel_note(observer,
+			  "stripped, so that some functions have no name: %s (install the debug files, or use "
+			  "--symfs or --debuginfod)",
+			  reel_buffer_string(&list));
 }
 
 static void give_remedies(const struct reel_observer *observer, const struct complaints *complaints)
@@ -106,12 +123,13 @@ void reel_symbols_explain(const struct reel_symbols *symbols)
 		if (line.size)
 			reel_intern_add(&complaints.lines, line.data, line.size);
 	}
-	// This spoils the set for lookups, which are over. Missing files sort ahead of stripped ones.
+	// This spoils the set for lookups, which are over.
 	reel_vec_sort(&complaints.lines.strings, compare_lines);
 	size_t count = complaints.lines.strings.count;
 	for (size_t i = 0; i < REEL_MIN(count, MAX_LISTED); i++)
 		reel_note(symbols->observer, "%s", complaints.lines.strings.items[i].data);
 	if (count > MAX_LISTED)
 		reel_note(symbols->observer, "names are also missing for %zu more files", count - MAX_LISTED);
+	list_stripped(symbols->observer, &complaints.stripped);
 	give_remedies(symbols->observer, &complaints);
 }

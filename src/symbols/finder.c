@@ -189,8 +189,8 @@ static bool find_code_without_id(struct search *search)
 		       offer_file(search, reel_elf_own_vdso());
 	}
 	REEL_AUTO_CLOSE int fd = reel_find_by_path(search->finder, wanted, &search->problem);
-	// Copying over a file keeps its inode.
-	if (fd >= 0 && wanted->identity.inode && reel_identity_has_inode(&wanted->identity, fd) &&
+	// Copying over a file keeps its inode. A stamp has already told whether that happened.
+	if (fd >= 0 && !(wanted->identity.generation >> 32) && reel_identity_has_inode(&wanted->identity, fd) &&
 	    reel_changed_since_recording(wanted->meta, fd)) {
 		raise_problem(&search->problem, REEL_PROBLEM_OTHER_BUILD);
 		return false;

@@ -80,14 +80,28 @@ bool reel_is_from_this_kernel(const struct reel_meta *meta)
 	       is_absent_or(meta, REEL_FEATURE_OSRELEASE, machine.release);
 }
 
-struct reel_build_id reel_running_kernel_id(void)
+static struct reel_build_id id_in_notes(const char *path)
 {
 	struct reel_build_id id = { 0 };
 	REEL_LOCAL(reel_buffer) notes = { 0 };
-	REEL_AUTO(reel_error) error = reel_io_slurp(AT_FDCWD, "/sys/kernel/notes", MAX_KERNEL_NOTES, &notes);
+	REEL_AUTO(reel_error) error = reel_io_slurp(AT_FDCWD, path, MAX_KERNEL_NOTES, &notes);
 	if (!error && notes.size)
 		reel_build_id_from_notes(notes.data, notes.size, false, &id);
 	return id;
+}
+
+struct reel_build_id reel_running_kernel_id(void)
+{
+	return id_in_notes("/sys/kernel/notes");
+}
+
+struct reel_build_id reel_running_module_id(const char *path)
+{
+	REEL_LOCAL(reel_buffer) notes = { 0 };
+	reel_buffer_text(&notes, "/sys/module/");
+	reel_module_name(path, &notes);
+	reel_buffer_text(&notes, "/notes/.note.gnu.build-id");
+	return id_in_notes(reel_buffer_string(&notes));
 }
 
 uint64_t reel_identity_stamp(const struct reel_file_identity *identity, int fd)

@@ -45,8 +45,9 @@ struct reel_build_id reel_wanted_id(const struct reel_wanted *wanted);
 bool reel_is_from_here(const struct reel_meta *meta);
 /** Nor another kernel release. */
 bool reel_is_from_this_kernel(const struct reel_meta *meta);
-/** Its size is 0 if sysfs does not tell. */
+/** Both have size 0 if sysfs does not tell. */
 struct reel_build_id reel_running_kernel_id(void);
+struct reel_build_id reel_running_module_id(const char *path);
 
 /** Whether `fd` has that inode, and where the file system tells, that generation. */
 bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd);

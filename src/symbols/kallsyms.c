@@ -1,6 +1,7 @@
 #include "symbols/kallsyms.h"
 
 #include "symbols/hex.h"
+#include "symbols/identity.h"
 
 // The list gives no sizes. This bounds the last symbol before a gap; the largest functions are well below it.
 #define MAX_SYMBOL_SIZE REEL_MIB(1)
@@ -67,6 +68,23 @@ bool reel_kallsyms_parse(struct reel_kallsyms *list)
 			return false;
 	}
 	return reel_symtab_finish(&list->core);
+}
+
+void reel_kallsyms_extract(struct reel_bytes text, const char *path, struct reel_buffer *out)
+{
+	REEL_LOCAL(reel_buffer) ending = { 0 };
+	reel_buffer_text(&ending, "\t[");
+	reel_module_name(path, &ending);
+	reel_buffer_char(&ending, ']');
+	out->failed |= ending.failed;
+	for (size_t at = 0, length; at < text.size && !out->failed; at += length + 1) {
+		const uint8_t *line = text.data + at, *end = memchr(line, '\n', text.size - at);
+		length = end ? (size_t)(end - line) : text.size - at;
+		if (length < ending.size || memcmp(line + length - ending.size, ending.data, ending.size) != 0)
+			continue;
+		reel_buffer_add(out, line, length);
+		reel_buffer_char(out, '\n');
+	}
 }
 
 void reel_kallsyms_release(struct reel_kallsyms *list)

@@ -22,4 +22,6 @@ struct reel_kallsyms {
 bool reel_kallsyms_parse(struct reel_kallsyms *list);
 /** `name` is in brackets. NULL if the list has no such module. */
 const struct reel_module_symbols *reel_kallsyms_module(const struct reel_kallsyms *list, const char *name);
+/** Appends the lines of the module at `path`, from a text that has not been parsed. */
+void reel_kallsyms_extract(struct reel_bytes text, const char *path, struct reel_buffer *out);
 void reel_kallsyms_release(struct reel_kallsyms *list);

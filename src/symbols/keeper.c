@@ -13,7 +13,6 @@
 // Early copies may take this much of the disk's bandwidth on average, in bursts of up to COPY_BURST.
 #define COPY_BYTES_PER_SECOND REEL_MIB(8)
 #define COPY_BURST REEL_SECONDS(32)
-#define MAX_NOTES REEL_KIB(4)
 
 /* The keeper's thread */
 
@@ -109,29 +108,12 @@ void reel_keeper_free(struct reel_keeper *keeper)
 	pthread_cond_destroy(&keeper->work);
 	reel_holds_release(&keeper->holds);
 	reel_jit_watch_release(&keeper->watch);
-	reel_table_release(&keeper->listed_modules);
 	reel_elf_free(keeper->vdso);
 	free(keeper->cache);
 	free(keeper);
 }
 
 /* Identifying. Each of these may change map->identity. */
-
-static void identify_kernel(struct reel_mmap_record *map)
-{
-	if (reel_path_is_kernel(map->path)) {
-		map->identity.build_id = reel_running_kernel_id();
-		return;
-	}
-	REEL_LOCAL(reel_buffer) path = { 0 };
-	REEL_LOCAL(reel_buffer) notes = { 0 };
-	reel_buffer_text(&path, "/sys/module/");
-	reel_module_name(map->path, &path);
-	reel_buffer_text(&path, "/notes/.note.gnu.build-id");
-	REEL_AUTO(reel_error) error = reel_io_slurp(AT_FDCWD, reel_buffer_string(&path), MAX_NOTES, &notes);
-	if (!error && notes.size)
-		reel_build_id_from_notes(notes.data, notes.size, false, &map->identity.build_id);
-}
 
 /** Takes over the descriptor of the process's jitdump; with -1, tags an anonymous map. */
 static void watch_process(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time, int dump_fd)
@@ -205,7 +187,8 @@ static void identify(struct reel_keeper *keeper, struct reel_mmap_record *map, u
 	bool has_id = map->identity.build_id.size;
 	if ((map->misc & REEL_MISC_CPUMODE) == PERF_RECORD_MISC_KERNEL) {
 		if (!has_id)
-			identify_kernel(map);
+			map->identity.build_id = reel_path_is_kernel(map->path) ? reel_running_kernel_id() :
+										  reel_running_module_id(map->path);
 	} else if (!strcmp(map->path, REEL_VDSO_NAME)) {
 		if (!has_id && keeper->vdso && reel_vdso_is_like_ours(map->start))
 			map->identity.build_id = keeper->vdso->build_id;

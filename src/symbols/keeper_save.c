@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "base/io.h"
 #include "symbols/cache_writer.h"
 #include "symbols/identity.h"
@@ -12,13 +11,13 @@
 
 // A cache that is full or broken stays so. Saying it for each rotated file would drown all else.
 #define COMPLAINT_INTERVAL REEL_SECONDS(600)
-#define MAX_LISTED_MODULES 4096
 
 struct saving {
 	struct reel_keeper *keeper;   // Borrowed.
 	const struct reel_meta *meta; // Borrowed.
 	struct reel_cache_writer writer;
-	bool needs_kallsyms, needs_fresh_kallsyms;
+	bool needs_kallsyms;
+	struct reel_buffer kallsyms;	  // Empty until it is needed.
 	struct reel_error *first_failure; // Owned.
 	size_t failures;
 };
@@ -113,17 +112,32 @@ static struct reel_error *save_jit(struct saving *saving, const struct reel_file
 	return reel_cache_put_bytes(&saving->writer, &key, reel_buffer_bytes(&times));
 }
 
-/** A module that was loaded after the list was cached is not in it. */
-static void note_module(struct saving *saving, const struct reel_mapping *mapping)
+static struct reel_error *read_kallsyms(struct saving *saving)
 {
-	struct reel_table *listed = &saving->keeper->listed_modules;
-	uint64_t key = reel_hash_bytes(mapping->image->path, strlen(mapping->image->path)) + mapping->start;
-	if (reel_table_find(listed, key))
-		return;
-	if (listed->count == MAX_LISTED_MODULES)
-		reel_table_clear(listed);
-	reel_table_put(listed, key);
-	saving->needs_fresh_kallsyms = true;
+	if (saving->kallsyms.size)
+		return NULL;
+	struct reel_error *error = reel_io_slurp(AT_FDCWD, "/proc/kallsyms", REEL_MAX_KALLSYMS, &saving->kallsyms);
+	if (error)
+		saving->kallsyms.size = 0;
+	return error;
+}
+
+/** Each module has a list of its own, as modules come and go while the kernel's list stays cached. */
+static struct reel_error *save_module(struct saving *saving, const struct reel_mapping *mapping)
+{
+	const struct reel_image *image = mapping->image;
+	struct reel_label leaf = reel_cache_boot_leaf(mapping->start);
+	struct reel_cache_key key = { image->identity.build_id, image->path, leaf.text };
+	if (!key.id.size || reel_cache_touch(&saving->writer, &key))
+		return NULL;
+	struct reel_build_id loaded = reel_running_module_id(image->path);
+	if (!reel_build_id_matches(&loaded, &key.id))
+		return reel_error_new(REEL_ERR_SYSTEM, "it has been unloaded");
+	REEL_TRY(read_kallsyms(saving));
+	REEL_LOCAL(reel_buffer) lines = { 0 };
+	reel_kallsyms_extract(reel_buffer_bytes(&saving->kallsyms), image->path, &lines);
+	REEL_TRY(reel_buffer_check(&lines));
+	return reel_cache_put_bytes(&saving->writer, &key, reel_buffer_bytes(&lines));
 }
 
 static struct reel_error *save_kallsyms(struct saving *saving, const struct reel_tasks *tasks)
@@ -137,13 +151,12 @@ static struct reel_error *save_kallsyms(struct saving *saving, const struct reel
 	struct reel_cache_key any_boot = { core->image->identity.build_id, REEL_KERNEL_NAME, REEL_LEAF_KALLSYMS };
 	struct reel_cache_key this_boot = { any_boot.id, REEL_KERNEL_NAME, leaf.text };
 	bool has_any = reel_cache_touch(&saving->writer, &any_boot);
-	if (reel_cache_touch(&saving->writer, &this_boot) && has_any && !saving->needs_fresh_kallsyms)
+	if (reel_cache_touch(&saving->writer, &this_boot) && has_any)
 		return NULL;
-	REEL_LOCAL(reel_buffer) text = { 0 };
-	REEL_TRY(reel_io_slurp(AT_FDCWD, "/proc/kallsyms", REEL_MAX_KALLSYMS, &text));
+	REEL_TRY(read_kallsyms(saving));
 	if (!has_any)
-		REEL_TRY(reel_cache_put_bytes(&saving->writer, &any_boot, reel_buffer_bytes(&text)));
-	return reel_cache_put_bytes(&saving->writer, &this_boot, reel_buffer_bytes(&text));
+		REEL_TRY(reel_cache_put_bytes(&saving->writer, &any_boot, reel_buffer_bytes(&saving->kallsyms)));
+	return reel_cache_put_bytes(&saving->writer, &this_boot, reel_buffer_bytes(&saving->kallsyms));
 }
 
 static struct reel_error *save_image(struct saving *saving, const struct reel_mapping *mapping)
@@ -152,7 +165,7 @@ static struct reel_error *save_image(struct saving *saving, const struct reel_ma
 	if (image->kind == REEL_IMAGE_KERNEL) {
 		saving->needs_kallsyms = true;
 		if (!reel_path_is_kernel(image->path))
-			note_module(saving, mapping);
+			return save_module(saving, mapping);
 	}
 	if (image->kind != REEL_IMAGE_USER)
 		return NULL;
@@ -219,4 +232,5 @@ void reel_keeper_save(struct reel_keeper *keeper, const char *path)
 	report(&saving);
 	pthread_mutex_unlock(&keeper->saving);
 	reel_error_free(saving.first_failure);
+	reel_buffer_release(&saving.kallsyms);
 }

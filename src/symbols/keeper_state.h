@@ -21,8 +21,7 @@ struct reel_keeper {
 	struct reel_jit_watch watch;
 	bool is_stopping;
 
-	pthread_mutex_t saving;		  // Guards the rest: one recording is saved at a time.
-	struct reel_table listed_modules; // The modules that the cached kallsyms has, by name and address.
+	pthread_mutex_t saving; // Guards the rest: one recording is saved at a time.
 	uint64_t complained_at;
 	bool told_of_removal;
 };

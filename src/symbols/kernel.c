@@ -11,8 +11,15 @@
 // A module's first function is at its start, but for a little padding.
 #define MODULE_LEAD REEL_KIB(4)
 
-/** The best first. A copy is ahead of /proc, where the kernel takes some 60 ms to print its list. */
-enum list_source { LIST_GIVEN, LIST_SYMFS, LIST_SAME_BOOT, LIST_RUNNING, LIST_SAME_BUILD, LIST_END };
+/** The best first. Copies are ahead of /proc, where the kernel takes some 60 ms to print its list. */
+enum list_source {
+	LIST_GIVEN,
+	LIST_SYMFS,
+	LIST_SAME_PLACE, // Stored under the build id and the address of the kernel, or of a module that has an id.
+	LIST_SAME_BUILD,
+	LIST_RUNNING,
+	LIST_END,
+};
 
 /** The recorded kernel. */
 struct kernel {
@@ -35,47 +42,62 @@ static struct kernel describe_kernel(const struct reel_sighting *sighting)
 	return kernel;
 }
 
-static bool is_running(const struct kernel *kernel)
+static bool is_identified_module(const struct reel_object *object)
 {
+	return object->kind == REEL_OBJECT_MODULE && object->wanted.identity.build_id.size;
+}
+
+static bool is_running(const struct kernel *kernel, const struct reel_object *object)
+{
+	if (is_identified_module(object)) {
+		struct reel_build_id loaded = reel_running_module_id(object->wanted.path);
+		if (!reel_build_id_matches(&loaded, &object->wanted.identity.build_id))
+			return false;
+	}
 	struct reel_build_id running = reel_running_kernel_id();
 	const struct reel_build_id *recorded = &kernel->wanted.identity.build_id;
 	return recorded->size && running.size ? reel_build_id_matches(recorded, &running) :
 						reel_is_from_this_kernel(kernel->wanted.meta);
 }
 
-static int open_list(const struct reel_symbols *symbols, const struct kernel *kernel, enum list_source source)
+static int open_list(const struct reel_symbols *symbols, const struct reel_object *object, const struct kernel *kernel,
+		     enum list_source source)
 {
-	struct reel_label boot_leaf = reel_cache_boot_leaf(kernel->address);
-	struct reel_cache_key key = { reel_wanted_id(&kernel->wanted), REEL_KERNEL_NAME, boot_leaf.text };
+	struct reel_label leaf = reel_cache_boot_leaf(object->kallsyms_key.text_address);
+	struct reel_cache_key key = { object->kallsyms_key.id, object->wanted.path, leaf.text };
 	switch (source) {
 	case LIST_GIVEN:
 		return symbols->options.kallsyms ? reel_io_open_regular(AT_FDCWD, symbols->options.kallsyms) : -1;
 	case LIST_SYMFS:
 		return symbols->options.symfs ? reel_open_formatted("%s/proc/kallsyms", symbols->options.symfs) : -1;
 	case LIST_RUNNING:
-		return is_running(kernel) ? reel_io_open_regular(AT_FDCWD, "/proc/kallsyms") : -1;
+		return is_running(kernel, object) ? reel_io_open_regular(AT_FDCWD, "/proc/kallsyms") : -1;
 	case LIST_SAME_BUILD:
+		// It may be years old, and a module that is rebuilt and reloaded tends to get its old address.
+		if (object->kind == REEL_OBJECT_MODULE)
+			return -1;
 		key.leaf = REEL_LEAF_KALLSYMS;
 		break;
 	default:
 		break;
 	}
-	return kernel->wanted.identity.build_id.size ? reel_find_stored(&symbols->finder, kernel->wanted.meta, &key) :
-						       reel_bundle_open(kernel->wanted.meta, &key);
+	return kernel->wanted.identity.build_id.size || is_identified_module(object) ?
+		       reel_find_stored(&symbols->finder, kernel->wanted.meta, &key) :
+		       reel_bundle_open(kernel->wanted.meta, &key);
 }
 
 /** Reads each list once. NULL if there is none. */
-static const struct reel_kallsyms *get_list(struct reel_symbols *symbols, const struct kernel *kernel,
-					    enum list_source source)
+static const struct reel_kallsyms *get_list(struct reel_symbols *symbols, const struct reel_object *object,
+					    const struct kernel *kernel, enum list_source source)
 {
-	REEL_AUTO_CLOSE int fd = open_list(symbols, kernel, source);
+	REEL_AUTO_CLOSE int fd = open_list(symbols, object, kernel, source);
 	if (fd < 0)
 		return NULL;
-	struct reel_build_id id = reel_wanted_id(&kernel->wanted);
-	bool is_stored = source == LIST_SAME_BOOT || source == LIST_SAME_BUILD;
+	const struct reel_kallsyms_key *place = &object->kallsyms_key;
+	bool is_stored = source == LIST_SAME_PLACE || source == LIST_SAME_BUILD;
 	char key[128];
-	int length = snprintf(key, sizeof key, "%d %s %s", source, is_stored ? reel_build_id_hex(&id).text : "",
-			      source == LIST_SAME_BOOT ? reel_cache_boot_leaf(kernel->address).text : "");
+	int length = snprintf(key, sizeof key, "%d %s %s", source, is_stored ? reel_build_id_hex(&place->id).text : "",
+			      source == LIST_SAME_PLACE ? reel_cache_boot_leaf(place->text_address).text : "");
 	pthread_mutex_lock(&symbols->kernel_lock);
 	void **slot = reel_register_slot(&symbols->kallsyms, key, length);
 	bool is_new = slot && !*slot;
@@ -126,11 +148,12 @@ static const struct reel_symtab *table_from_lists(struct reel_symbols *symbols, 
 						  const struct kernel *kernel)
 {
 	for (enum list_source source = LIST_GIVEN; source < LIST_END; source++) {
-		const struct reel_kallsyms *list = get_list(symbols, kernel, source);
+		const struct reel_kallsyms *list = get_list(symbols, object, kernel, source);
 		if (list && source == LIST_RUNNING && !list->core.symbols.count)
 			object->problem = REEL_PROBLEM_HIDDEN;
-		uint64_t bias;
-		if (!list || !fits_core(kernel, list, source, &bias))
+		uint64_t bias = 0;
+		bool is_own_list = source == LIST_SAME_PLACE && is_identified_module(object);
+		if (!list || (!is_own_list && !fits_core(kernel, list, source, &bias)))
 			continue;
 		const struct reel_symtab *table =
 			object->kind == REEL_OBJECT_KERNEL ? &list->core : module_table(list, object, bias);
@@ -185,7 +208,10 @@ bool reel_kernel_load(struct reel_symbols *symbols, struct reel_object *object, 
 	object->kind = reel_path_is_kernel(path) ? REEL_OBJECT_KERNEL : REEL_OBJECT_MODULE;
 	if (!(reel_path_is_kernel(path) ? name_core(symbols, object, &kernel) : name_module(symbols, object, path)))
 		return false;
-	object->kallsyms_key = (struct reel_kallsyms_key){ reel_wanted_id(&kernel.wanted), kernel.address };
+	object->kallsyms_key = (struct reel_kallsyms_key){ reel_wanted_id(&kernel.wanted), kernel.address, false };
+	if (is_identified_module(object))
+		object->kallsyms_key =
+			(struct reel_kallsyms_key){ object->wanted.identity.build_id, object->wanted.start, true };
 	object->problem = kernel.address ? REEL_PROBLEM_MISSING : REEL_PROBLEM_HIDDEN;
 	bool needs_dwarf = (symbols->options.inlines || symbols->options.source_lines) && !symbols->options.kallsyms;
 	const struct reel_symtab *table = needs_dwarf ? table_from_elf(symbols, object, &kernel) : NULL;

@@ -64,6 +64,7 @@ static bool load_user(struct reel_symbols *symbols, struct reel_object *object, 
 	is_anonymous |= reel_path_is_memfd(path) && reel_jit_identity(0, &mapping->image->identity).generation;
 	if (!is_anonymous && (path[0] != '[' || !strcmp(path, REEL_VDSO_NAME))) {
 		object->kind = REEL_OBJECT_FILE;
+		object->ignores_offset = path[0] == '[';
 		object->binary = reel_symbols_binary(symbols, &object->wanted, &object->problem);
 	}
 	// Some runtimes map their code twice, to write it and to run it, and so need a file that is no ELF.

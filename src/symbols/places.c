@@ -4,6 +4,13 @@
 #define WINDOW_BITS 20
 #define WAYS 2
 
+void reel_cache_populate(void *cache, size_t size)
+{
+	enum { SMALLEST_PAGE = 4096 };
+	for (size_t at = 0; at < size; at += SMALLEST_PAGE)
+		((volatile char *)cache)[at] = 0;
+}
+
 void reel_space_refresh(struct reel_resolver *resolver, struct reel_space *space, const struct reel_tasks *tasks,
 			const struct reel_record *record, uint64_t ids)
 {
@@ -66,8 +73,12 @@ static struct reel_place find_place(struct reel_resolver *resolver, const struct
 	struct reel_place place = { { mapping->start, mapping->end - mapping->start, object->bias }, object, mapping };
 	if (object->kind == REEL_OBJECT_KSYMBOL)
 		place.stretch.bias = -mapping->start;
-	else if (object->kind == REEL_OBJECT_FILE && object->binary &&
-		 !reel_binary_stretch(object->binary, mapping, ip, &place.stretch))
+	if (object->kind != REEL_OBJECT_FILE || !object->binary)
+		return place;
+	struct reel_mapping view = *mapping;
+	if (object->ignores_offset)
+		view.offset = 0;
+	if (!reel_binary_stretch(object->binary, &view, ip, &place.stretch))
 		place.stretch = (struct reel_stretch){ ip, 1, UINT64_MAX - ip }; // No symbol has the last address.
 	return place;
 }

@@ -36,18 +36,40 @@ struct reel_cached_object {
 	struct reel_object *object; // Borrowed.
 };
 
-/** Something that was worked out for an address in an object, and that the symbols own. */
-struct reel_cached_fact {
-	const struct reel_object *object;
+struct reel_cached_site {
+	const struct reel_object *object; // Borrowed.
 	uint64_t address;
-	const void *fact;
+	const struct reel_site *site; // Borrowed; or NULL.
+};
+
+enum reel_step_kind {
+	REEL_STEP_SIMPLE,	 // The stack pointer, the frame pointer and the return address are all that it takes.
+	REEL_STEP_FRAME_POINTER, // There is no rule, but the code is thought to keep one.
+	REEL_STEP_STUB,		 // There is no rule, and no frame either.
+	REEL_STEP_INTRICATE,	 // Only the rule itself will do.
+	REEL_STEP_LAST,
+	REEL_STEP_NO_CODE,
+};
+
+/** How to unwind from an address in one address space. */
+struct reel_cached_step {
+	uint64_t ip;
+	const struct reel_maps *maps; // Borrowed.
+	uint64_t version;
+	const struct reel_rule *rule; // Borrowed; or NULL.
+	/* For a simple step: where the frame is, and from there the saved registers, or 0 if they keep their values. */
+	uint16_t frame_words;
+	int16_t return_offset, pointer_offset;
+	bool is_from_pointer;
+	uint8_t kind;
 };
 
 /* All caches are direct-mapped. They start as untouched zero pages, so a small recording pays for little of them. */
 #define REEL_CACHED_SPACES 16384
 #define REEL_CACHED_PLACES 16384
 #define REEL_CACHED_OBJECTS 1024
-#define REEL_CACHED_FACTS 65536
+#define REEL_CACHED_STEPS 16384
+#define REEL_CACHED_SITES 16384
 
 struct reel_resolver {
 	struct reel_symbols *symbols;	// Borrowed.
@@ -63,8 +85,13 @@ struct reel_resolver {
 	struct reel_space spaces[REEL_CACHED_SPACES];
 	struct reel_cached_place places[REEL_CACHED_PLACES];
 	struct reel_cached_object objects[REEL_CACHED_OBJECTS];
-	struct reel_cached_fact rules[REEL_CACHED_FACTS], sites[REEL_CACHED_FACTS];
+	struct reel_cached_step steps[REEL_CACHED_STEPS];
+	struct reel_cached_site sites[REEL_CACHED_SITES];
 };
+
+/** For an empty cache that is about to be used all over. Reading a fresh page and then writing it would cost two
+ * faults. */
+void reel_cache_populate(void *cache, size_t size);
 
 void reel_space_refresh(struct reel_resolver *resolver, struct reel_space *space, const struct reel_tasks *tasks,
 			const struct reel_record *record, uint64_t ids);
@@ -103,10 +130,4 @@ REEL_INLINE const struct reel_place *reel_space_find(struct reel_resolver *resol
 	if (REEL_UNLIKELY(ip - space->place.stretch.start >= space->place.stretch.size))
 		reel_space_move(resolver, space, record, ip);
 	return &space->place;
-}
-
-REEL_INLINE struct reel_cached_fact *reel_fact_slot(struct reel_cached_fact *facts, const struct reel_object *object,
-						    uint64_t address)
-{
-	return &facts[reel_hash_word(address + (uintptr_t)object * 31) % REEL_CACHED_FACTS];
 }

@@ -17,8 +17,9 @@ enum reel_object_kind {
 };
 
 struct reel_kallsyms_key {
-	struct reel_build_id kernel;
+	struct reel_build_id id;
 	uint64_t text_address;
+	bool is_module; // The list has that module alone. Otherwise the id and the address are the kernel's.
 };
 
 /** What gives the names in the mappings of one image. It is made when an address first falls in one of them. */
@@ -31,9 +32,10 @@ struct reel_object {
 	struct reel_wanted wanted;
 	struct reel_binary *binary;	       // Borrowed; or NULL.
 	const struct reel_kallsyms *kallsyms;  // Borrowed; or NULL.
-	struct reel_kallsyms_key kallsyms_key; // Under which an archive keeps that list.
+	struct reel_kallsyms_key kallsyms_key; // Under which that list is stored.
 	struct reel_jit *jit;		       // Owned; or NULL.
 	uint64_t bias;			       // In the kernel, from an address to the table's.
+	bool ignores_offset;		       // The vdso has no file, and some kernels report its address instead.
 	enum reel_problem problem;
 	bool had_unknown, had_ambiguous;  // Set atomically.
 	struct reel_table sites, inlined; // By address, and by mangled name. Guarded by the binary's lock.

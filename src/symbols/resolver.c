@@ -5,8 +5,11 @@
 struct reel_resolver *reel_resolver_new(struct reel_symbols *symbols)
 {
 	struct reel_resolver *resolver = calloc(1, sizeof *resolver);
-	if (resolver)
-		resolver->symbols = symbols;
+	if (!resolver)
+		return NULL;
+	resolver->symbols = symbols;
+	if (symbols->options.inlines || symbols->options.source_lines)
+		reel_cache_populate(resolver->sites, sizeof resolver->sites);
 	return resolver;
 }
 
@@ -98,7 +101,8 @@ REEL_INLINE const struct reel_place *fill_frame(struct reel_resolver *resolver, 
 	frame->offset = frame->function->is_known ? offset : 0;
 	frame->mapping = place->mapping;
 	if (place->object->kind == REEL_OBJECT_FILE)
-		frame->address = ip - place->mapping->start + place->mapping->offset;
+		frame->address =
+			ip - place->mapping->start + (place->object->ignores_offset ? 0 : place->mapping->offset);
 	return place;
 }
 
@@ -107,11 +111,12 @@ static const struct reel_site *site_at(struct reel_resolver *resolver, const str
 	if (!place || !place->object->binary)
 		return NULL;
 	uint64_t address = ip + place->stretch.bias;
-	struct reel_cached_fact *cached = reel_fact_slot(resolver->sites, place->object, address);
+	struct reel_cached_site *cached =
+		&resolver->sites[reel_hash_word(address + (uintptr_t)place->object) % REEL_CACHED_SITES];
 	if (cached->object != place->object || cached->address != address)
-		*cached = (struct reel_cached_fact){ place->object, address,
+		*cached = (struct reel_cached_site){ place->object, address,
 						     reel_site_find(resolver->symbols, place->object, address) };
-	return cached->fact;
+	return cached->site;
 }
 
 void reel_resolver_frame(struct reel_resolver *resolver, const struct reel_tasks *tasks,

@@ -4,6 +4,7 @@
 
 #define GRANULES_PER_RANGE 4
 #define SENTINELS 2
+#define DIGITS 2048
 // Thousands of folded functions can share an address, and each comparison may demangle one.
 #define MAX_ALIASES_COMPARED 4096
 
@@ -16,20 +17,43 @@ bool reel_symtab_add(struct reel_symtab *table, struct reel_symbol symbol)
 	return reel_vec_push(&table->symbols, symbol);
 }
 
-static int compare_symbols(const void *left, const void *right)
+/** One stable pass of a radix sort. */
+static void sort_by_digit(const struct reel_symbol *from, struct reel_symbol *to, size_t count, unsigned shift)
 {
-	const struct reel_symbol *a = left, *b = right;
-	return a->start != b->start ? REEL_COMPARE(a->start, b->start) : REEL_COMPARE(a->order, b->order);
+	uint32_t places[DIGITS] = { 0 };
+	for (size_t i = 0; i < count; i++)
+		places[(from[i].start >> shift) % DIGITS]++;
+	for (uint32_t digit = 0, total = 0; digit < DIGITS; digit++) {
+		total += places[digit];
+		places[digit] = total - places[digit];
+	}
+	for (size_t i = 0; i < count; i++)
+		to[places[(from[i].start >> shift) % DIGITS]++] = from[i];
 }
 
-static void sort_symbols(struct reel_symtab *table)
+/** Every other thread may be waiting for this table, and qsort would take most of the time that it needs. */
+static bool sort_symbols(struct reel_symtab *table)
 {
-	for (size_t i = 1; i < table->symbols.count; i++) {
-		if (table->symbols.items[i].start < table->symbols.items[i - 1].start) {
-			reel_vec_sort(&table->symbols, compare_symbols);
-			return;
-		}
+	size_t count = table->symbols.count;
+	uint64_t differing = 0;
+	bool is_sorted = true;
+	for (size_t i = 1; i < count; i++) {
+		differing |= table->symbols.items[i].start ^ table->symbols.items[i - 1].start;
+		is_sorted &= table->symbols.items[i].start >= table->symbols.items[i - 1].start;
 	}
+	if (is_sorted)
+		return true;
+	REEL_AUTO_FREE struct reel_symbol *spare = malloc(count * sizeof *spare);
+	while (spare && differing) {
+		unsigned shift = __builtin_ctzll(differing);
+		struct reel_symbol *unsorted = table->symbols.items;
+		sort_by_digit(unsorted, spare, count, shift);
+		table->symbols.items = spare;
+		table->symbols.capacity = count;
+		spare = unsorted;
+		differing &= ~((uint64_t)(DIGITS - 1) << shift);
+	}
+	return spare;
 }
 
 /** Of the unsized symbols at one address, only the last has the extent, which decides between kernel aliases. */
@@ -151,7 +175,8 @@ static bool list_origins(struct reel_symtab *table)
 
 bool reel_symtab_finish(struct reel_symtab *table)
 {
-	sort_symbols(table);
+	if (!sort_symbols(table))
+		return false;
 	size_the_unsized(table);
 	return flatten(table) && list_origins(table) && build_index(table);
 }

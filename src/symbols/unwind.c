@@ -8,6 +8,7 @@
 
 // A stack copy has at most 64 KiB, and a frame takes at least 8 bytes of it.
 #define MAX_FRAMES 8192
+#define WORD 8
 #define NOT_IN_DWARF 0xff
 #define X86_64_RETURN 16
 #define ARM64_LINK 30
@@ -17,7 +18,7 @@
 struct reel_architecture {
 	uint16_t machine;
 	uint8_t pc_bit, stack_bit; // In perf's register mask.
-	uint8_t stack_register, frame_register;
+	uint8_t stack_register, frame_register, return_register;
 	uint64_t address_mask;
 	const uint8_t *numbers; // From perf's bits to DWARF's numbers; NULL where they are the same.
 	size_t number_count;
@@ -27,10 +28,25 @@ static const uint8_t x86_64_numbers[] = {
 	0, 3, 2, 1, 4, 5, 6, 7, X86_64_RETURN, [9 ... 15] = NOT_IN_DWARF, 8, 9, 10, 11, 12, 13, 14, 15,
 };
 static const struct reel_architecture x86_64 = {
-	EM_X86_64, 8, 7, 7, 6, UINT64_MAX, x86_64_numbers, REEL_COUNT(x86_64_numbers)
+	.machine = EM_X86_64,
+	.pc_bit = 8,
+	.stack_bit = 7,
+	.stack_register = 7,
+	.frame_register = 6,
+	.return_register = X86_64_RETURN,
+	.address_mask = UINT64_MAX,
+	.numbers = x86_64_numbers,
+	.number_count = REEL_COUNT(x86_64_numbers),
 };
 static const struct reel_architecture arm64 = {
-	EM_AARCH64, 32, 31, 31, 29, ARM64_ADDRESS_MASK, NULL, REEL_CFI_REGISTERS
+	.machine = EM_AARCH64,
+	.pc_bit = 32,
+	.stack_bit = 31,
+	.stack_register = 31,
+	.frame_register = 29,
+	.return_register = ARM64_LINK,
+	.address_mask = ARM64_ADDRESS_MASK,
+	.number_count = REEL_CFI_REGISTERS,
 };
 
 static const struct reel_architecture *architecture_of(const struct reel_meta *meta)
@@ -105,19 +121,6 @@ static bool can_unwind_in(const struct walk *walk, const struct reel_object *obj
 	return binary && (binary->code ? binary->code : binary->debug)->header.e_machine == walk->architecture->machine;
 }
 
-static const struct reel_rule *rule_at(struct walk *walk, const struct reel_place *place, uint64_t ip)
-{
-	uint64_t address = ip + place->stretch.bias;
-	struct reel_cached_fact *cached = reel_fact_slot(walk->resolver->rules, place->object, address);
-	if (REEL_LIKELY(cached->object == place->object && cached->address == address))
-		return cached->fact;
-	const struct reel_rule *rule = NULL;
-	if (can_unwind_in(walk, place->object) && !reel_cfi_find(place->object->binary, address, &rule))
-		reel_symbols_fail(walk->resolver->symbols);
-	*cached = (struct reel_cached_fact){ place->object, address, rule };
-	return rule;
-}
-
 static bool is_in_stub(const struct reel_place *place, uint64_t ip)
 {
 	const struct reel_symtab *table = place->object->table;
@@ -125,45 +128,141 @@ static bool is_in_stub(const struct reel_place *place, uint64_t ip)
 	return owner != REEL_NO_SYMBOL && table->symbols.items[owner].is_plt;
 }
 
-/** For code without rules. Some linkers give none to their stubs, which have no frame. */
-static bool step_without_rule(struct walk *walk, const struct reel_place *place, uint64_t ip)
+static enum reel_step_kind kind_without_rule(const struct reel_place *place, uint64_t ip)
 {
-	struct reel_cpu_state *cpu = &walk->cpu;
-	if (is_in_stub(place, ip)) {
-		if (walk->architecture == &arm64) {
-			cpu->pc = cpu->registers[ARM64_LINK];
-			return true;
-		}
-		cpu->registers[cpu->stack_register] += sizeof(uint64_t);
-		return reel_cpu_read(cpu, cpu->registers[cpu->stack_register] - sizeof(uint64_t), &cpu->pc);
-	}
+	if (!place->mapping || place->mapping->misc & REEL_MISC_MMAP_DATA)
+		return REEL_STEP_NO_CODE;
+	if (is_in_stub(place, ip)) // Some linkers give their stubs no rules.
+		return REEL_STEP_STUB;
 	// Generated code keeps frame pointers. Code whose rules we lack may not, and a guess would skip its callers.
 	const struct reel_object *object = place->object;
-	return (object->kind == REEL_OBJECT_JIT || (object->binary && object->binary->code)) &&
-	       reel_cpu_follow_frame_pointer(cpu);
+	return object->kind == REEL_OBJECT_JIT || (object->binary && object->binary->code) ? REEL_STEP_FRAME_POINTER :
+											     REEL_STEP_LAST;
 }
 
-/** The chain has room for MAX_FRAMES more. */
-static void walk_stack(struct walk *walk)
+static enum reel_step_kind simplify(const struct reel_architecture *architecture, struct reel_cached_step *step)
+{
+	const struct reel_rule *rule = step->rule;
+	if (rule->is_outermost)
+		return REEL_STEP_LAST;
+	step->is_from_pointer = rule->base == architecture->frame_register;
+	step->frame_words = rule->offset / WORD;
+	if (rule->is_signal || rule->expression.ops || rule->return_register != architecture->return_register ||
+	    (!step->is_from_pointer && rule->base != architecture->stack_register) ||
+	    step->frame_words * WORD != rule->offset)
+		return REEL_STEP_INTRICATE;
+	for (const struct reel_saved_register *saved = rule->saved; saved < rule->saved + rule->count; saved++) {
+		int16_t *offset = saved->number == rule->return_register	? &step->return_offset :
+				  saved->number == architecture->frame_register ? &step->pointer_offset :
+										  NULL;
+		if (offset)
+			*offset = (int16_t)saved->offset;
+		if (offset && (saved->is_value || saved->expression.ops || !*offset || *offset != saved->offset))
+			return REEL_STEP_INTRICATE;
+		if (saved->number == architecture->stack_register &&
+		    (!saved->is_value || saved->offset || saved->expression.ops))
+			return REEL_STEP_INTRICATE;
+	}
+	return REEL_STEP_SIMPLE;
+}
+
+static void work_out_step(struct walk *walk, uint64_t ip, struct reel_cached_step *step)
+{
+	const struct reel_place *place = reel_space_find(walk->resolver, walk->space, walk->record, ip);
+	*step = (struct reel_cached_step){ ip, walk->space->maps, .version = walk->space->version };
+	if (can_unwind_in(walk, place->object) &&
+	    !reel_cfi_find(place->object->binary, ip + place->stretch.bias, &step->rule))
+		reel_symbols_fail(walk->resolver->symbols);
+	step->kind = step->rule ? simplify(walk->architecture, step) : kind_without_rule(place, ip);
+}
+
+/** Valid until the next call. */
+REEL_INLINE const struct reel_cached_step *step_at(struct walk *walk, uint64_t ip)
+{
+	// The next frame waits for this, so it is no proper hash. The low bits of return addresses vary well enough.
+	const struct reel_maps *maps = walk->space->maps;
+	struct reel_cached_step *step = &walk->resolver->steps[(ip ^ (uintptr_t)maps >> 4) % REEL_CACHED_STEPS];
+	if (REEL_UNLIKELY(step->ip != ip || step->maps != maps || step->version != walk->space->version))
+		work_out_step(walk, ip, step);
+	return step;
+}
+
+/** As reel_cpu_step does it: a slot that has been popped leaves the register as it is. */
+REEL_INLINE bool restore(const struct reel_cpu_state *cpu, uint64_t frame, int offset, uint64_t *value)
+{
+	return !offset || reel_cpu_read(cpu, frame + offset, value) || frame + offset < cpu->stack_start;
+}
+
+/**
+ * Nearly all stacks can be followed with three registers, which stay in ours. False if this one cannot, in which case
+ * nothing has changed. The chain has room for MAX_FRAMES more.
+ */
+static bool walk_quickly(struct walk *walk)
+{
+	const struct reel_cpu_state cpu = walk->cpu;
+	const uint64_t address_mask = walk->architecture->address_mask;
+	uint64_t stack = cpu.registers[cpu.stack_register], pointer = cpu.registers[cpu.frame_register];
+	uint64_t link = cpu.registers[walk->architecture->return_register], ip = cpu.pc;
+	uint64_t *chain = walk->resolver->chain.items + walk->resolver->chain.count;
+	size_t depth = 0;
+	while (depth < MAX_FRAMES && ip < REEL_CONTEXT_FIRST) {
+		const struct reel_cached_step *step = step_at(walk, ip);
+		if (step->kind == REEL_STEP_NO_CODE && depth)
+			break;
+		chain[depth++] = ip;
+		if (step->kind >= REEL_STEP_LAST)
+			break;
+		if (step->kind != REEL_STEP_SIMPLE)
+			return false;
+		uint64_t frame = (step->is_from_pointer ? pointer : stack) + (uint64_t)step->frame_words * WORD;
+		if (!restore(&cpu, frame, step->return_offset, &link) || frame < stack + (depth > 1))
+			break;
+		if (!restore(&cpu, frame, step->pointer_offset, &pointer))
+			pointer = 0;
+		stack = frame;
+		ip = (link & address_mask) - 1;
+	}
+	walk->resolver->chain.count += depth;
+	return true;
+}
+
+static bool leave_stub(struct walk *walk)
+{
+	struct reel_cpu_state *cpu = &walk->cpu;
+	if (walk->architecture == &arm64) {
+		cpu->pc = cpu->registers[ARM64_LINK];
+		return true;
+	}
+	cpu->registers[cpu->stack_register] += WORD;
+	return reel_cpu_read(cpu, cpu->registers[cpu->stack_register] - WORD, &cpu->pc);
+}
+
+static bool take_step(struct walk *walk, const struct reel_cached_step *step)
+{
+	if (step->rule)
+		return reel_cpu_step(&walk->cpu, step->rule);
+	if (step->kind == REEL_STEP_STUB)
+		return leave_stub(walk);
+	return step->kind == REEL_STEP_FRAME_POINTER && reel_cpu_follow_frame_pointer(&walk->cpu);
+}
+
+/** With all registers. The chain has room for MAX_FRAMES more. */
+static void walk_fully(struct walk *walk)
 {
 	struct reel_resolver *resolver = walk->resolver;
 	struct reel_cpu_state *cpu = &walk->cpu;
 	bool is_exact = true;
 	for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
 		uint64_t ip = cpu->pc - !is_exact, stack = cpu->registers[cpu->stack_register];
-		const struct reel_place *place = reel_space_find(resolver, walk->space, walk->record, ip);
-		if (ip >= REEL_CONTEXT_FIRST ||
-		    (depth && (!place->mapping || place->mapping->misc & REEL_MISC_MMAP_DATA)))
+		const struct reel_cached_step *step = step_at(walk, ip);
+		if (ip >= REEL_CONTEXT_FIRST || (depth && step->kind == REEL_STEP_NO_CODE))
 			return;
 		resolver->chain.items[resolver->chain.count++] = ip;
-		const struct reel_rule *rule = rule_at(walk, place, ip);
-		if (!(rule ? reel_cpu_step(cpu, rule) : step_without_rule(walk, place, ip)))
+		// Only a function that has called nothing can do without stack of its own.
+		if (!take_step(walk, step) || cpu->registers[cpu->stack_register] < stack + !is_exact)
 			return;
 		cpu->pc &= walk->architecture->address_mask;
-		// Only a function that has called nothing can do without stack of its own.
-		if (cpu->registers[cpu->stack_register] < stack + !is_exact)
-			return;
-		is_exact = rule && rule->is_signal;
+		is_exact = step->rule && step->rule->is_signal;
 	}
 }
 
@@ -190,8 +289,7 @@ static bool add_leaf_caller(struct walk *walk, struct reel_words chain, size_t u
 		return false;
 	uint64_t ip = reel_words_at(chain, user_part + 1),
 		 caller = walk->cpu.registers[ARM64_LINK] & ARM64_ADDRESS_MASK;
-	const struct reel_rule *rule =
-		rule_at(walk, reel_space_find(walk->resolver, walk->space, walk->record, ip), ip);
+	const struct reel_rule *rule = step_at(walk, ip)->rule;
 	if (!rule || rule->is_outermost ||
 	    (user_part + 2 < chain.count && reel_words_at(chain, user_part + 2) == caller))
 		return false;
@@ -219,8 +317,8 @@ static bool add_user_part(struct walk *walk, const struct reel_sample *sample, s
 	// A 32-bit process has other registers and words, so it gets its innermost frame alone.
 	if (sample->user_regs.abi == PERF_SAMPLE_REGS_ABI_32)
 		resolver->chain.items[resolver->chain.count++] = walk->cpu.pc;
-	else
-		walk_stack(walk);
+	else if (!walk_quickly(walk))
+		walk_fully(walk);
 	return true;
 }
 
@@ -228,6 +326,8 @@ void reel_resolver_unwind(struct reel_resolver *resolver, const struct reel_task
 			  const struct reel_record *record, struct reel_sample *sample)
 {
 	enum { MARKERS = 4 };
+	if (!resolver->unwound_meta)
+		reel_cache_populate(resolver->steps, sizeof resolver->steps);
 	if (resolver->unwound_meta != record->event->meta) {
 		resolver->unwound_meta = record->event->meta;
 		resolver->architecture = architecture_of(record->event->meta);

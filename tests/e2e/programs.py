@@ -1,10 +1,12 @@
 """Compiles the programs in tests/programs in many ways, and makes recordings that point into them."""
 import collections
+import functools
 import hashlib
 import os
 import platform
 import re
 import struct
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,12 +21,21 @@ KERNEL_PID, TEXT, MODULE = 2**32 - 1, 0xffffffff9a000000, 0xffffffffc0100000
 Frame = collections.namedtuple("Frame", "address symbol dso")
 
 
-def build(output, *flags, source="spinner.c", compiler="cc"):
-    Path(output).parent.mkdir(parents=True, exist_ok=True)
+@functools.lru_cache
+def _compiled(compiler, source, flags):
     # GNU ld leaves names out of a build id, so builds that differ only in those would share one.
-    identifier = hashlib.sha1(repr((source, compiler, flags)).encode()).hexdigest()
-    run(need(compiler), "-O1", f"-Wl,--build-id=0x{identifier}", SOURCES / source, *flags, "-o", output)
-    return Path(output).resolve()
+    identifier = hashlib.sha1(repr((compiler, source, flags)).encode()).hexdigest()
+    with tempfile.TemporaryDirectory() as folder:
+        run(need(compiler), "-O1", f"-Wl,--build-id=0x{identifier}", SOURCES / source, *flags, "-o", f"{folder}/out")
+        return Path(folder, "out").read_bytes()
+
+
+def build(output, *flags, source="spinner.c", compiler="cc"):
+    path = Path(output).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_compiled(compiler, source, flags))
+    path.chmod(0o755)
+    return path
 
 
 def build_id(path):
@@ -72,10 +83,10 @@ class Spinner:
         return made
 
 
-def add_kernel_samples(made, identity=None):
+def add_kernel_samples(made, identity=None, module_identity=None):
     """One in the kernel and one in a module, which write_kallsyms names."""
     add_map(made, KERNEL_PID, TEXT, 0x10000, "[kernel.kallsyms]_text", TEXT, identity, perfdata.KERNEL)
-    add_map(made, KERNEL_PID, MODULE, 0x4000, "/lib/modules/6.1/snd-pcm.ko.xz", misc=perfdata.KERNEL)
+    add_map(made, KERNEL_PID, MODULE, 0x4000, "/lib/modules/6.1/snd-pcm.ko.xz", 0, module_identity, perfdata.KERNEL)
     for address in (TEXT + 0x110, MODULE + 0x50):
         made.sample(1, ip=address, misc=perfdata.KERNEL)
     return made

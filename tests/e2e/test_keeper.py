@@ -150,6 +150,17 @@ def test_an_archive_resolves_on_another_machine():
         assert profile(path) == {"spin": 1, "main": 1, "schedule": 1, "pcm_read": 1}
 
 
+def test_a_module_with_a_build_id_keeps_its_own_list():
+    made = recording("elsewhere")
+    add_kernel_samples(made, b"k" * 20, b"m" * 20)
+    write_kallsyms(TEXT, MODULE)
+    perfreel("archive", made.save(), "--kallsyms", "kallsyms", "-o", "all.data")
+    perfreel("archive", "--unpack", "all.data")
+    assert profile("perf.data") == {"schedule": 1, "pcm_read": 1}
+    rebuilt = add_kernel_samples(recording("elsewhere"), b"k" * 20, b"n" * 20)
+    assert profile(rebuilt.save()) == {"schedule": 1, "[unknown]": 1}
+
+
 def test_a_damaged_archive_costs_only_names():
     program = Spinner(build("app"))
     perfreel("archive", program.add_to(recording(), build_id("app")).save(), "-o", "all.data")

@@ -61,7 +61,7 @@ def test_a_debug_link_is_followed_only_to_the_same_build(place, flags):
     assert profile(path) == NAMED
     split_off_debug(build("other", flags, "-DSPIN=wrong"), place)
     assert profile(path) == UNNAMED
-    assert "it is stripped" in notes(path)
+    assert re.search("stripped.*: app ", notes(path))
 
 
 def test_mini_debug_info_is_read():
