@@ -208,6 +208,12 @@ static struct reel_error *plan_group(struct planner *planner, struct reel_spec *
 		struct reel_spec *spec = specs[i];
 		if (cpu_wide && spec->scope == REEL_SCOPE_TARGET)
 			spec->scope = REEL_SCOPE_FILTERED;
+		if (spec->scope == REEL_SCOPE_FILTERED && !planner->plan->cpu_wide &&
+		    (spec->reads_counters || leader->reads_counters))
+			return reel_error_new(
+				REEL_ERR_USAGE,
+				"%s is opened for all tasks, so the counts of the modifier S would include others; use -a",
+				spec->name);
 		spec->optional &= !leader->members;
 		REEL_TRY(plan_event(planner, spec));
 		if (i && leader->reads_counters) {

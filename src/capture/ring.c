@@ -84,6 +84,8 @@ static void scan_record(struct reel_ring_state *state, uint64_t at, size_t size)
 	if (has_trailer &&
 	    reel_table_find(&rings->bystander_ids, load64(field_at(state, at + size - rings->layout.trailer_id))))
 		return;
+	if (is_exec)
+		rings->target_since = REEL_MIN(rings->target_since, time);
 	// A thread that calls exec takes over its leader's tid, after the leader's EXIT.
 	if (rings->follows_children || (is_exec && reel_members_has(&rings->members, tid, time)))
 		reel_members_start(&rings->members, tid, time);
@@ -152,6 +154,8 @@ static bool concerns_target(const struct reel_rings *rings, const struct reel_sp
 			    const struct reel_record *record)
 {
 	uint64_t named, time = load64(record->data + rings->layout.time);
+	if (time < rings->target_since)
+		return false;
 	return reel_members_has(&rings->members, reel_sample_tid(record), time) ||
 	       (spec->field && reel_field_number(spec->field, reel_sample_raw(record), &named) &&
 		reel_members_has(&rings->members, named, time));

@@ -61,6 +61,7 @@ struct reel_rings {
 
 	pthread_mutex_t members_lock;
 	struct reel_members members;
+	uint64_t target_since; // When the command was executed: before that, its process ran our code.
 	struct reel_table bystander_ids;
 };
 

@@ -66,6 +66,8 @@ static struct reel_error *map_rings(struct reel_capture *capture, const struct r
 	rings->clock = &capture->clock;
 	rings->tracks_members = !capture->plan.cpu_wide || rings->layout.lacks_trailers;
 	rings->follows_children = capture->plan.cpu_wide || !options->no_inherit;
+	if (capture->plan.waits_for_exec && capture->abilities.can[REEL_CAN_COMM_EXEC])
+		rings->target_since = UINT64_MAX;
 	rings->excluded_pid = options->exclude_self ? getpid() : 0;
 	REEL_EACH(ring, &rings->list)
 		(*ring)->emptied_at = reel_capture_now(capture);

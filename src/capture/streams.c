@@ -221,9 +221,14 @@ void reel_streams_retire(struct reel_ring_state *ring)
 
 struct reel_error *reel_streams_reopen(struct reel_capture *capture, struct reel_ring_state *ring)
 {
+	const uint64_t max_frequency = reel_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
 	REEL_EACH(stream, &ring->streams) {
 		if (stream->thread != REEL_ALL_THREADS || stream->fd >= 0 || stream->spec->left_out)
 			continue;
+		// The kernel lowers its limit by itself when sampling takes too long.
+		struct reel_attr *attr = &stream->spec->attr;
+		if (reel_attr_has(attr, REEL_ATTR_FREQ) && attr->sample_period > max_frequency)
+			attr->sample_period = max_frequency;
 		pthread_mutex_lock(&ring->lock);
 		struct reel_error *error = open_stream(capture, ring, stream);
 		pthread_mutex_unlock(&ring->lock);

@@ -10,6 +10,7 @@ from sampled import count_by, samples
 
 CALL = "syscalls:sys_enter_getppid"
 KPROBE = "kprobe:__x64_sys_getppid"
+EXEC = "kprobe:__x64_sys_execve"
 SWITCH = 'cpu() { echo $2 >/sys/devices/system/cpu/cpu$1/online; }\n'
 
 
@@ -75,7 +76,7 @@ def test_kprobes_follow_the_target_and_leave_nothing(guest):
     guest.run(f"""
         mount -t debugfs none /sys/kernel/debug
         sleep 600 | probed forever >/dev/null &
-        perfreel record -N -m 256K -e {KPROBE},kretprobe:__x64_sys_getppid -- probed 20
+        perfreel record -N -m 256K -e {KPROBE},kretprobe:__x64_sys_getppid,{EXEC} -- probed 20
         perfreel record -N -m 256K -o killed.data -e {KPROBE} -- sh -c \\
             'cat /sys/kernel/debug/kprobes/list >during; kill -KILL $PPID' || true
         cat /sys/kernel/debug/kprobes/list >after
@@ -84,8 +85,8 @@ def test_kprobes_follow_the_target_and_leave_nothing(guest):
         perfreel list --raw-dump 'kprobe:__x64_sys_getpp*' >listed
     """)
     rows = samples()
-    assert count_by("event", rows) == {KPROBE: 100, "kretprobe:__x64_sys_getppid": 100}
-    assert list(count_by("tid", rows).values()) == [40] * 5
+    assert count_by("event", rows) == {KPROBE: 100, "kretprobe:__x64_sys_getppid": 100, EXEC: 1}
+    assert list(count_by("tid", rows).values()) == [40, 40, 40, 40, 41]
     assert "getppid" in Path("during").read_text() and Path("after").read_text() == ""
     assert "/proc/kallsyms" in Path("refusal").read_text()
     assert Path("listed").read_text() == KPROBE + "\n"

@@ -309,6 +309,7 @@ static void mistakes_are_named(void **state)
 		{ "sched:sched_switch/config=1/", "another event" },
 		{ "mem:0x10:q", "access" },
 		{ "kretprobe:f+4", "no offset" },
+		{ "{kprobe:f,cycles}:S", "would include others" },
 		{ "kprobe:", "kprobe:FUNCTION" },
 		{ "uprobe:/bin/sh:main", "CONFIG_UPROBE_EVENTS" },
 	};
