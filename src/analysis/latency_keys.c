@@ -1,5 +1,7 @@
 #include "analysis/latency_keys.h"
 
+#include "filter/expr_tree.h"
+
 enum { MAX_KEYS = 8 };
 
 struct key {
@@ -38,8 +40,7 @@ struct reel_error *reel_latency_keys_parse(const char *text, struct reel_latency
 		if (!text[at])
 			break;
 		if (text[at] != ',')
-			return reel_error_new(REEL_ERR_USAGE, "--by: expected a comma, at column %zu: %.*s>>>%s",
-					      at + 1, (int)at, text, text + at);
+			return reel_expr_fail(text, at, "--by: expected a comma");
 	}
 	*keys = REEL_TAKE(made);
 	return NULL;

@@ -127,7 +127,7 @@ struct reel_error *reel_trace_add(struct reel_trace *trace, const struct reel_sp
 				  struct reel_buffer *out)
 {
 	const struct reel_trace_options *options = &trace->options;
-	if (record->type == REEL_RECORD_LOST && options->lines) {
+	if (record->type == REEL_RECORD_LOST && reel_lost_count(record) && options->lines) {
 		print_time(record->key.time, out);
 		reel_buffer_printf(out, " LOST %" PRIu64 " events\n", reel_lost_count(record));
 	}

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <xxhash.h>
 
+#include "filter/expr_tree.h"
 #include "filter/spans.h"
 #include "format/facts.h"
 
@@ -58,8 +59,7 @@ const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *positio
 
 static struct reel_error *fail(const struct parser *parser, const char *problem)
 {
-	return reel_error_new(REEL_ERR_USAGE, "%s, at column %zu: %.*s>>>%s", problem, parser->at + 1, (int)parser->at,
-			      parser->text, parser->text + parser->at);
+	return reel_expr_fail(parser->text, reel_expr_skip_blanks(parser->text, parser->at), "%s", problem);
 }
 
 static char peek(struct parser *parser)

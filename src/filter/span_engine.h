@@ -35,7 +35,8 @@ struct reel_span_thread {
 	bool is_new;				// It was born during the recording.
 	bool has_called;			// It has been seen entering or leaving a system call.
 	bool knows_width, is_32_bit;
-	struct reel_span_source stack;		  // Of its last switch, or without those of its last sample.
+	struct reel_span_source stack; // Of its last switch, or without those of its last sample.
+	uint64_t last_exec;
 	struct reel_span_thread *next, *previous; // Borrowed; in its process.
 };
 
@@ -75,6 +76,7 @@ struct reel_span_watch {
 	uint64_t threshold;
 	reel_span_alert_fn *alert;
 	void *context;
+	struct reel_open_span *passed; // Borrowed; the newest open span that is known to be over the threshold.
 };
 
 struct reel_span_rule {
@@ -117,8 +119,9 @@ struct reel_span_port {
 	REEL_VEC(struct reel_span_hook *) hooks;       // Owned; by event index.
 	REEL_VEC(struct reel_span_outlet) outlets;     // By rule.
 	struct reel_span_rule *offcpu, *wakeup, *stat; // Borrowed; those that are computed here.
-	int64_t shift; // From the clock in the file's bytes to that of the records' keys.
-	bool has_switch_samples, has_wake_samples;
+	int64_t shift;		      // From the clock in the file's bytes to that of the records' keys.
+	struct reel_span_hook *wakes; // Borrowed; the one for wake-ups, or NULL.
+	bool has_switch_samples;
 	struct reel_syscalls syscalls;
 };
 

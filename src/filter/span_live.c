@@ -66,7 +66,8 @@ struct reel_error *reel_spans_watch(struct reel_spans *spans, const char *name, 
 		if (rule->watches.count == REEL_SPAN_MAX_WATCHES)
 			return reel_error_new(REEL_ERR_LIMIT, "a span can have at most %d triggers",
 					      REEL_SPAN_MAX_WATCHES);
-		REEL_TRY_ALLOC(reel_vec_push(&rule->watches, (struct reel_span_watch){ threshold, alert, context }));
+		REEL_TRY_ALLOC(
+			reel_vec_push(&rule->watches, (struct reel_span_watch){ threshold, alert, context, NULL }));
 		return NULL;
 	}
 	return reel_error_new(REEL_ERR_USAGE, "no span is named %s; define it with --span", name);

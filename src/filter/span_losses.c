@@ -1,5 +1,7 @@
 #include "filter/span_losses.h"
 
+#include "format/task_records.h"
+
 /** The record that ends a loss can be stamped just before the LOST that it follows. */
 #define STAMP_SLACK REEL_US(5)
 
@@ -41,6 +43,8 @@ struct reel_error *reel_span_losses_see(struct reel_span_losses *losses, const s
 	bool is_switch = record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE;
 	if (!time || !(is_sample || is_loss || is_switch))
 		return NULL;
+	if (is_loss && !reel_lost_count(record)) // A recorder's events were turned off or on here.
+		return add(losses, time, time, REEL_NO_ID);
 	uint32_t cpu = is_sample ? reel_sample_cpu(record) : reel_record_origin(record).cpu;
 	if (is_loss) {
 		uint64_t after = time_in(&losses->last, cpu, losses->floor);

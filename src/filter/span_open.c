@@ -18,6 +18,9 @@ static void detach(struct reel_span_rule *rule, struct reel_open_span *span)
 	*(span->older ? &span->older->newer : &rule->oldest) = span->newer;
 	*(span->newer ? &span->newer->older : &rule->newest) = span->older;
 	rule->open_count--;
+	REEL_EACH(watch, &rule->watches)
+		if (watch->passed == span)
+			watch->passed = span->older;
 }
 
 struct reel_open_span *reel_span_open(struct reel_span_port *port, struct reel_span_rule *rule,
@@ -193,10 +196,14 @@ static void alert_end(struct reel_open_span *span, uint64_t time, bool is_given_
 void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
 {
 	for (size_t i = 0; i < rule->watches.count; i++) {
-		uint64_t latest = reel_sub_saturating(time, rule->watches.items[i].threshold);
-		for (struct reel_open_span *span = rule->oldest; span && span->start < latest; span = span->newer)
+		struct reel_span_watch *watch = &rule->watches.items[i];
+		uint64_t latest = reel_sub_saturating(time, watch->threshold);
+		struct reel_open_span *span = watch->passed ? watch->passed->newer : rule->oldest;
+		for (; span && span->start < latest; span = span->newer) {
+			watch->passed = span;
 			if (span->visibility == REEL_SHOWN && !(span->alerted >> i & 1))
 				alert(span, i, time, true, false);
+		}
 	}
 }
 

@@ -133,6 +133,9 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 	if (!outlet->waker || !span->waker.is_kept)
 		return NULL;
 
+	// A companion is written with its span, by when the waker may be running another program.
+	const struct reel_span_thread *waker = reel_table_get(&span->port->engine->threads, span->waker_pid);
+	span->waker.is_stale |= waker && waker->last_exec >= span->waker.record.key.time;
 	details.peer_pid = sample.pid;
 	details.peer_tid = sample.tid;
 	sample.event = outlet->waker;

@@ -3,6 +3,7 @@
 
 #include "filter/span_set.h"
 #include "format/coverage.h"
+#include "format/features.h"
 
 /** How much may wait behind a span whose maps have changed. */
 #define HOLD_LIMIT REEL_MIB(32)
@@ -125,8 +126,31 @@ static struct reel_error *keep_wanted(struct reel_spans *spans, const struct ree
 		       NULL;
 }
 
+static bool skips_hits(const struct reel_spans *spans)
+{
+	REEL_EACH(port, &spans->ports)
+		for (size_t event = 0; event < port->hooks.count; event++)
+			if (port->hooks.items[event] && reel_span_event_skips(port->meta->events.items[event]))
+				return true;
+	return false;
+}
+
+/** Only the command line tells. What follows "--" there is the workload's. */
+static bool is_of_some_cpus(const struct reel_meta *meta)
+{
+	REEL_LOCAL(reel_buffer) text = { 0 };
+	reel_meta_print_cmdline(meta, &text);
+	const char *line = reel_buffer_string(&text), *command = strstr(line, " -- ");
+	size_t length = command ? (size_t)(command - line) : strlen(line);
+	return memmem(line, length, " -C", 3) || memmem(line, length, " --cpu", 6);
+}
+
 static void warn(struct reel_spans *spans)
 {
+	const struct reel_span_port *first = &spans->ports.items[0];
+	if ((first->offcpu || first->wakeup) && is_of_some_cpus(first->meta))
+		reel_note(spans->observer,
+			  "only some CPUs were recorded, so a thread's time on the others counts as waiting");
 	uint64_t missed_returns = 0;
 	for (size_t i = 0; i < spans->engines.count; i++)
 		missed_returns += spans->engines.items[i]->missed_returns;
@@ -134,9 +158,10 @@ static void warn(struct reel_spans *spans)
 		struct reel_span_counts counts = reel_spans_counts(spans, i);
 		enum reel_span_flavor flavor = spans->definitions.items[i].flavor;
 		if (counts.after_loss)
-			reel_note(spans->observer,
-				  "%" PRIu64 " spans of %s are left out, as events were lost meanwhile",
-				  counts.after_loss, counts.name);
+			reel_note(spans->observer, "%" PRIu64 " spans of %s are left out, as events %s",
+				  counts.after_loss, counts.name,
+				  skips_hits(spans) ? "were sampled at a frequency; record tracepoints with -c 1" :
+						      "went missing meanwhile");
 		if (counts.evicted)
 			reel_note(spans->observer,
 				  "%" PRIu64 " spans of %s were given up, as too many were open at once; "
@@ -168,15 +193,10 @@ static struct reel_error *run_find_losses(void *context, struct reel_batch *batc
 
 static bool may_lack_events(const struct reel_spans *spans)
 {
-	for (size_t i = 0; i < spans->ports.count; i++) {
-		const struct reel_span_port *port = &spans->ports.items[i];
-		if (spans->recording->parts.items[i].totals.records[REEL_RECORD_LOST])
+	REEL_EACH(part, &spans->recording->parts)
+		if (part->totals.records[REEL_RECORD_LOST])
 			return true;
-		for (size_t event = 0; event < port->hooks.count; event++)
-			if (port->hooks.items[event] && reel_span_event_skips(port->meta->events.items[event]))
-				return true;
-	}
-	return false;
+	return skips_hits(spans);
 }
 
 /** The time between two files of one recorder that do not touch is like a loss on every CPU. */
@@ -229,8 +249,7 @@ static void set_edges(struct reel_spans *spans)
 	}
 	for (size_t i = 0; i < spans->engines.count; i++) {
 		struct reel_span_engine *engine = spans->engines.items[i];
-		if (spans->output.range.end != UINT64_MAX)
-			engine->finish_after = spans->output.range.end - 1;
+		engine->finish_after = REEL_MIN(spans->output.range.end, REEL_FAKE_TIME) - 1;
 		if (spans->engines.count > 1 && engine->end)
 			engine->finish_after = REEL_MIN(engine->finish_after, engine->end);
 	}

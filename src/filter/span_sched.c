@@ -381,10 +381,12 @@ static struct reel_error *bind_wakes(struct reel_span_port *port, bool is_requir
 	const struct reel_event *event = reel_span_find_event(port->meta, name);
 	if (!is_required && (port->engine->options->no_wakers || !event || !reel_sched_fields_find(event, &fields)))
 		return NULL;
-	struct sched_hook *hook;
-	if (!port->has_wake_samples)
+	if (!port->wakes) {
+		struct sched_hook *hook;
 		REEL_TRY(hook_event(port, name, on_wake, &hook));
-	port->has_wake_samples = true;
+		port->wakes = &hook->hook;
+	}
+	port->wakes->needs_every_hit = port->wakeup; // For offcpu, a wake-up that is missing only hides the waker.
 	stacks->waker = event;
 	return NULL;
 }

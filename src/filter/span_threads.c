@@ -166,13 +166,6 @@ static struct reel_error *remap(struct reel_span_engine *engine, uint32_t pid, u
 	return NULL;
 }
 
-/** A companion is written with its span, so a waker that has run another program since then loses its user frames. */
-static void outdate_wakers(const struct reel_span_rule *rule, uint32_t pid)
-{
-	for (struct reel_open_span *span = rule ? rule->oldest : NULL; span; span = span->newer)
-		span->waker.is_stale |= span->waker_pid == pid;
-}
-
 static struct reel_error *follow_comm(struct reel_span_port *port, const struct reel_record *record)
 {
 	struct reel_comm_record comm;
@@ -183,14 +176,11 @@ static struct reel_error *follow_comm(struct reel_span_port *port, const struct 
 		thread->is_known = true;
 	if (!(comm.misc & REEL_MISC_COMM_EXEC))
 		return NULL;
-	if (thread) { // Another thread may have made the call, and has now taken over the dead leader's tid.
-		thread->exited = 0;
-		thread->knows_width = false;
-	}
-	if (port->has_wake_samples && !port->engine->options->no_stacks) {
-		outdate_wakers(port->offcpu, comm.pid);
-		outdate_wakers(port->wakeup, comm.pid);
-	}
+	REEL_TRY_ALLOC(thread = reel_span_thread_get(port, comm.pid, comm.tid));
+	thread->is_known = true;
+	thread->exited = 0; // Another thread may have made the call, and has now taken over the dead leader's tid.
+	thread->knows_width = false;
+	thread->last_exec = port->engine->now.time;
 	return remap(port->engine, comm.pid, 0, UINT64_MAX);
 }
 

@@ -224,7 +224,8 @@ bool reel_spans_computes(const struct reel_spans *spans, const struct reel_event
 
 bool reel_spans_reads(const struct reel_spans *spans, const struct reel_event *event)
 {
-	return needs_every_hit(&spans->ports.items[spans->recording ? event->input : 0], event);
+	const struct reel_span_port *port = &spans->ports.items[spans->recording ? event->input : 0];
+	return event->index < port->hooks.count && port->hooks.items[event->index];
 }
 
 const struct reel_span_sources *reel_spans_sources(const struct reel_spans *spans, const struct reel_record *record)
