@@ -28,5 +28,5 @@ export default [
       ],
     },
   },
-  { files: ["eslint.config.js"], rules: { "no-restricted-syntax": "off" } },
+  { files: ["eslint.config.js", "test/*"], rules: { "no-restricted-syntax": "off" } },
 ];

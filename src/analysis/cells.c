@@ -1,13 +1,38 @@
 #include "analysis/cells.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { FIRST_CAPACITY = 4 };
 
-int reel_cell_compare(const void *left, const void *right)
+bool reel_cells_sort(struct reel_cell *cells, size_t count)
 {
-	const struct reel_cell *a = left, *b = right;
-	return REEL_COMPARE(a->key, b->key);
+	enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+	uint64_t varying = 0;
+	for (size_t i = 1; i < count; i++)
+		varying |= cells[i].key ^ cells[0].key;
+	if (!varying)
+		return true;
+	struct reel_cell *spare = malloc(count * sizeof *spare), *from = cells, *to = spare;
+	if (!spare)
+		return false;
+	for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
+		if (!(varying >> shift & (DIGITS - 1)))
+			continue;
+		size_t places[DIGITS + 1] = { 0 };
+		for (size_t i = 0; i < count; i++)
+			places[(from[i].key >> shift & (DIGITS - 1)) + 1]++;
+		for (size_t digit = 1; digit < DIGITS; digit++)
+			places[digit] += places[digit - 1];
+		for (size_t i = 0; i < count; i++)
+			to[places[from[i].key >> shift & (DIGITS - 1)]++] = from[i];
+		from = to;
+		to = from == cells ? spare : cells;
+	}
+	if (from != cells)
+		memcpy(cells, from, count * sizeof *cells);
+	free(spare);
+	return true;
 }
 
 bool reel_cells_init(struct reel_cells *cells, size_t bucket_count, uint64_t width)
@@ -37,7 +62,10 @@ static bool make_room(struct reel_cell_bucket *bucket, size_t count)
 bool reel_cells_insert(struct reel_cells *cells, size_t bucket, const struct reel_cell *more)
 {
 	struct reel_cell_bucket *table = &cells->buckets[bucket];
-	if (!make_room(table, table->count + 1))
+	// The next bucket is likely to need what the last one did, and growing to that step by step costs as much
+	// again.
+	size_t likely = !table->count && bucket ? table[-1].count : 0;
+	if (!make_room(table, REEL_MAX(table->count + 1, likely)))
 		return false;
 	*reel_cell_slot(table, more->key) = *more;
 	table->count++;

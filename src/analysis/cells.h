@@ -61,11 +61,10 @@ static inline void reel_cell_add(struct reel_cell *cell, const struct reel_cell 
 	cell->left += more->left;
 }
 
-/** By key, for qsort. */
-int reel_cell_compare(const void *left, const void *right);
-
 /* These give false when memory runs out. The cells are then fit only to be released. */
 
+/** By key. */
+bool reel_cells_sort(struct reel_cell *cells, size_t count);
 bool reel_cells_init(struct reel_cells *cells, size_t bucket_count, uint64_t width);
 bool reel_cells_insert(struct reel_cells *cells, size_t bucket, const struct reel_cell *more);
 /** Joins each 2^shift buckets into one, and gives each task the number that `tasks` has for it, unless that is NULL. */
@@ -79,6 +78,13 @@ REEL_INLINE struct reel_cell *reel_cell_slot(const struct reel_cell_bucket *buck
 	while (bucket->slots[at].key != key && bucket->slots[at].key)
 		at = (at + 1) & mask;
 	return &bucket->slots[at];
+}
+
+REEL_INLINE void reel_cells_prefetch(const struct reel_cells *cells, size_t bucket, uint64_t key)
+{
+	const struct reel_cell_bucket *table = &cells->buckets[bucket];
+	if (REEL_LIKELY(table->capacity))
+		__builtin_prefetch(&table->slots[reel_hash_word(key) & (table->capacity - 1)], 1);
 }
 
 REEL_INLINE bool reel_cells_add(struct reel_cells *cells, size_t bucket, struct reel_cell more)

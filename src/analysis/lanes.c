@@ -2,7 +2,7 @@
 
 #define FIRST_RESOLUTION REEL_US(1)
 
-REEL_INLINE bool merge(struct reel_segment *into, const struct reel_segment *next, uint64_t resolution)
+static bool merge(struct reel_segment *into, const struct reel_segment *next, uint64_t resolution)
 {
 	if (next->end - into->start > resolution)
 		return false;
@@ -31,18 +31,25 @@ void reel_lanes_fit(struct reel_lanes *lanes)
 	}
 }
 
+static bool store_latest(struct reel_lanes *lanes, struct reel_lane *lane)
+{
+	lanes->count += lane->latest.end != 0;
+	return !lane->latest.end || reel_vec_push(&lane->segments, lane->latest);
+}
+
 /** Extends the lane from its clock to `end`. */
 REEL_INLINE bool paint(struct reel_lanes *lanes, struct reel_lane *lane, enum reel_thread_state state, uint64_t end)
 {
 	if (end <= lane->clock)
 		return true;
-	struct reel_segment segment = { .start = lane->clock, .end = end };
-	segment.times[state] = end - lane->clock;
-	lane->clock = end;
-	if (lane->segments.count && merge(reel_vec_last(&lane->segments), &segment, lanes->resolution))
-		return true;
-	lanes->count++;
-	return reel_vec_push(&lane->segments, segment);
+	if (!lane->latest.end || end - lane->latest.start > lanes->resolution) {
+		if (!store_latest(lanes, lane))
+			return false;
+		lane->latest = (struct reel_segment){ .start = lane->clock };
+	}
+	lane->latest.times[state] += end - lane->clock;
+	lane->latest.end = lane->clock = end;
+	return true;
 }
 
 static bool paint_running(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t end, uint32_t cpu)
@@ -62,7 +69,7 @@ static bool paint_wait(struct reel_lanes *lanes, struct reel_lane *lane)
 	if (wait.has_left && !wait.follows_loss && !paint_running(lanes, lane, wait.left, wait.cpu))
 		return false;
 	uint64_t start = wait.has_left ? wait.left : wait.woken;
-	if (!lane->segments.count || start > lane->clock)
+	if (!lane->latest.end || start > lane->clock)
 		lane->clock = start;
 	lane->has_clock = true;
 	uint64_t ready = wait.is_preempted ? start : wait.has_woken ? wait.woken : wait.back;
@@ -73,29 +80,37 @@ static bool paint_wait(struct reel_lanes *lanes, struct reel_lane *lane)
 	return true;
 }
 
-bool reel_lanes_add(struct reel_lanes *lanes, struct reel_lane *lane, struct reel_wait span)
+bool reel_lanes_leave(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t left, uint64_t back, uint32_t cpu,
+		      bool is_preempted)
 {
 	struct reel_wait *wait = &lane->wait;
-	bool is_other_half = span.back == wait->back && (span.has_left ? !wait->has_left : !wait->has_woken);
-	if (!is_other_half && !paint_wait(lanes, lane))
+	if ((wait->has_left || wait->back != back) && !paint_wait(lanes, lane))
 		return false;
-	if (span.has_left) {
-		span.has_woken = wait->has_woken;
-		span.woken = wait->woken;
-		span.follows_loss = lanes->last_loss > lane->clock;
-		*wait = span;
-	} else {
-		wait->has_woken = true;
-		wait->woken = span.woken;
-		wait->back = span.back;
-	}
+	wait->has_left = true;
+	wait->left = left;
+	wait->back = back;
+	wait->cpu = cpu;
+	wait->is_preempted = is_preempted;
+	wait->follows_loss = lanes->last_loss > lane->clock;
+	return true;
+}
+
+bool reel_lanes_wake(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t woken, uint64_t back)
+{
+	struct reel_wait *wait = &lane->wait;
+	if ((wait->has_woken || wait->back != back) && !paint_wait(lanes, lane))
+		return false;
+	wait->has_woken = true;
+	wait->woken = woken;
+	wait->back = back;
 	return true;
 }
 
 bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane)
 {
 	return paint_wait(lanes, lane) &&
-	       (lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu));
+	       (lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu)) &&
+	       store_latest(lanes, lane);
 }
 
 void reel_lanes_release(struct reel_lanes *lanes)

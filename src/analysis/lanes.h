@@ -24,12 +24,13 @@ struct reel_wait {
 
 /** A zeroed lane is empty. */
 struct reel_lane {
-	REEL_VEC(struct reel_segment) segments;
 	uint64_t clock; // It has run since then, or its segments end there.
 	uint64_t last_seen;
 	uint32_t last_cpu;
 	bool has_clock;
-	struct reel_wait wait; // Not yet among the segments.
+	struct reel_wait wait;	    // Not yet painted.
+	struct reel_segment latest; // Not yet among the segments. Its end is 0 if there is none.
+	REEL_VEC(struct reel_segment) segments;
 };
 
 struct reel_lanes {
@@ -45,7 +46,7 @@ struct reel_lanes {
 /** The thread was on a CPU at this time. */
 static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t cpu)
 {
-	if (!lane->has_clock && !lane->wait.has_left && !lane->wait.has_woken) {
+	if (REEL_UNLIKELY(!lane->has_clock) && !lane->wait.has_left && !lane->wait.has_woken) {
 		lane->clock = time;
 		lane->has_clock = true;
 	}
@@ -55,8 +56,10 @@ static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t
 
 /* These give false when memory runs out. */
 
-/** `span` has `back`, and either has_left or has_woken with what belongs to that. */
-bool reel_lanes_add(struct reel_lanes *lanes, struct reel_lane *lane, struct reel_wait span);
+/** An offcpu span, and a wakeup span. */
+bool reel_lanes_leave(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t left, uint64_t back, uint32_t cpu,
+		      bool is_preempted);
+bool reel_lanes_wake(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t woken, uint64_t back);
 /** At the end: writes out what the lane still holds back. */
 bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane);
 /** Merges segments until they are within the budget, as far as that can be done. */

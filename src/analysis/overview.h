@@ -44,8 +44,9 @@ struct reel_overview {
 	struct reel_outline outline;
 	uint64_t duration, bin_width;
 	size_t bin_count;
-	unsigned shift; // From bins to the buckets of the cells.
-	size_t rung;	// How far the cells have been coarsened.
+	unsigned shift;			  // From bins to the buckets of the cells.
+	uint64_t rows_seen, samples_seen; // The samples leave out spans.
+	size_t rung;			  // How far the cells have been coarsened.
 
 	REEL_VEC(struct reel_overview_event *) events;	// Owned.
 	REEL_VEC(struct reel_overview_event *) by_kind; // NULL until it has a sample.
@@ -69,6 +70,12 @@ struct reel_error *reel_overview_gather(struct reel_overview *overview, struct r
 /** Coarsens the cells and the lanes until they meet the budgets in overview->options, as far as that can be done. */
 struct reel_error *reel_overview_fit(struct reel_overview *overview);
 void reel_overview_release(struct reel_overview *overview);
+
+/* Between overview.c and overview_rows.c */
+
+reel_chunk_fn reel_overview_take;
+/** False when memory runs out. */
+bool reel_overview_fit_cells(struct reel_overview *overview);
 
 static inline uint32_t reel_stack_series(const struct reel_overview_event *event)
 {

@@ -59,17 +59,24 @@ static bool find_task(struct reel_roster *roster, const struct reel_row *row, ui
 struct reel_roster_thread *reel_roster_enter(struct reel_roster *roster, const struct reel_recording *recording,
 					     const struct reel_row *row)
 {
-	struct reel_roster_thread thread = { .comm = row->comm, .pid = row->pid, .tid = row->tid };
-	if (!find_task(roster, row, &thread.task) || !name_process(roster, recording, row) ||
-	    !reel_vec_reserve(&roster->threads, roster->threads.count + 1))
-		return NULL;
+	if (!roster->recent)
+		roster->recent = calloc(REEL_RECENT_THREADS, sizeof *roster->recent);
 	union reel_value *known = reel_table_put(&roster->by_tid, (uint64_t)row->pid << 32 | row->tid);
-	if (!known)
+	if (!roster->recent || !known)
 		return NULL;
-	if (!known->number)
-		known->number = ++roster->threads.count;
-	roster->threads.items[known->number - 1] = thread;
-	return &roster->threads.items[known->number - 1];
+	if (!known->number) {
+		struct reel_roster_thread added = { .pid = row->pid, .tid = row->tid, .number = roster->threads.count };
+		if (!reel_vec_push(&roster->threads, added))
+			return NULL;
+		known->number = roster->threads.count;
+	}
+	struct reel_roster_thread *thread = &roster->threads.items[known->number - 1];
+	if (thread->comm != row->comm &&
+	    (!find_task(roster, row, &thread->task) || !name_process(roster, recording, row)))
+		return NULL;
+	thread->comm = row->comm;
+	roster->recent[row->tid % REEL_RECENT_THREADS] = *thread;
+	return thread;
 }
 
 bool reel_roster_fold(struct reel_roster *roster, uint32_t processes)
@@ -106,6 +113,7 @@ const char *reel_roster_process_name(const struct reel_roster *roster, uint32_t 
 
 void reel_roster_release(struct reel_roster *roster)
 {
+	free(roster->recent);
 	reel_vec_release(&roster->tasks);
 	reel_vec_release(&roster->threads);
 	reel_vec_release(&roster->folding);

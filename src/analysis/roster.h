@@ -8,6 +8,7 @@
 
 /** The task of the folded processes. */
 #define REEL_OTHER_TASK 0
+#define REEL_RECENT_THREADS 8192
 
 struct reel_roster_task {
 	uint32_t pid;
@@ -19,6 +20,7 @@ struct reel_roster_thread {
 	const char *comm; // Borrowed; the latest.
 	uint32_t pid, tid;
 	uint32_t task;
+	uint32_t number; // Its place among the threads.
 };
 
 struct reel_roster {
@@ -29,6 +31,7 @@ struct reel_roster {
 	uint32_t first_folded;	     // One more than the first rank that is folded; 0 if none is.
 	struct reel_intern names;
 	struct reel_table by_tid, by_name; // To numbers plus one.
+	struct reel_roster_thread *recent; // Owned; copies, by the low bits of their tids.
 	struct reel_table process_names;   // By pid, among `names`.
 };
 
@@ -40,9 +43,11 @@ REEL_INLINE struct reel_roster_thread *reel_roster_find(struct reel_roster *rost
 							const struct reel_recording *recording,
 							const struct reel_row *row)
 {
-	const union reel_value *known = reel_table_find(&roster->by_tid, (uint64_t)row->pid << 32 | row->tid);
-	if (REEL_LIKELY(known && roster->threads.items[known->number - 1].comm == row->comm))
-		return &roster->threads.items[known->number - 1];
+	if (REEL_LIKELY(roster->recent)) {
+		struct reel_roster_thread *thread = &roster->recent[row->tid % REEL_RECENT_THREADS];
+		if (REEL_LIKELY(thread->comm == row->comm && thread->tid == row->tid && thread->pid == row->pid))
+			return thread;
+	}
 	return reel_roster_enter(roster, recording, row);
 }
 

@@ -79,15 +79,16 @@ const char *reel_thread_name(const struct reel_recording *recording, const struc
 	return name_or_unknown(task.comm);
 }
 
-REEL_INLINE struct reel_row sample_row(const struct reel_record *record, enum reel_row_role role)
+REEL_INLINE void start_row(struct reel_row *row, const struct reel_record *record, enum reel_row_role role)
 {
-	return (struct reel_row){ .record = record,
-				  .event = record->event,
-				  .period = reel_sample_period(record),
-				  .pid = reel_sample_pid(record),
-				  .tid = reel_sample_tid(record),
-				  .cpu = reel_sample_cpu(record),
-				  .role = role };
+	row->record = record;
+	row->event = record->event;
+	row->span = NULL;
+	row->period = reel_sample_period(record);
+	row->pid = reel_sample_pid(record);
+	row->tid = reel_sample_tid(record);
+	row->cpu = reel_sample_cpu(record);
+	row->role = role;
 }
 
 /** Fills in the name and the stack. False when memory runs out. */
@@ -148,16 +149,18 @@ REEL_INLINE bool add_rows(struct worker *worker, const struct reel_recording *re
 	struct kind_plan plan = worker->walk->kinds.items[record->event->kind];
 	size_t counters = record->event->attr.sample_type & PERF_SAMPLE_READ ? reel_sample_counter_count(record) : 0;
 	if (REEL_UNLIKELY(counters && plan.role == REEL_ROW_SAMPLE && !plan.has_span)) {
-		struct reel_row row = sample_row(record, REEL_ROW_SAMPLE);
+		struct reel_row row;
+		start_row(&row, record, REEL_ROW_SAMPLE);
 		return resolve(worker, recording, &row) && add_counters(worker, row, counters);
 	}
 	if (!plan.is_wanted)
 		return true;
 	if (REEL_UNLIKELY(plan.role == REEL_ROW_FACT))
 		return add_other(worker, record, REEL_ROW_FACT);
-	if (!reel_vec_push(&worker->chunk.rows, sample_row(record, plan.role)))
+	if (!reel_vec_reserve(&worker->chunk.rows, worker->chunk.rows.count + 1))
 		return false;
-	struct reel_row *row = reel_vec_last(&worker->chunk.rows);
+	struct reel_row *row = &worker->chunk.rows.items[worker->chunk.rows.count++];
+	start_row(row, record, plan.role);
 	return resolve(worker, recording, row) && (!plan.has_span || add_span(worker->batch, row));
 }
 
@@ -249,7 +252,7 @@ struct reel_error *reel_chunk_waker(struct reel_chunk *chunk, const struct reel_
 		waker->comm = reel_thread_name(recording, row->record, waker->pid, waker->tid);
 		return NULL;
 	}
-	*waker = sample_row(companion, REEL_ROW_WAKER);
+	start_row(waker, companion, REEL_ROW_WAKER);
 	REEL_TRY_ALLOC(resolve(worker, recording, waker));
 	REEL_TRY_ALLOC(!reader->stacks || share_stack(worker, reader->stacks, waker));
 	return reel_resolver_check(worker->resolver);

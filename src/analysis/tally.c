@@ -52,7 +52,7 @@ struct reel_error *reel_tally_table_fill(struct reel_tally_table *table, struct 
 							   .context = &counter }));
 	REEL_EACH_CELL(cell, &counter.cells.buckets[0])
 	REEL_TRY_ALLOC(reel_vec_push(&table->sums, *cell));
-	reel_vec_sort(&table->sums, reel_cell_compare);
+	REEL_TRY_ALLOC(reel_cells_sort(table->sums.items, table->sums.count));
 	return NULL;
 }
 

@@ -74,7 +74,7 @@ static struct reel_error *collect(void *context, struct reel_chunk *chunk)
 		const struct reel_roster_thread *thread =
 			reel_roster_find(&profile->roster, profile->job->query->recording, row);
 		REEL_TRY_ALLOC(thread && reel_vec_resize(&profile->tracks, profile->roster.threads.count));
-		struct track *track = &profile->tracks.items[thread - profile->roster.threads.items];
+		struct track *track = &profile->tracks.items[thread->number];
 		uint64_t time = reel_time_is_real(row->record->key.time) ? row->record->key.time : 0;
 		struct point point = { row->span ? reel_row_from(row) : time,
 				       row->span ? row->span->until : time,

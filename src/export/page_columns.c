@@ -54,7 +54,7 @@ struct reel_error *reel_page_cells_flatten(struct reel_page_cells *flat, struct 
 			REEL_TRY_ALLOC(item != REEL_STACK_NONE && reel_vec_push(&sorted, *cell));
 			reel_vec_last(&sorted)->key = reel_cell_key(series, task, item);
 		}
-		reel_vec_sort(&sorted, reel_cell_compare);
+		REEL_TRY_ALLOC(reel_cells_sort(sorted.items, sorted.count));
 		REEL_EACH(cell, &sorted)
 			REEL_TRY_ALLOC(append_cell(flat, bucket, cell));
 	}

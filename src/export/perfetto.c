@@ -375,7 +375,7 @@ static struct reel_error *put_work(struct trace *trace, struct reel_chunk *chunk
 {
 	const struct reel_roster_thread *thread = reel_roster_find(&trace->roster, trace->job->query->recording, row);
 	REEL_TRY_ALLOC(thread && reel_vec_resize(&trace->announced, trace->roster.threads.count));
-	size_t number = thread - trace->roster.threads.items;
+	size_t number = thread->number;
 	if (trace->announced.items[number] != row->comm)
 		put_thread(trace, thread, number);
 	trace->announced.items[number] = row->comm;
