@@ -2,6 +2,7 @@
 
 #include "cli/console.h"
 #include "flight/control_perf.h"
+#include "flight/shell.h"
 
 #define FIELD(name) offsetof(struct reel_watching, name)
 
@@ -82,6 +83,8 @@ struct reel_error *reel_watching_prepare(struct reel_watching *watching, struct 
 	}
 	if (watching->no_socket && (watching->socket || watching->group_name))
 		return reel_error_new(REEL_ERR_USAGE, "--no-socket contradicts --socket and --socket-group");
+	if (watching->firing.on_snapshot)
+		REEL_TRY(reel_shell_check("--on-snapshot", watching->firing.on_snapshot));
 	if (watching->perf_control)
 		REEL_TRY(reel_perf_control_check(watching->perf_control));
 	watching->group = REEL_NO_GROUP;

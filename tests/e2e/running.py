@@ -150,7 +150,10 @@ class Background:
 
 
 @pytest.fixture
-def background(tmp_path):
+def background(tmp_path, monkeypatch):
+    # Whichever suite uses it, ctl must find only what this test has started.
+    monkeypatch.setenv("PERFREEL_RUNTIME_DIR", str(tmp_path / "run"))
+    monkeypatch.delenv("PERFREEL_SOCKET", raising=False)
     processes = Background(tmp_path)
     yield processes
     processes.close()

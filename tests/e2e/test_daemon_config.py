@@ -83,6 +83,7 @@ def test_nothing_in_a_value_is_cut_silently():
     ("-g", "-gh", ":6: "),
     ("-g", "-o -", ":6: "),
     ("pid)'", "pid)", ":6: run: the quote"),
+    ("cooldown = 1m", "on-snapshot = if true", ":8: --on-snapshot"),
     ("50ms", "50", ":7: trigger"),
     ("= 1m", "= soon", ":8: --cooldown"),
     ("1m\n", "1m\ncooldown = 2m\n", ":9: cooldown: it is set twice"),
