@@ -3,6 +3,7 @@
 
 #include "flight/destination.h"
 #include "flight/recorder_parts.h"
+#include "format/task_records.h"
 
 struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settings, struct reel_ring_source *source,
 				     struct reel_recorder **out)
@@ -179,6 +180,30 @@ void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_
 	reel_ledger_unlock(&recorder->ledger);
 }
 
+/** Whether a start and an end could be paired, now or by whoever reads the file. */
+static bool has_span_events(const struct reel_meta *meta)
+{
+	REEL_EACH(event, &meta->events) {
+		const struct reel_attr *attr = &(*event)->attr;
+		if (attr->type == PERF_TYPE_TRACEPOINT || attr->type >= PERF_TYPE_MAX ||
+		    reel_attr_has(attr, REEL_ATTR_CONTEXT_SWITCH))
+			return true;
+	}
+	return false;
+}
+
+/** A loss of nothing: it keeps a span from starting before a pause and ending after it. */
+static struct reel_error *mark_break(struct reel_recorder *recorder)
+{
+	if (!has_span_events(recorder->meta))
+		return NULL;
+	REEL_LOCAL(reel_buffer) record = { 0 };
+	struct reel_origin origin = { .time = reel_recorder_now(recorder) };
+	reel_lost_encode(0, recorder->meta->events.items[0], &origin, &record);
+	REEL_TRY(reel_buffer_check(&record));
+	return reel_requests_inject(&recorder->requests, reel_buffer_bytes(&record));
+}
+
 /** The state changes only under the source's lock, once the run has begun. */
 static struct reel_error *enable_locked(struct reel_recorder *recorder, const char *event, bool on)
 {
@@ -189,7 +214,8 @@ static struct reel_error *enable_locked(struct reel_recorder *recorder, const ch
 	REEL_TRY(recorder->source->calls->enable(recorder->source, event, on));
 	if (on || !event)
 		reel_recorder_set_state(recorder, on ? REEL_RECORDER_RECORDING : REEL_RECORDER_PAUSED);
-	return NULL;
+	recorder->has_been_on |= state == REEL_RECORDER_RECORDING;
+	return recorder->has_been_on ? mark_break(recorder) : NULL;
 }
 
 struct reel_error *reel_recorder_enable(struct reel_recorder *recorder, const char *event, bool on)

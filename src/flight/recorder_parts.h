@@ -37,6 +37,7 @@ struct reel_recorder {
 	struct reel_mailbox mailbox;
 	atomic_bool is_asked_to_stop;
 	pthread_mutex_t source_lock;
+	bool has_been_on; // Under that lock.
 
 	/* These last for the run. */
 	struct reel_places places;

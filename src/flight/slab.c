@@ -7,9 +7,11 @@
 #define HUGE_SLAB REEL_MIB(2)
 #define MIN_ROOM ((size_t)REEL_MAX_RECORD_SIZE + 1)
 #define MAX_CHUNK REEL_KIB(256) // Fits the cache while it is sorted, and keeps the steps of a full window small.
-#define MAX_IDLE_BYTES REEL_MIB(32)
 
-enum { SLABS_PER_WRITER = 32 }; // At least this many in the budget, for each writer.
+enum {
+	SLABS_PER_WRITER = 32, // At least this many in the budget, for each writer.
+	IDLE_SHARE = 4,	       // Of the budget; what a burst leaves beyond it goes back to the system.
+};
 
 struct reel_slab {
 	struct reel_chunk_home home;
@@ -34,7 +36,7 @@ struct reel_slab_pool *reel_slab_pool_new(uint64_t budget, size_t writers)
 	pool->slab_size = MIN_SLAB;
 	while (pool->slab_size < HUGE_SLAB && pool->slab_size * 2 * SLABS_PER_WRITER <= budget / writers)
 		pool->slab_size *= 2;
-	pool->max_idle = REEL_MAX(2, REEL_MIN(budget / 8, MAX_IDLE_BYTES) / pool->slab_size);
+	pool->max_idle = REEL_MAX(2, budget / IDLE_SHARE / pool->slab_size);
 	pthread_mutex_init(&pool->lock, NULL);
 	return pool;
 }

@@ -2,6 +2,7 @@
 import os
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -86,6 +87,23 @@ def test_a_filter_and_a_delay_narrow_the_events():
     record_numbers("-D", "300", count=5000, rate=5000)
     numbers = lseek_numbers("perf.data")
     assert 0 < len(numbers) < 5000 and numbers == list(range(5000 - len(numbers), 5000))
+
+
+def test_no_span_reaches_across_a_pause():
+    os.mkfifo("control")
+    os.mkfifo("ack")
+    program = """if True:
+        import os
+        control, ack = os.open("control", os.O_WRONLY), os.open("ack", os.O_RDONLY)
+        for word in (b"", b"disable", b"enable", b""):
+            os.getppid()
+            if word:
+                os.write(control, word + bytes(1))
+                os.read(ack, 5)
+            os.getuid()"""
+    span = "pair = syscalls:sys_enter_getppid -> syscalls:sys_enter_getuid"
+    perfreel("record", "--span", span, "--control", "fifo:control,ack", "--", sys.executable, "-S", "-c", program)
+    assert perfreel_json("latency")["spans"][0]["count"] == 2
 
 
 def test_counters_of_a_group_are_not_inflated_by_a_cut():
