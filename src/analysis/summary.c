@@ -175,7 +175,9 @@ static struct reel_error *count_again(struct reel_query *query, struct counting 
 			losses.lost_records += share->lost_records;
 			losses.lost_samples += share->lost_samples;
 		}
-		summary->lost += reel_totals_lost(&losses);
+		// LOST_SAMPLES repeats all of a recording's losses at its end. Only what no LOST placed in time is new.
+		uint64_t placed = recording->parts.items[input].totals.lost_records;
+		summary->lost += losses.lost_records + reel_sub_saturating(losses.lost_samples, placed);
 	}
 	return NULL;
 }

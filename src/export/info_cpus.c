@@ -75,7 +75,7 @@ static void print_rows(const struct row *rows, size_t count, const struct reel_t
 static void print_many(struct row *rows, size_t count, const struct reel_tally *all, struct reel_buffer *out)
 {
 	qsort(rows, count, sizeof *rows, by_samples);
-	reel_buffer_printf(out, "  %s CPUs have from %s to %s samples each, with a median of %s.\n",
+	reel_buffer_printf(out, "  %s CPUs; samples on each: least %s, most %s, median %s.\n",
 			   reel_format_count(count).text, reel_format_count(rows[0].tally.tally.samples).text,
 			   reel_format_count(rows[count - 1].tally.tally.samples).text,
 			   reel_format_count(rows[count / 2].tally.tally.samples).text);

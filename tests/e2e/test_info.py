@@ -1,13 +1,14 @@
 """info, on recordings with known content."""
 import struct
+from pathlib import Path
 
 import pytest
 
 import perfdata
-from harness import corpus, corpus_cases, mkrec, perfreel, perfreel_json
+from harness import corpus, corpus_cases, mkrec, need_recording, perfreel, perfreel_json, workload
 
 SECOND = 10**9
-THROTTLE = 5
+THROTTLE, LOST_SAMPLES = 5, 13
 
 
 @pytest.mark.parametrize("case", corpus_cases())
@@ -71,6 +72,28 @@ def test_damage_is_shown_with_its_offset():
     assert f"offset {offset} " in perfreel("info", "--strict", status=1).stdout
 
 
+def test_a_range_has_only_its_own_losses():
+    recording = eventful()
+    recording.add(LOST_SAMPLES, struct.pack("<Q", 8), 7 * SECOND)  # The 6 again, and 2 that no LOST reported.
+    recording.save()
+    assert [perfreel_json("info", "--time", text)["lost"] for text in (",", "1,", ",5", "5,")] == [8, 8, 6, 2]
+
+
+def test_a_snapshot_names_its_cause_and_a_shortened_window():
+    need_recording()
+    perfreel("record", "-e", "cpu-clock,sched:sched_process_exit", "-F", "20000", "-g", "--window", "1m", "--budget", "1M",
+             "--trigger", "sched:sched_process_exit if comm == 'sh'", "--no-final-snapshot", "-o", "out", "--",
+             "sh", "-c", f"for i in 1 2 3 4 5 6 7 8; do {workload('nested')}; done")
+    [snapshot] = Path().glob("out.*")
+    info, text = perfreel_json("info", snapshot), perfreel("info", snapshot).stdout
+    coverage = info["inputs"][0]["coverage"]
+    assert coverage["shortened"] and coverage["window_ns"] == 60 * SECOND and "shortened by the memory budget" in text
+    assert coverage["start_ns"] <= info["first_time_ns"] < info["last_time_ns"] <= coverage["end_ns"]
+    assert [trigger["rule"] for trigger in info["triggers"]] == ["sched:sched_process_exit if comm == 'sh'"]
+    assert "comm == 'sh'" in text.split("\nTriggers\n")[1].splitlines()[0]
+    assert perfreel_json("info", snapshot, "--where", "1")["triggers"] == info["triggers"]
+
+
 def test_several_inputs_add_up():
     other = perfdata.Recording(("page-faults", "cycles"))
     other.sample(SECOND, period=7)
@@ -83,7 +106,7 @@ def test_several_inputs_add_up():
 def test_a_thousand_cpus_fit_a_screen():
     truth = mkrec("perf.data", "-s", "20")
     text = perfreel("info").stdout
-    assert len(text.splitlines()) < 50 and "1,024 CPUs have" in text
+    assert len(text.splitlines()) < 50 and "1,024 CPUs; samples" in text
     assert len(perfreel("info", "-v").stdout.splitlines()) > 1024
     info = perfreel_json("info")
     assert len(info["cpus"]) == 1024 and sum(cpu["samples"] for cpu in info["cpus"]) == truth["samples"]
