@@ -22,7 +22,8 @@ include(cmake/generate.cmake)
 # Everything below the command line. The command and the tests link it.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-list(REMOVE_ITEM core_sources ${cli_sources})
+file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
+list(REMOVE_ITEM core_sources ${cli_sources} ${api_sources})
 add_library(reel_core STATIC ${core_sources})
 target_include_directories(reel_core PUBLIC src ${generated_dir})
 target_compile_definitions(reel_core PUBLIC REEL_VERSION="${PROJECT_VERSION}")
@@ -36,8 +37,15 @@ endif()
 
 include(cmake/web.cmake)
 
-add_executable(perfreel ${cli_sources})
-target_link_libraries(perfreel PRIVATE reel_core)
+list(FILTER cli_sources EXCLUDE REGEX "/main\\.c$")
+add_library(reel_cli STATIC ${cli_sources})
+target_link_libraries(reel_cli PUBLIC reel_core)
+
+add_executable(perfreel src/cli/main.c)
+target_link_libraries(perfreel PRIVATE reel_cli)
+
+include(cmake/library.cmake)
+include(cmake/install.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

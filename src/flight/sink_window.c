@@ -239,7 +239,7 @@ static void free_sink(struct reel_sink *sink)
 static struct reel_error *try_output(const struct reel_depot *depot)
 {
 	const char *path = depot->settings->output;
-	if (depot->is_stream)
+	if (depot->is_stream || depot->settings->paths_are_given)
 		return NULL;
 	REEL_TRY(reel_destination_check(path));
 	REEL_AUTO(reel_output) output = NULL;

@@ -1,0 +1,8 @@
+"""One use of every command that reads a recording. The input is added with -i."""
+
+READING = [["info"], ["report"], ["report", "--children", "-g", "--json"], ["script"], ["dump"],
+           ["cut", "-o", "out"], ["cut", "--time", "20%,80%", "-z", "-o", "out"], ["merge", "-o", "out"],
+           ["repair", "-o", "out"], ["inject", "--span", "offcpu", "-o", "out"], ["archive", "-o", "out"],
+           ["latency", "--span", "gap = delta any(@tid)"], ["timehist"], ["trace"], ["view", "-o", "out"],
+           *(["export", "--format", form, "-o", "out"]
+             for form in ("folded", "pprof", "perfetto", "firefox", "sqlite", "csv", "jsonl"))]
