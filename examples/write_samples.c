@@ -10,7 +10,9 @@ int main(void)
 	struct perfreel_error *error = perfreel_writer_open("sent.data", &options, &writer);
 	error = error ? error : perfreel_writer_name(writer, 1, 42, 42, "server");
 	for (uint64_t i = 1; !error && i <= 10; i++) {
-		struct perfreel_new_sample sample = { .size = sizeof sample, .time = i * 1000, .period = i, .pid = 42, .tid = 42 };
+		struct perfreel_new_sample sample = {
+			.size = sizeof sample, .time = i * 1000, .period = i, .pid = 42, .tid = 42
+		};
 		error = perfreel_writer_sample(writer, &sample);
 	}
 	error = error ? error : perfreel_writer_finish(writer);

@@ -46,7 +46,7 @@ struct perfreel_reader_options {
 	const char *where;  /* As --where. */
 	const char *span;   /* As --span: its spans come as samples of span:NAME. */
 	const char *symfs;  /* As --symfs. */
-	size_t threads;     /* 0: all usable CPUs. */
+	size_t threads;	    /* 0: all usable CPUs. */
 };
 
 /** An id that the recording does not give. */
@@ -67,10 +67,12 @@ struct perfreel_frame {
 };
 
 /** Takes any form of recording; "-" is standard input, which is read to its end. */
-PERFREEL_API struct perfreel_error *perfreel_reader_open(const char *path, const struct perfreel_reader_options *options,
+PERFREEL_API struct perfreel_error *perfreel_reader_open(const char *path,
+							 const struct perfreel_reader_options *options,
 							 struct perfreel_reader **reader);
 /** The next sample in time order, or NULL at the end. It, and all that is asked about it, lasts until the next call. */
-PERFREEL_API struct perfreel_error *perfreel_reader_next(struct perfreel_reader *reader, const struct perfreel_sample **sample);
+PERFREEL_API struct perfreel_error *perfreel_reader_next(struct perfreel_reader *reader,
+							 const struct perfreel_sample **sample);
 /** A frame of the current sample's stack, where 0 is the innermost. NULL past the last. */
 PERFREEL_API const struct perfreel_frame *perfreel_reader_frame(struct perfreel_reader *reader, size_t depth);
 /** A field of the current sample's tracepoint or span. Gives 1, or 0 if it has no number of that name. */
@@ -104,15 +106,18 @@ struct perfreel_new_sample {
 	uint64_t cpu;
 };
 
-PERFREEL_API struct perfreel_error *perfreel_writer_open(const char *path, const struct perfreel_writer_options *options,
+PERFREEL_API struct perfreel_error *perfreel_writer_open(const char *path,
+							 const struct perfreel_writer_options *options,
 							 struct perfreel_writer **writer);
 /** Names a thread from `time` on. */
-PERFREEL_API struct perfreel_error *perfreel_writer_name(struct perfreel_writer *writer, uint64_t time, uint32_t pid, uint32_t tid,
-							 const char *comm);
+PERFREEL_API struct perfreel_error *perfreel_writer_name(struct perfreel_writer *writer, uint64_t time, uint32_t pid,
+							 uint32_t tid, const char *comm);
 /** Maps `length` bytes of a file, from `offset` on, at `start` in a process. */
-PERFREEL_API struct perfreel_error *perfreel_writer_map(struct perfreel_writer *writer, uint64_t time, uint32_t pid, uint64_t start,
-							uint64_t length, uint64_t offset, const char *path);
-PERFREEL_API struct perfreel_error *perfreel_writer_sample(struct perfreel_writer *writer, const struct perfreel_new_sample *sample);
+PERFREEL_API struct perfreel_error *perfreel_writer_map(struct perfreel_writer *writer, uint64_t time, uint32_t pid,
+							uint64_t start, uint64_t length, uint64_t offset,
+							const char *path);
+PERFREEL_API struct perfreel_error *perfreel_writer_sample(struct perfreel_writer *writer,
+							   const struct perfreel_new_sample *sample);
 /** Completes the file, which only now appears under its name. */
 PERFREEL_API struct perfreel_error *perfreel_writer_finish(struct perfreel_writer *writer);
 /** Without perfreel_writer_finish, it leaves no file. */

@@ -32,10 +32,12 @@ struct reel_error *reel_api_copy_sized(void *ours, size_t size, const void *thei
 		return NULL;
 	size_t given = *(const size_t *)theirs;
 	if (given < sizeof given || given > LARGEST_SIZE)
-		return reel_error_new(REEL_ERR_USAGE, "a struct's size is %zu; set its member 'size' to sizeof the struct", given);
+		return reel_error_new(REEL_ERR_USAGE,
+				      "a struct's size is %zu; set its member 'size' to sizeof the struct", given);
 	for (size_t at = size; at < given; at++)
 		if (((const char *)theirs)[at])
-			return reel_error_new(REEL_ERR_UNSUPPORTED, "an option is set that libperfreel " REEL_VERSION " does not know; upgrade it");
+			return reel_error_new(REEL_ERR_UNSUPPORTED, "an option is set that libperfreel " REEL_VERSION
+								    " does not know; upgrade it");
 	memcpy(ours, theirs, REEL_MIN(size, given));
 	return NULL;
 }

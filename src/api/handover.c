@@ -31,7 +31,9 @@ static void *run_pass(void *context)
 
 struct reel_error *reel_handover_start(struct reel_handover *handover, struct reel_query *query)
 {
-	*handover = (struct reel_handover){ .query = query, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER };
+	*handover = (struct reel_handover){ .query = query,
+					    .lock = PTHREAD_MUTEX_INITIALIZER,
+					    .changed = PTHREAD_COND_INITIALIZER };
 	REEL_TRY(reel_thread_start(&handover->thread, run_pass, handover));
 	handover->is_running = true;
 	return NULL;

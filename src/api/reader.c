@@ -6,7 +6,7 @@
 
 struct perfreel_reader {
 	struct reel_observer observer;
-	struct reel_arena options; // Copies of the caller's strings.
+	struct reel_arena options;	  // Copies of the caller's strings.
 	struct reel_recording *recording; // These four are owned.
 	struct reel_query *query;
 	struct reel_symbols *symbols;
@@ -37,26 +37,35 @@ void perfreel_reader_close(struct perfreel_reader *reader)
 	free(reader);
 }
 
-static struct reel_error *open_reader(struct perfreel_reader *reader, const char *path, const struct perfreel_reader_options *given)
+static struct reel_error *open_reader(struct perfreel_reader *reader, const char *path,
+				      const struct perfreel_reader_options *given)
 {
 	struct perfreel_reader_options options;
 	REEL_TRY(reel_api_copy_sized(&options, sizeof options, given));
 	const char **strings[] = { &options.time, &options.events, &options.where, &options.span, &options.symfs };
 	for (size_t i = 0; i < REEL_COUNT(strings); i++)
-		REEL_TRY_ALLOC(!*strings[i] || (*strings[i] = reel_arena_string(&reader->options, *strings[i], strlen(*strings[i]))));
+		REEL_TRY_ALLOC(!*strings[i] ||
+			       (*strings[i] = reel_arena_string(&reader->options, *strings[i], strlen(*strings[i]))));
 	reader->observer = (struct reel_observer){ .note = options.note, .context = options.context };
 
-	const struct reel_recording_options opening = { .input.observer = &reader->observer, .threads = REEL_MIN(options.threads, UINT16_MAX) };
-	const struct reel_selection selection = { .time = options.time, .event = options.events, .where = options.where };
-	const struct reel_query_options query = { .selection = &selection, .spans = &options.span, .span_count = options.span != NULL };
+	const struct reel_recording_options opening = { .input.observer = &reader->observer,
+							.threads = REEL_MIN(options.threads, UINT16_MAX) };
+	const struct reel_selection selection = { .time = options.time,
+						  .event = options.events,
+						  .where = options.where };
+	const struct reel_query_options query = { .selection = &selection,
+						  .spans = &options.span,
+						  .span_count = options.span != NULL };
 	REEL_TRY(reel_recording_open(&path, 1, &opening, &reader->recording));
 	REEL_TRY(reel_query_open(reader->recording, &query, &reader->query));
-	REEL_TRY(reel_symbols_new(&(struct reel_symbol_options){ .symfs = options.symfs }, &reader->observer, &reader->symbols));
+	REEL_TRY(reel_symbols_new(&(struct reel_symbol_options){ .symfs = options.symfs }, &reader->observer,
+				  &reader->symbols));
 	REEL_TRY_ALLOC(reader->resolver = reel_resolver_new(reader->symbols));
 	return reel_handover_start(&reader->handover, reader->query);
 }
 
-struct perfreel_error *perfreel_reader_open(const char *path, const struct perfreel_reader_options *options, struct perfreel_reader **reader)
+struct perfreel_error *perfreel_reader_open(const char *path, const struct perfreel_reader_options *options,
+					    struct perfreel_reader **reader)
 {
 	*reader = calloc(1, sizeof **reader);
 	struct reel_error *error = *reader ? open_reader(*reader, path, options) : reel_error_nomem();
@@ -78,7 +87,8 @@ static bool next_of_record(struct perfreel_reader *reader)
 	} while (count && (!counter.value || !reel_selector_wants(reader->query->selector, counter.event)));
 
 	const char *comm;
-	const struct reel_function *function = reel_resolver_function(reader->resolver, reel_recording_tasks(reader->recording, record), record, &comm);
+	const struct reel_function *function = reel_resolver_function(
+		reader->resolver, reel_recording_tasks(reader->recording, record), record, &comm);
 	reader->sample = (struct perfreel_sample){
 		.event = counter.event->name,
 		.time = record->key.time,
@@ -126,10 +136,12 @@ struct perfreel_error *perfreel_reader_next(struct perfreel_reader *reader, cons
 const struct perfreel_frame *perfreel_reader_frame(struct perfreel_reader *reader, size_t depth)
 {
 	if (reader->record && !reader->frames) {
-		struct reel_stack stack = reel_resolver_stack(reader->resolver, reel_recording_tasks(reader->recording, reader->record), reader->record);
+		struct reel_stack stack = reel_resolver_stack(
+			reader->resolver, reel_recording_tasks(reader->recording, reader->record), reader->record);
 		struct perfreel_frame *frames = reel_arena_alloc(&reader->answers, stack.count * sizeof *frames);
 		for (size_t i = 0; frames && i < stack.count; i++)
-			frames[i] = (struct perfreel_frame){ stack.frames[i].ip, stack.frames[i].function->dso->name, stack.frames[i].function->name };
+			frames[i] = (struct perfreel_frame){ stack.frames[i].ip, stack.frames[i].function->dso->name,
+							     stack.frames[i].function->name };
 		reader->ran_out_of_memory |= !frames;
 		reader->frames = frames;
 		reader->depth = stack.count;
@@ -140,7 +152,8 @@ const struct perfreel_frame *perfreel_reader_frame(struct perfreel_reader *reade
 static const struct reel_field *find_field(const struct perfreel_reader *reader, const char *name)
 {
 	const struct reel_event *event = reader->record ? reader->record->event : NULL;
-	return event ? reel_tracepoint_field(event->tracepoint ? event->tracepoint : reel_span_fields(event), name) : NULL;
+	return event ? reel_tracepoint_field(event->tracepoint ? event->tracepoint : reel_span_fields(event), name) :
+		       NULL;
 }
 
 int perfreel_reader_number(struct perfreel_reader *reader, const char *name, int64_t *value)

@@ -12,7 +12,7 @@
 
 struct perfreel_recorder {
 	struct reel_observer observer;
-	char *buildid_dir;		// These three are owned.
+	char *buildid_dir; // These three are owned.
 	struct reel_capture *capture;
 	struct reel_recorder *recorder;
 	struct reel_ring_source source;
@@ -70,7 +70,8 @@ struct perfreel_error *perfreel_recorder_stop(struct perfreel_recorder *recorder
 	return reel_api_error(error);
 }
 
-static struct reel_error *open_capture(struct perfreel_recorder *recorder, const struct perfreel_recorder_options *options)
+static struct reel_error *open_capture(struct perfreel_recorder *recorder,
+				       const struct perfreel_recorder_options *options)
 {
 	char pid[16];
 	snprintf(pid, sizeof pid, "%d", getpid());
@@ -105,16 +106,19 @@ static struct reel_error *start(struct perfreel_recorder *recorder, const struct
 	REEL_TRY(open_capture(recorder, &options));
 	recorder->source = reel_ring_source_from_capture(recorder->capture);
 	REEL_TRY(reel_recorder_new(&settings, &recorder->source, &recorder->recorder));
-	REEL_TRY(reel_recorder_add_hook(recorder->recorder, &(struct reel_recorder_hook){ .context = recorder, .started = on_started }));
+	REEL_TRY(reel_recorder_add_hook(recorder->recorder,
+					&(struct reel_recorder_hook){ .context = recorder, .started = on_started }));
 	REEL_TRY(reel_thread_start(&recorder->thread, run, recorder));
 	recorder->has_thread = true;
 	wait_for(&recorder->settled);
 	if (recorder->has_started)
 		return NULL;
-	return recorder->error ? REEL_TAKE(recorder->error) : reel_error_new(REEL_ERR_SYSTEM, "the recorder ended before it began");
+	return recorder->error ? REEL_TAKE(recorder->error) :
+				 reel_error_new(REEL_ERR_SYSTEM, "the recorder ended before it began");
 }
 
-struct perfreel_error *perfreel_recorder_start(const struct perfreel_recorder_options *options, struct perfreel_recorder **recorder)
+struct perfreel_error *perfreel_recorder_start(const struct perfreel_recorder_options *options,
+					       struct perfreel_recorder **recorder)
 {
 	*recorder = calloc(1, sizeof **recorder);
 	struct reel_error *error = *recorder ? start(*recorder, options) : reel_error_nomem();
@@ -139,7 +143,8 @@ static void on_saved(void *context, const struct reel_saved *saved)
 	sem_post(&order->done);
 }
 
-static struct reel_error *snapshot(struct perfreel_recorder *recorder, const char *path, perfreel_saved_fn *saved, void *context)
+static struct reel_error *snapshot(struct perfreel_recorder *recorder, const char *path, perfreel_saved_fn *saved,
+				   void *context)
 {
 	if (!path)
 		return reel_error_new(REEL_ERR_USAGE, "a snapshot needs a path");
@@ -147,7 +152,9 @@ static struct reel_error *snapshot(struct perfreel_recorder *recorder, const cha
 	REEL_TRY_ALLOC(order);
 	*order = (struct order){ .saved = saved, .context = context };
 	sem_init(&order->done, 0, 0);
-	REEL_TRY(reel_recorder_snapshot(recorder->recorder, &(struct reel_snapshot_request){ .path = path, .done = on_saved, .context = order }, NULL));
+	REEL_TRY(reel_recorder_snapshot(
+		recorder->recorder, &(struct reel_snapshot_request){ .path = path, .done = on_saved, .context = order },
+		NULL));
 	if (saved) {
 		order = NULL; // on_saved frees it.
 		return NULL;
@@ -156,7 +163,8 @@ static struct reel_error *snapshot(struct perfreel_recorder *recorder, const cha
 	return order->error;
 }
 
-struct perfreel_error *perfreel_recorder_snapshot(struct perfreel_recorder *recorder, const char *path, perfreel_saved_fn *saved, void *context)
+struct perfreel_error *perfreel_recorder_snapshot(struct perfreel_recorder *recorder, const char *path,
+						  perfreel_saved_fn *saved, void *context)
 {
 	return reel_api_error(snapshot(recorder, path, saved, context));
 }

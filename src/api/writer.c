@@ -33,10 +33,11 @@ static struct reel_error *describe(struct reel_meta *meta, const char *const *ev
 {
 	struct reel_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_CPU_CLOCK, // Of the types that other tools take for a profile, the most neutral.
+		.config =
+			PERF_COUNT_SW_CPU_CLOCK, // Of the types that other tools take for a profile, the most neutral.
 		.sample_period = 1,
-		.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |
-			       PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
+		.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+			       PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
 	};
 	reel_attr_set(&attr, REEL_ATTR_SAMPLE_ID_ALL, true);
 	for (; *events; events++) {
@@ -51,7 +52,8 @@ static struct reel_error *describe(struct reel_meta *meta, const char *const *ev
 	return reel_meta_set_string(meta, REEL_FEATURE_ARCH, host.machine);
 }
 
-static struct reel_error *open_writer(struct perfreel_writer *writer, const char *path, const struct perfreel_writer_options *given)
+static struct reel_error *open_writer(struct perfreel_writer *writer, const char *path,
+				      const struct perfreel_writer_options *given)
 {
 	static const char *const one_event[] = { "samples", NULL };
 	struct perfreel_writer_options options;
@@ -65,7 +67,8 @@ static struct reel_error *open_writer(struct perfreel_writer *writer, const char
 	return reel_writer_open(writer->output->fd, writer->output->name, writer->meta, &writing, &writer->writer);
 }
 
-struct perfreel_error *perfreel_writer_open(const char *path, const struct perfreel_writer_options *options, struct perfreel_writer **writer)
+struct perfreel_error *perfreel_writer_open(const char *path, const struct perfreel_writer_options *options,
+					    struct perfreel_writer **writer)
 {
 	*writer = calloc(1, sizeof **writer);
 	struct reel_error *error = *writer ? open_writer(*writer, path, options) : reel_error_nomem();
@@ -90,7 +93,8 @@ static struct reel_error *add(struct perfreel_writer *writer, bool is_encoded)
 	if (!is_encoded || reel_record_frame(writer->meta, writer->record.data, size, &record) != REEL_FRAME_OK)
 		return reel_error_new(REEL_ERR_LIMIT, "a record holds at most 64 KiB; shorten the name or the stack");
 	if (record.key.time < writer->time)
-		return reel_error_new(REEL_ERR_USAGE, "the time %s is earlier than the one before it; sort the records", reel_format_seconds(record.key.time).text);
+		return reel_error_new(REEL_ERR_USAGE, "the time %s is earlier than the one before it; sort the records",
+				      reel_format_seconds(record.key.time).text);
 	writer->time = record.key.time;
 	struct reel_error *error = reel_writer_add(writer->writer, &record);
 	if (error)
@@ -98,22 +102,33 @@ static struct reel_error *add(struct perfreel_writer *writer, bool is_encoded)
 	return error;
 }
 
-struct perfreel_error *perfreel_writer_name(struct perfreel_writer *writer, uint64_t time, uint32_t pid, uint32_t tid, const char *comm)
+struct perfreel_error *perfreel_writer_name(struct perfreel_writer *writer, uint64_t time, uint32_t pid, uint32_t tid,
+					    const char *comm)
 {
 	const struct reel_origin origin = { .pid = pid, .tid = tid, .time = time };
 	const struct reel_comm_record name = { .pid = pid, .tid = tid, .name = comm };
-	return reel_api_error(add(writer, reel_comm_encode(&name, writer->meta->events.items[0], &origin, &writer->record)));
+	return reel_api_error(
+		add(writer, reel_comm_encode(&name, writer->meta->events.items[0], &origin, &writer->record)));
 }
 
-struct perfreel_error *perfreel_writer_map(struct perfreel_writer *writer, uint64_t time, uint32_t pid, uint64_t start, uint64_t length,
-					   uint64_t offset, const char *path)
+struct perfreel_error *perfreel_writer_map(struct perfreel_writer *writer, uint64_t time, uint32_t pid, uint64_t start,
+					   uint64_t length, uint64_t offset, const char *path)
 {
 	const struct reel_origin origin = { .pid = pid, .tid = pid, .time = time };
 	const struct reel_mmap_record map = {
-		.type = REEL_RECORD_MMAP2, .misc = PERF_RECORD_MISC_USER, .pid = pid, .tid = pid, .start = start, .length = length,
-		.offset = offset, .prot = PROT_READ | PROT_EXEC, .flags = MAP_PRIVATE, .path = path,
+		.type = REEL_RECORD_MMAP2,
+		.misc = PERF_RECORD_MISC_USER,
+		.pid = pid,
+		.tid = pid,
+		.start = start,
+		.length = length,
+		.offset = offset,
+		.prot = PROT_READ | PROT_EXEC,
+		.flags = MAP_PRIVATE,
+		.path = path,
 	};
-	return reel_api_error(add(writer, reel_mmap_encode(&map, writer->meta->events.items[0], &origin, &writer->record)));
+	return reel_api_error(
+		add(writer, reel_mmap_encode(&map, writer->meta->events.items[0], &origin, &writer->record)));
 }
 
 static struct reel_error *add_sample(struct perfreel_writer *writer, const struct perfreel_new_sample *given)
@@ -121,7 +136,8 @@ static struct reel_error *add_sample(struct perfreel_writer *writer, const struc
 	struct perfreel_new_sample new;
 	REEL_TRY(reel_api_copy_sized(&new, sizeof new, given));
 	if (new.event >= writer->meta->events.count || new.cpu >= REEL_MAX_CPUS)
-		return reel_error_new(REEL_ERR_USAGE, "a sample's event must be below %zu, and its CPU below %d", writer->meta->events.count, REEL_MAX_CPUS);
+		return reel_error_new(REEL_ERR_USAGE, "a sample's event must be below %zu, and its CPU below %d",
+				      writer->meta->events.count, REEL_MAX_CPUS);
 	size_t depth = REEL_MIN(new.depth, REEL_MAX_RECORD_SIZE); // Deeper is refused all the same.
 	REEL_TRY_ALLOC(reel_vec_reserve(&writer->chain, depth + 1));
 	writer->chain.items[0] = PERF_CONTEXT_USER;

@@ -1,6 +1,8 @@
 #include "cli/console.h"
 
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/escape.h"
@@ -93,9 +95,34 @@ static void progress(void *context, const char *phase, uint64_t done, uint64_t t
 	pthread_mutex_unlock(&console.lock);
 }
 
+static atomic_int interruption;
+
+static void interrupt(int signal_number)
+{
+	interruption = signal_number;
+}
+
+static bool cancelled(void *context)
+{
+	(void)context;
+	return interruption;
+}
+
+void reel_console_catch_interrupts(void)
+{
+	const struct sigaction once = { .sa_handler = interrupt, .sa_flags = SA_RESETHAND | SA_RESTART };
+	sigaction(SIGINT, &once, NULL);
+	sigaction(SIGTERM, &once, NULL);
+}
+
+int reel_console_interruption(void)
+{
+	return interruption;
+}
+
 const struct reel_observer *reel_console(void)
 {
-	static const struct reel_observer observer = { .note = note, .progress = progress };
+	static const struct reel_observer observer = { .note = note, .progress = progress, .cancelled = cancelled };
 	return &observer;
 }
 

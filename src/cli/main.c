@@ -97,6 +97,8 @@ int main(int argc, char **argv)
 	if (!error && (fflush(stdout) != 0 || ferror(stdout)))
 		error = reel_error_system(errno, "cannot write standard output");
 	reel_console_clear();
+	if (reel_console_interruption())
+		raise(reel_console_interruption());
 	if (!error)
 		return status;
 	if (error->errnum == EPIPE) { // The reader has seen enough, as `head` does: end as any filter would.

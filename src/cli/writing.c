@@ -55,6 +55,8 @@ struct reel_error *reel_writing_run(struct reel_writing *writing)
 	const struct reel_selection *selection = &writing->reading.selection;
 	options.omits_unsampled = selection->event || selection->where;
 	options.approve = options.approve ?: finish_reading;
+	if (options.form == REEL_FORM_DIRECTORY) // An unfinished file has no name, but an unfinished directory has.
+		reel_console_catch_interrupts();
 	options.written = announce;
 	options.context = &writing->reading;
 	return reel_rewrite(writing->reading.query, &options);

@@ -22,7 +22,7 @@ struct reel_recorder_settings {
 	uint64_t budget; // Bytes for the window, or for what waits for a slow disk. 0: the default.
 	bool no_final_snapshot;
 	bool paths_are_given; // Each snapshot is asked for with a path, so nothing is ever written to `output`.
-	const char *spool; // A directory that holds the window, or NULL.
+	const char *spool;    // A directory that holds the window, or NULL.
 
 	uint64_t switch_size; // Bytes a file, or 0.
 	uint64_t switch_time; // Nanoseconds between files or snapshots, or 0.

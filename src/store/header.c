@@ -103,8 +103,7 @@ static struct reel_error *read_events(struct header_reader *reader, struct reel_
 	REEL_LOCAL(reel_buffer) buffer = { 0 };
 	struct reel_cursor table;
 	struct reel_attr attr;
-	if (stride < REEL_ATTR_MIN_SIZE + SECTION_SIZE || stride > LARGEST_ATTR + SECTION_SIZE ||
-	    section.size / stride > REEL_MAX_EVENTS + 1)
+	if (stride < REEL_ATTR_MIN_SIZE + SECTION_SIZE || stride > LARGEST_ATTR + SECTION_SIZE)
 		return NULL;
 	REEL_TRY(load(reader, section, &buffer, &table));
 	// All or none: with an event missing, another could take its samples and its name.

@@ -16,7 +16,9 @@ def capped(*arguments, status=1):
 
 
 def test_too_many_events_are_refused():
-    assert "16384 events" in capped("info", Recording(events=["e"] * 16385).save(pipe=True)).stderr
+    recording = Recording()
+    recording.records = [perfdata.record(perfdata.HEADER_ATTR, recording.attr())] * 16384
+    assert "16384 events" in capped("info", recording.save(pipe=True)).stderr
     assert "16384 events" in capped("info", Recording(events=["e"] * 20000).save()).stderr
 
 
@@ -43,7 +45,7 @@ def test_huge_expressions_are_refused():
 
 def test_a_closed_pipe_ends_a_command_silently():
     mkrec("perf.data", "-c", "8", "-s", "500")
-    for command in (["script"], ["dump"], ["report"], ["cut", "-o", "-"], ["export", "--format", "csv"]):
+    for command in (["script"], ["dump"], ["report"], ["cut", "-o", "-"], ["export", "--format", "folded"]):
         with subprocess.Popen([PERFREEL, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             process.stdout.read(10)
             process.stdout.close()
@@ -53,7 +55,7 @@ def test_a_closed_pipe_ends_a_command_silently():
 def test_an_interrupt_leaves_no_output():
     mkrec("perf.data", "-c", "64", "-s", "2000")
     for options in ([], ["--directory"]):
-        command = [PERFREEL, "cut", "--compression-level=19", "-j1", "--progress", "-o", "out", *options]
+        command = [PERFREEL, "cut", "-z", "--compression-level=19", "-j1", "--progress", "-o", "out", *options]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
             while b"scanning" in process.stderr.readline():
                 continue

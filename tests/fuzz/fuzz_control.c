@@ -17,7 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	reel_message_end(&written);
 	if (written.size > REEL_CONTROL_MAX_LINE)
 		return 0;
-	if (!reel_fuzz_passes(reel_message_parse((char *)written.data, written.size - 1, &again)) || again.count != message.count)
+	if (!reel_fuzz_passes(reel_message_parse((char *)written.data, written.size - 1, &again)) ||
+	    again.count != message.count)
 		abort();
 	for (size_t i = 0; i < message.count; i++) {
 		if (strcmp(again.fields[i].value, message.fields[i].value) != 0)

@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REEL_LOCAL(reel_rule) rule = { 0 };
 	REEL_LOCAL(reel_span_needs) needs = { 0 };
 	struct reel_selection selection = { 0 };
-	const char **selectors[] = { &selection.where, &selection.time, &selection.comm, &selection.cpu, &selection.event };
+	const char **selectors[] = { &selection.where, &selection.time, &selection.comm, &selection.cpu,
+				     &selection.event };
 	if (data[0] == 'e') {
 		reel_fuzz_passes(parse_events(text));
 	} else if (data[0] == 't') {

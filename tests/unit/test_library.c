@@ -28,7 +28,9 @@ static void write_samples(uint64_t count, size_t zstd_level)
 	assert_done(perfreel_writer_name(writer, 1, 7, 8, "worker"));
 	assert_done(perfreel_writer_map(writer, 1, 7, 0x1000, 0x1000, 0, "/missing/app"));
 	for (uint64_t i = 0; i < count; i++)
-		assert_done(perfreel_writer_sample(writer, &(struct perfreel_new_sample){ sizeof(struct perfreel_new_sample), i % 2, 10 + i, 1 + i, stack, 2, 7, 8, 3 }));
+		assert_done(perfreel_writer_sample(
+			writer, &(struct perfreel_new_sample){ sizeof(struct perfreel_new_sample), i % 2, 10 + i, 1 + i,
+							       stack, 2, 7, 8, 3 }));
 	assert_refused(perfreel_writer_name(writer, 2, 7, 8, "late"), "earlier");
 	assert_done(perfreel_writer_finish(writer));
 	assert_refused(perfreel_writer_finish(writer), "has finished");
@@ -45,15 +47,18 @@ static void what_is_written_is_read_back(void **state)
 	assert_done(perfreel_reader_open(PATH, &options, &reader));
 	for (uint64_t i = 1; i < 50000; i += 2) {
 		assert_done(perfreel_reader_next(reader, &sample));
-		require(sample && sample->time == 10 + i && sample->period == 1 + i && sample->tid == 8 && sample->cpu == 3);
-		require(!strcmp(sample->event, "odd") && !strcmp(sample->comm, "worker") && !strcmp(sample->dso, "app"));
+		require(sample && sample->time == 10 + i && sample->period == 1 + i && sample->tid == 8 &&
+			sample->cpu == 3);
+		require(!strcmp(sample->event, "odd") && !strcmp(sample->comm, "worker") &&
+			!strcmp(sample->dso, "app"));
 		require(perfreel_reader_frame(reader, 1)->ip == 0x9000 && !perfreel_reader_frame(reader, 2));
 	}
 	for (int again = 0; again < 2; again++) {
 		assert_done(perfreel_reader_next(reader, &sample));
 		assert_null(sample);
 	}
-	assert_false(perfreel_reader_is_damaged(reader) || perfreel_reader_lost(reader) || perfreel_reader_text(reader, "comm"));
+	assert_false(perfreel_reader_is_damaged(reader) || perfreel_reader_lost(reader) ||
+		     perfreel_reader_text(reader, "comm"));
 	perfreel_reader_close(reader);
 }
 
