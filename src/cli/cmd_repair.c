@@ -1,4 +1,5 @@
 /* perfreel repair: a valid recording from an unfinished or damaged one, or from a spool. */
+#include "capture/tracepoints.h"
 #include "cli/console.h"
 #include "cli/writing.h"
 #include "filter/repair.h"
@@ -42,6 +43,31 @@ static struct reel_error *open_donor(const struct repair *repair, const char *pa
 	return NULL;
 }
 
+/** A meta that holds this kernel's formats for the tracepoints that the recording lacks. */
+static struct reel_error *read_kernel_formats(const struct reel_recording *recording, struct reel_meta **formats)
+{
+	REEL_AUTO(reel_machine) machine = NULL;
+	REEL_LOCAL(reel_names) all = { 0 };
+	REEL_LOCAL(reel_specs) specs = { 0 };
+	REEL_TRY(reel_machine_new(NULL, &machine));
+	REEL_TRY(reel_tracepoints_match(machine, "*", "*", &all));
+	REEL_EACH(full_name, &all.names) {
+		size_t length = strcspn(*full_name, ":");
+		REEL_AUTO_FREE char *system = strndup(*full_name, length);
+		REEL_TRY_ALLOC(system);
+		const char *name = *full_name + length + 1;
+		int64_t id;
+		if (reel_pseudo_number(&id, machine->tracefs, "events/%s/%s/id", system, name) &&
+		    reel_repair_wants_format(recording, system, name, (uint64_t)id))
+			REEL_TRY(reel_tracepoints_add(machine, system, name, &specs));
+	}
+	REEL_AUTO(reel_meta) made = reel_meta_new(false);
+	REEL_TRY_ALLOC(made);
+	REEL_TRY(reel_tracepoints_describe(machine, &specs, made));
+	*formats = REEL_TAKE(made);
+	return NULL;
+}
+
 static struct reel_error *describe(struct reel_reading *reading)
 {
 	const struct repair *repair = reading->context;
@@ -49,7 +75,7 @@ static struct reel_error *describe(struct reel_reading *reading)
 	REEL_AUTO(reel_meta) kernel = NULL;
 	struct reel_donors donors = { .machine = repair->model ? repair->model->meta : NULL };
 	if (repair->uses_kernel)
-		REEL_TRY(reel_repair_kernel_formats(recording, &kernel));
+		REEL_TRY(read_kernel_formats(recording, &kernel));
 	donors.formats = kernel ? kernel : repair->format_source ? repair->format_source->meta : donors.machine;
 	REEL_TRY(reel_repair_describe(recording, &donors));
 	return reel_writing_align(reading);

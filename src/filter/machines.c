@@ -1,6 +1,6 @@
 #include "filter/machines.h"
 
-#include "format/coverage.h"
+#include "filter/overlap.h"
 #include "format/features.h"
 #include "tasks/restate.h"
 
@@ -62,6 +62,15 @@ static struct reel_build_id kernel_build(const struct reel_part *part)
 	return (struct reel_build_id){ 0 };
 }
 
+/** Gives both kernels' maps, if they state the address of the same symbol. */
+static bool find_kernels(const struct reel_part *a, const struct reel_part *b, struct reel_mapping *one,
+			 struct reel_mapping *other)
+{
+	return reel_kernel_text(reel_tasks_kernel(a->tasks, REEL_KEY_LAST, NULL, NULL), one) &&
+	       reel_kernel_text(reel_tasks_kernel(b->tasks, REEL_KEY_LAST, NULL, NULL), other) && one->offset &&
+	       other->offset && !strcmp(one->image->path, other->image->path);
+}
+
 static const char *kernel_difference(const struct reel_part *a, const struct reel_part *b, bool is_scanned)
 {
 	struct reel_build_id first = kernel_build(a), second = kernel_build(b);
@@ -69,13 +78,8 @@ static const char *kernel_difference(const struct reel_part *a, const struct ree
 	    (first.size && second.size && !reel_build_id_matches(&first, &second)))
 		return "different kernels";
 	struct reel_mapping one, other;
-	if (!is_scanned || !reel_kernel_text(reel_tasks_kernel(a->tasks, REEL_KEY_LAST, NULL, NULL), &one) ||
-	    !reel_kernel_text(reel_tasks_kernel(b->tasks, REEL_KEY_LAST, NULL, NULL), &other))
-		return NULL;
-	bool are_comparable = one.offset && other.offset && !strcmp(one.image->path, other.image->path);
-	return are_comparable && one.offset != other.offset ?
-		       "different boots: the kernel lies at different addresses" :
-		       NULL;
+	bool has_moved = is_scanned && find_kernels(a, b, &one, &other) && one.offset != other.offset;
+	return has_moved ? "different boots: the kernel lies at different addresses" : NULL;
 }
 
 static bool clock_has_restarted(const struct reel_part *a, const struct reel_part *b)
@@ -118,7 +122,9 @@ static struct reel_error *find_sibling(const struct reel_recording *recording, c
 {
 	*sibling = part;
 	for (const struct reel_part *other = recording->parts.items; other < part; other++) {
-		const char *reason = difference(other, part, recording->is_scanned);
+		// Comparing the kernel maps of every pair would take long for a night's files.
+		bool is_telling = force || other == recording->parts.items || other + 1 == part;
+		const char *reason = difference(other, part, recording->is_scanned && is_telling);
 		if (reason && !force)
 			return refuse(other, part, reason);
 		if (!reason && *sibling == part)
@@ -224,17 +230,38 @@ static struct reel_error *check_aligned(const struct reel_recording *recording, 
 			      part->input->path);
 }
 
+/** Whether anything would have shown it, had they been from different boots. */
+static bool can_compare_boots(const struct reel_part *a, const struct reel_part *b)
+{
+	struct reel_clock_reference reference;
+	struct reel_mapping one, other;
+	struct reel_coverage first, second;
+	if (agree_on(a, b, REEL_FEATURE_BOOT_ID) >= 0 || find_kernels(a, b, &one, &other) ||
+	    (reel_meta_clock(meta_of(a), &reference) && reel_meta_clock(meta_of(b), &reference)))
+		return true;
+	reel_input_coverage(a->input, &first);
+	reel_input_coverage(b->input, &second);
+	return !memcmp(&first.recorder, &second.recorder, sizeof first.recorder);
+}
+
 struct reel_error *reel_machines_place(const struct reel_recording *recording, bool force,
 				       struct reel_machine_place *places)
 {
 	const struct reel_part *first = recording->parts.items, *sibling;
 	uint32_t machines = 0;
+	bool has_assumed = false;
 	REEL_EACH(part, &recording->parts) {
 		REEL_TRY(find_sibling(recording, part, force, &sibling));
 		REEL_TRY(check_aligned(recording, part, force));
 		struct reel_machine_place *place = &places[part - first];
 		if (sibling != part) {
 			*place = places[sibling - first];
+			bool assumes = !has_assumed && !can_compare_boots(sibling, part);
+			has_assumed |= assumes;
+			if (assumes)
+				reel_note(recording->observer,
+					  "%s and %s do not say which boot they are from, and are taken to be from one",
+					  sibling->input->path, part->input->path);
 			continue;
 		}
 		if (machines == MAX_MACHINES)

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "capture/tracepoints.h"
 #include "format/features.h"
 #include "format/sample.h"
 #include "format/tracing_union.h"
@@ -44,37 +43,13 @@ static bool is_format_of(const struct reel_event *event, const char *system, con
 	       strlen(name) == name_length && !memcmp(name, colon + 1, name_length);
 }
 
-static bool is_wanted(const struct reel_recording *recording, const char *system, const char *name, uint64_t id)
+bool reel_repair_wants_format(const struct reel_recording *recording, const char *system, const char *name, uint64_t id)
 {
 	REEL_EACH(part, &recording->parts)
 		REEL_EACH(event, &part->input->meta->events)
 			if (lacks_format(*event) && is_format_of(*event, system, name, id))
 				return true;
 	return false;
-}
-
-struct reel_error *reel_repair_kernel_formats(const struct reel_recording *recording, struct reel_meta **formats)
-{
-	REEL_AUTO(reel_machine) machine = NULL;
-	REEL_LOCAL(reel_names) all = { 0 };
-	REEL_LOCAL(reel_specs) specs = { 0 };
-	REEL_TRY(reel_machine_new(NULL, &machine));
-	REEL_TRY(reel_tracepoints_match(machine, "*", "*", &all));
-	REEL_EACH(full_name, &all.names) {
-		size_t length = strcspn(*full_name, ":");
-		REEL_AUTO_FREE char *system = strndup(*full_name, length);
-		REEL_TRY_ALLOC(system);
-		const char *name = *full_name + length + 1;
-		int64_t id;
-		if (reel_pseudo_number(&id, machine->tracefs, "events/%s/%s/id", system, name) &&
-		    is_wanted(recording, system, name, (uint64_t)id))
-			REEL_TRY(reel_tracepoints_add(machine, system, name, &specs));
-	}
-	REEL_AUTO(reel_meta) made = reel_meta_new(false);
-	REEL_TRY_ALLOC(made);
-	REEL_TRY(reel_tracepoints_describe(machine, &specs, made));
-	*formats = REEL_TAKE(made);
-	return NULL;
 }
 
 static const struct reel_tracepoint *find_format(const struct reel_tracing *donor, const struct reel_event *event)

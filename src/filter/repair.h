@@ -9,8 +9,9 @@ struct reel_donors {
 	const struct reel_meta *machine; // Borrowed; what it says about its machine, and its event names.
 };
 
-/** A meta that holds this kernel's formats for the tracepoints that the recording lacks, by name or else by id. */
-struct reel_error *reel_repair_kernel_formats(const struct reel_recording *recording, struct reel_meta **formats);
+/** Whether the recording lacks this tracepoint's format: by its name, or by its id where the name is lost too. */
+bool reel_repair_wants_format(const struct reel_recording *recording, const char *system, const char *name,
+			      uint64_t id);
 /**
  * Before the scan. A tracepoint whose format is not found gets a stand-in with no fields of its own, aloud, since perf
  * refuses a file otherwise; a later repair can replace that.

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 import perfdata
-from harness import corpus, mkrec, perf, perfreel, perfreel_json
+from harness import corpus, mkrec, need_recording, perf, perfreel, perfreel_json
 from perfdata import SAMPLE, Recording, string
+from recorder import Recorder, wait_until
 from rewriting import Stored, hotspot_count, record, samply_count, script, time_of
 
 HOSTNAME, OSRELEASE, CLOCK_DATA, BOOT_ID, BUILD_ID = 3, 4, 29, 36, 2
@@ -44,7 +45,7 @@ def with_kernel(recording, address):
 def test_files_that_perf_rotated_keep_their_own_names_and_maps():
     machine("old", (1 * SECOND, 2 * SECOND)).save("a")
     machine("new", (3 * SECOND,)).save("b")
-    perfreel("merge", "b", "a", "-o", "out")
+    assert "taken to be" in perfreel("merge", "b", "a", "-o", "out").stderr
     assert script("out", "comm,ip,dso") == ["old 1000 (/old)"] * 2 + ["new 1000 (/new)"]
     assert Stored("out").events == 1
 
@@ -65,6 +66,22 @@ def test_overlapping_cuts_repeat_no_record(seed):
     assert Counter(Stored("out").of_type(SAMPLE)) == Counter(Stored("whole").of_type(SAMPLE))
     assert Counter(script("out")) == Counter(script("whole"))
     assert perfreel_json("report", *names)["events"] == perfreel_json("report", "whole")["events"]
+
+
+def test_overlapping_snapshots_of_a_recorder_repeat_no_record():
+    need_recording()
+    with Recorder("-e", "cpu-clock", "-F", "2000", "--window", "60s", "-o", "last", "--", "sh", "-c",
+                  "while :; do seq 20000 | sort | gzip | wc -c; done") as recorder:
+        recorder.wait_until_running()
+        snapshots = []
+        for rounds in (3, 6):
+            wait_until(lambda: len(Path("log").read_text().split()) >= rounds, "the workload")
+            snapshots.append(recorder.snapshot())
+    first, second = (script(name) for name in snapshots)
+    assert first and set(first) <= set(second)
+    perfreel("merge", *snapshots, "-o", "out")
+    assert script("out") == second
+    assert perfreel_json("report", *snapshots)["events"][0]["samples"] == len(second)
 
 
 def test_equal_records_within_one_input_all_stay():
@@ -144,7 +161,7 @@ def test_tracepoints_join_whatever_their_ids(ids):
 
 
 def test_tracepoints_of_two_kernels_keep_their_own_formats():
-    mkrec("a", "-c", "2", "-s", "10")
+    record("a", "-e", "sched:sched_switch,sched:sched_process_exit", command="sleep 0.01")
     other = corpus("vm/schedstat.data")
     perfreel("merge", "--force", "a", other, "-o", "out")
 

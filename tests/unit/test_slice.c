@@ -484,6 +484,8 @@ static void memory_stays_flat_over_many_short_lives(void **state)
 {
 	(void)state;
 	enum { LIVES = 200000 };
+	if (!heap_in_use())
+		skip(); // A sanitizer has its own heap.
 	REEL_LOCAL(live) live;
 	live_start(&live, 0);
 	size_t peaks[2] = { 0 };
@@ -498,8 +500,6 @@ static void memory_stays_flat_over_many_short_lives(void **state)
 		require(!ftruncate(live.files.fds.items[0], 0));
 		peaks[pid > LIVES / 2] = REEL_MAX(peaks[pid > LIVES / 2], heap_in_use());
 	}
-	if (!peaks[0])
-		skip(); // A sanitizer has its own heap.
 	assert_in_range(peaks[1], 0, peaks[0] + peaks[0] / 10);
 }
 
