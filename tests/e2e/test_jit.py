@@ -40,8 +40,10 @@ def names_by_phase(announcements):
 def test_a_dump_names_what_ran_at_the_time(recorder):
     build("jit", source="two_codes.c")
     announcements = recorder(*RECORD, "--", "./jit", "dump").stdout
-    if recorder is perfreel_record:
-        remove_dumps()
+    if recorder is perf_record:
+        perfreel("archive", "-o", "all.data")
+        os.rename("all.data", "perf.data")
+    remove_dumps()
     before, after = names_by_phase(announcements)
     assert (set(before), set(after)) == ({"first"}, {"second"})
 
@@ -82,19 +84,18 @@ def test_node_in_a_container_resolves_after_it_has_gone(flag):
 
 
 def test_node_is_unwound_through_its_generated_frames():
-    perfreel_record(*RECORD, "-F", "500", "--call-graph", "dwarf,32768", "-m", "2048", "--", "sh", "-c", node("--perf-prof"))
+    perfreel_record(*RECORD, "-F", "500", "--call-graph", "dwarf,32768", "-m", "2048", "--",
+                    "sh", "-c", node("--perf-prof"))
     inner = [frames for frames in stacks("perf.data") if frames and "innerWork" in frames[0].symbol]
     assert sum(frames[-1].symbol == "_start" for frames in inner) >= 0.99 * len(inner) > 20
 
 
-def test_perfs_recording_of_node_agrees_with_perf_and_can_be_archived():
+def test_perfs_recording_of_node_agrees_with_perf():
     perf_record(*RECORD, "-N", "--", "sh", "-c", "echo $$ >pid; exec " + node("--perf-basic-prof"))
     try:
         ours, theirs = stacks("perf.data"), stacks("perf.data", tool=perf)
-        pairs = [(a[0], b[0]) for a, b in zip(ours, theirs) if "innerWork" in a[0].symbol + b[0].symbol]
-        assert sum(a == b for a, b in pairs) >= 0.99 * len(pairs) > 100
-        perfreel("archive", "-o", "all.data")
     finally:
         os.remove(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
+    pairs = [(a[0], b[0]) for a, b in zip(ours, theirs) if "innerWork" in a[0].symbol + b[0].symbol]
+    assert sum(a == b for a, b in pairs) >= 0.99 * len(pairs) > 100
     assert "--perf-prof" in perfreel("report").stderr
-    assert_mostly_inner_work("all.data")

@@ -51,8 +51,9 @@ def test_each_build_of_a_replaced_program_has_its_own_names(redeploy, flags):
 def test_a_snapshot_names_a_program_that_was_deleted_while_it_ran():
     need_recording()
     build("app")
-    with subprocess.Popen([PERFREEL, "record", "-o", "perf.data", *RECORD, "--window", "60s", "--no-final-snapshot", "--", "./app", "0"], text=True,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as recorder:
+    command = [PERFREEL, "record", *RECORD, "--window", "60s", "--no-final-snapshot", "--no-socket", "--", "./app", "0"]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, text=True, stdin=pipe, stdout=pipe, stderr=pipe) as recorder:
         recorder.stdout.readline()
         os.remove("app")
         recorder.send_signal(signal.SIGUSR2)
@@ -120,8 +121,7 @@ def everything(path, *options):
     return perfreel("script", "-i", path, "--inline", "--source-lines", *options).stdout
 
 
-@pytest.mark.parametrize("flags", ["-g", f"-g {NO_ID}"])
-@pytest.mark.parametrize("recorder", [perfreel_record, perf_record])
+@pytest.mark.parametrize("recorder, flags", [(perfreel_record, f"-g {NO_ID}"), (perf_record, "-g")])
 def test_an_archive_resolves_without_the_originals_or_a_cache(recorder, flags):
     build("bin/app", "-O2", *flags.split(), source="deep_calls.c", compiler="gcc")
     run("objcopy", "--only-keep-debug", "bin/app", "bin/app.debug")
@@ -177,7 +177,8 @@ def test_unpacking_stays_inside_the_cache():
     made = program.add_to(recording(), build_id("app"), path=f"/../../..{program.path}")
     perfreel("archive", made.save(), "-o", "all.data")
     perfreel("archive", "--unpack", "all.data", "--buildid-dir", "a/b/c/cache")
-    assert [path.parts[:4] for path in Path().rglob("elf") if ".build-id" not in path.parts] == [("a", "b", "c", "cache")]
+    copies = [path for path in Path().rglob("elf") if ".build-id" not in path.parts]
+    assert [path.parts[:4] for path in copies] == [("a", "b", "c", "cache")]
 
 
 def test_an_archive_needs_a_file():

@@ -19,7 +19,8 @@
 #include <variant>
 #include <vector>
 
-namespace words {
+namespace words
+{
 
 using Document = std::vector<std::string>;
 using Index = std::unordered_map<std::string, std::set<size_t>>;
