@@ -54,7 +54,7 @@ REEL_INLINE bool paint(struct reel_lanes *lanes, struct reel_lane *lane, enum re
 
 static bool paint_running(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t end, uint32_t cpu)
 {
-	if (!lane->has_clock || !lanes->has_every_wait)
+	if (!lane->has_clock || !lane->is_followed || !lanes->has_every_wait)
 		return true;
 	reel_cpu_load_add_time(lanes->load, cpu, lane->clock, end);
 	return paint(lanes, lane, REEL_STATE_RUNNING, end);
@@ -86,6 +86,7 @@ bool reel_lanes_leave(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t
 	struct reel_wait *wait = &lane->wait;
 	if ((wait->has_left || wait->back != back) && !paint_wait(lanes, lane))
 		return false;
+	lane->is_followed = true;
 	wait->has_left = true;
 	wait->left = left;
 	wait->back = back;

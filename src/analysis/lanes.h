@@ -28,6 +28,7 @@ struct reel_lane {
 	uint64_t last_seen;
 	uint32_t last_cpu;
 	bool has_clock;
+	bool is_followed; // Its waits are recorded. A thread from outside can show up only because it woke another.
 	struct reel_wait wait;	    // Not yet painted.
 	struct reel_segment latest; // Not yet among the segments. Its end is 0 if there is none.
 	REEL_VEC(struct reel_segment) segments;
@@ -43,9 +44,10 @@ struct reel_lanes {
 	uint64_t last_loss;   // The caller sets it. A wait may have been lost before then.
 };
 
-/** The thread was on a CPU at this time. */
-static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t cpu)
+/** The thread was on a CPU at this time. `is_followed` if only the recorded threads give such samples. */
+static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t cpu, bool is_followed)
 {
+	lane->is_followed |= is_followed;
 	if (REEL_UNLIKELY(!lane->has_clock) && !lane->wait.has_left && !lane->wait.has_woken) {
 		lane->clock = time;
 		lane->has_clock = true;

@@ -109,7 +109,7 @@ REEL_INLINE bool add_point(struct reel_overview *overview, const struct reel_row
 		reel_cpu_load_add_weight(&overview->load, row->cpu, target->end, row->period);
 	}
 	if (target->lane)
-		reel_lane_see(target->lane, target->end, row->cpu);
+		reel_lane_see(target->lane, target->end, row->cpu, event->class != REEL_CLASS_TRACE);
 	return reel_cells_add(&overview->cells, target->bin >> overview->shift,
 			      (struct reel_cell){ target->key, row->period, 1, 1 });
 }

@@ -135,6 +135,17 @@ def test_a_loss_is_shown_and_no_thread_is_said_to_run_through_it():
     assert not any(start < late - 10 < end for start, end, *_ in page.lanes()[1])
 
 
+def test_a_thread_seen_only_in_traces_is_not_said_to_run_between_them():
+    """As when a recording of one process has the wake-ups that others caused."""
+    scene = scenes.triggered()
+    scene.events = (*scene.events[:2], "wake")
+    scene.records = [record for record in scene.records if b"offcpu" not in record]
+    for time in (5, 10**6):
+        scene.fact(scenes.START + time, "", kind=1, tid=77)
+    page = view(scene.save())
+    assert page.events["wake"]["samples"] == 2 and set(page.lanes()) == {1, 2, 3, 4}
+
+
 def test_a_page_too_large_gives_up_detail_but_no_cost():
     scene = scenes.crowd(1, 40_000)
     scene.save()

@@ -1,7 +1,8 @@
 /* One span in full: its stack, its waker, and what its thread did meanwhile. */
-import { CASE_FLAG, caseDuration, casesOf, closeCase, momentLabel, openCase } from "./cases.js";
-import { openedCase, threadLabel } from "./cases.js";
-import { FRAME, data, eventLabel } from "./data.js";
+import {
+  CASE_FLAG, caseDuration, closeCase, explainingWait, momentLabel, openCase, openedCase, spansDuring, threadLabel,
+} from "./cases.js";
+import { FRAME, eventLabel } from "./data.js";
 import { button, byId, el, refill } from "./dom.js";
 import { framesOf } from "./profile.js";
 import { THREAD_STATES, describeStates, threadLanes, timeInStates } from "./thread_states.js";
@@ -27,20 +28,6 @@ function stackColumn(title, stack, note) {
 }
 
 /**
- * Gives the thread's other spans that share a fair part of this one's time, those that share most first.
- * @param {number} tid
- * @param {Case} one
- */
-function spansDuring(tid, one) {
-  const LEAST_SHARE = 0.05;
-  const overlap = (/** @type {Case} */ other) => Math.min(one.end, other.end) - Math.max(one.start, other.start);
-  const others = data.events.flatMap((event) => casesOf(event).filter((other) => {
-    return other.tid === tid && other !== one && overlap(other) > LEAST_SHARE * (one.end - one.start);
-  }));
-  return others.sort((a, b) => overlap(b) - overlap(a));
-}
-
-/**
  * @param {string} title
  * @param {number} tid
  * @param {Case} during
@@ -61,16 +48,6 @@ function threadMeanwhile(title, tid, during) {
   if (!times.some(Boolean) && !links.length) return [];
   const bar = lane && el("div", "states", ...parts);
   return [el("h3", "", title), bar, el("p", "status", describeStates(times).join(" · ")), el("ul", "", ...links)];
-}
-
-/**
- * A span such as a request has no waker, but a wait that fills most of it does, and tells where the time went.
- * @param {Case} one
- */
-function explainingWait(one) {
-  if (["span:offcpu", "span:wakeup"].includes(one.event.name)) return one;
-  const wait = spansDuring(one.tid, one).find((other) => other.event.name === "span:offcpu");
-  return wait && 2 * (Math.min(one.end, wait.end) - Math.max(one.start, wait.start)) > one.end - one.start ? wait : one;
 }
 
 export function drawCaseDetail() {

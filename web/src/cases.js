@@ -41,6 +41,30 @@ export function openedCase() {
 }
 
 /**
+ * Gives the thread's other spans that share a fair part of this one's time, those that share most first.
+ * @param {number} tid
+ * @param {Case} one
+ */
+export function spansDuring(tid, one) {
+  const LEAST_SHARE = 0.05;
+  const overlap = (/** @type {Case} */ other) => Math.min(one.end, other.end) - Math.max(one.start, other.start);
+  const others = data.events.flatMap((event) => casesOf(event).filter((other) => {
+    return other.tid === tid && other !== one && overlap(other) > LEAST_SHARE * (one.end - one.start);
+  }));
+  return others.sort((a, b) => overlap(b) - overlap(a));
+}
+
+/**
+ * A span such as a request has no waker, but a wait that fills most of it does, and tells where the time went.
+ * @param {Case} one
+ */
+export function explainingWait(one) {
+  if (["span:offcpu", "span:wakeup"].includes(one.event.name)) return one;
+  const wait = spansDuring(one.tid, one).find((other) => other.event.name === "span:offcpu");
+  return wait && 2 * (Math.min(one.end, wait.end) - Math.max(one.start, wait.start)) > one.end - one.start ? wait : one;
+}
+
+/**
  * @param {string} name
  * @param {number} tid
  */
@@ -49,8 +73,13 @@ export function threadLabel(name, tid) {
 }
 
 /** @param {Case} one */
+export function isComplete(one) {
+  return !(one.flags & (CASE_FLAG.OPEN_START | CASE_FLAG.OPEN_END));
+}
+
+/** @param {Case} one */
 export function caseDuration(one) {
-  return `${one.flags & (CASE_FLAG.OPEN_START | CASE_FLAG.OPEN_END) ? "≥ " : ""}${formatDuration(one.end - one.start)}`;
+  return `${isComplete(one) ? "" : "≥ "}${formatDuration(one.end - one.start)}`;
 }
 
 /** @param {number} time */

@@ -70,9 +70,16 @@ export function barCell(share, text) {
   return cell;
 }
 
-/** @param {string} name A colour of the current theme, without its dashes. */
+/** @type {Map<string, string>} Asking the browser makes it work out the page's styles anew. */
+const knownColours = new Map();
+
+/** @param {string} name A colour of the current theme, or the font, without its dashes. */
 export function colour(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+  const root = document.documentElement;
+  const key = `${root.dataset.theme} ${name}`;
+  const value = knownColours.get(key) ?? getComputedStyle(root).getPropertyValue(`--${name}`);
+  knownColours.set(key, value);
+  return value;
 }
 
 /**
@@ -88,7 +95,7 @@ export function paint(element, height) {
   canvas.height = Math.round(height * devicePixelRatio);
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   pen.scale(devicePixelRatio, devicePixelRatio);
-  pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+  pen.font = `12px ${colour("sans")}`;
   pen.textBaseline = "middle";
   return { pen, width };
 }

@@ -61,7 +61,7 @@ function boxPainter() {
   const [light, saturation, neutral] = ["flame-light", "flame-saturation", "flame-neutral"].map(colour).map(Number);
   const isCompared = Boolean(comparison());
   const largest = placedBoxes.reduce((most, { box }) => Math.max(most, Math.abs(changeOf(box))), 0.05);
-  const [userHue, kernelHue] = currentEvent().kind === "span" ? [184, 218] : [12, 38];
+  const [userHue, kernelHue] = currentEvent().kind === "span" ? [198, 228] : [12, 38];
   return (box) => {
     const frame = frameTable()[box.frame];
     if (found) return found[box.frame] ? match : plain;
@@ -100,11 +100,19 @@ function describeBox(box) {
 export function drawFlame() {
   const canvas = byId("flame");
   placedBoxes = rootBox().weight > 0 ? placeBoxes(canvas.clientWidth) : [];
-  const { pen } = paint(canvas, ((placedBoxes.at(-1)?.row ?? -1) + 1) * FLAME_ROW);
+  const rows = placedBoxes.reduce((most, { box, row }) => Math.max(most, row + (box.children?.length ? 2 : 1)), 0);
+  const { pen } = paint(canvas, rows * FLAME_ROW);
   const painter = boxPainter();
   const ink = colour("flame-ink");
-  const focusIndex = placedBoxes.findIndex(({ box }) => box === boxAt(state.focus));
+  const focus = boxAt(state.focus);
+  const focusIndex = placedBoxes.findIndex(({ box }) => box === focus);
+  const sliver = colour("flame-plain");
   placedBoxes.forEach(({ box, x, width, row }, index) => {
+    // What is too narrow to draw shows as one plain strip. The wider children are drawn over it.
+    const below = index < focusIndex ? 0 : (box.children ?? []).reduce((sum, child) => sum + child.weight, 0);
+    pen.globalAlpha = 0.6;
+    pen.fillStyle = sliver;
+    pen.fillRect(x, (row + 1) * FLAME_ROW, Math.max(0, width * below / box.weight - 1), FLAME_ROW - 1);
     pen.globalAlpha = index < focusIndex ? 0.55 : 1;
     pen.fillStyle = painter(box);
     pen.fillRect(x, row * FLAME_ROW, width > 3 ? width - 1 : width, FLAME_ROW - 1);

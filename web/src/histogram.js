@@ -1,4 +1,5 @@
 /* The latency histogram of the spans that end in the selection. */
+import { casesOf, isComplete } from "./cases.js";
 import { sumCells, sumOf } from "./cells.js";
 import { derived, eventColour } from "./data.js";
 import { addTooltip, byId, colour, el, fill, paint, pointIn } from "./dom.js";
@@ -52,13 +53,25 @@ function nearPercentile(share) {
   return `≈ ${formatDuration(weights[bin] / counts[bin])}`;
 }
 
+/** Exact, where the cases are sure to have it. */
+function longestDuration() {
+  const { start, end } = selection();
+  const filter = taskFilter(currentEvent());
+  const longest = casesOf(currentEvent()).find((one) => {
+    return isComplete(one) && filter[one.task] && one.end > start && one.end <= end;
+  });
+  const duration = longest ? longest.end - longest.start : -1;
+  if (duration >= (currentSpan().all_cases_above ?? 0)) return formatDuration(duration);
+  return nearPercentile(1);
+}
+
 function drawSpanFigures() {
   const span = currentSpan();
   const { counts, weights } = durationSums();
   const count = sumOf(counts);
   const percentiles = count === span.count
     ? [span.p50_ns, span.p99_ns, span.max_ns].map(formatDuration)
-    : [0.5, 0.99, 1].map(nearPercentile);
+    : [nearPercentile(0.5), nearPercentile(0.99), longestDuration()];
   const values = [formatCount(count), formatDuration(sumOf(weights)), ...percentiles.map((one) => (count ? one : "–"))];
   fill(byId("span-figures"), ...["Completed", "Total", "Median", "99th percentile", "Longest"].map((name, index) => {
     return el("div", "", el("dt", "", name), el("dd", "", values[index]));

@@ -1,6 +1,6 @@
 /* A lane for each thread, busiest first. Only those in view are drawn. */
 import { describeMoment, timeScale } from "./axis.js";
-import { openedCase, threadLabel } from "./cases.js";
+import { explainingWait, openedCase, threadLabel } from "./cases.js";
 import { derived } from "./data.js";
 import { colour } from "./dom.js";
 import { selection, state, update } from "./state.js";
@@ -15,10 +15,11 @@ const LANE_GAP = 4;
 /** An open case's thread and waker come first. */
 const listedThreads = derived(() => [state.range, state.pid, openedCase()], () => {
   const one = openedCase();
+  const waker = one && explainingWait(one).waker;
   const range = selection();
   const rows = [];
   for (const lane of threadLanes()) {
-    const pin = lane.tid === one?.tid ? 2 : Number(lane.tid === one?.waker);
+    const pin = lane.tid === one?.tid ? 2 : Number(lane.tid === waker);
     if (!pin && state.pid && String(lane.pid) !== state.pid) continue;
     const times = timeInStates(lane, range);
     if (pin || times.some(Boolean)) rows.push({ lane, pin, times });
