@@ -187,13 +187,13 @@ def resident_mb(pid: int) -> float:
 
 
 def memory() -> None:
-    """Both recorders watch one workload."""
+    """Two recorders at once, and system-wide: events that each task inherits would make this several times as long."""
     steps, each = 10, 100_000
     empty_scratch()
     loop = f"for step in $(seq {steps}); do {BUILD / 'workloads' / 'mayflies'} {each}; echo; done"
     with held("sh", "-c", loop) as target:
         assert target.stdin and target.stdout
-        options = ("-e", "cpu-clock", "-g", "-p", str(target.pid))
+        options = ("-a", "-e", "cpu-clock", "-F", "999", "-g", "-N")
         processes = [start([*REEL, *options, *more]) for more in (
             ("--window", "1s", "--no-final-snapshot"), ("--switch-output=8M", "--switch-max-files=2"))]
         target.stdin.write(b"\n")
