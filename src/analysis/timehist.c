@@ -13,7 +13,7 @@ struct thread {
 	uint64_t in, out, ready; // When it got its CPU, left it, and became runnable; 0 if not known.
 	uint64_t wait, delay;	 // Before this stay.
 	uint32_t cpu;		 // Of its latest stay, plus one.
-	bool is_out, is_preempted, is_own, moved;
+	bool is_out, is_preempted, is_own, is_new, moved;
 	size_t task; // Its place in the summary, plus one. For an idle task, among the CPUs.
 };
 
@@ -26,7 +26,7 @@ struct machine {
 	struct reel_table threads; // Owned.
 	struct reel_span_losses losses;
 	size_t next_loss;
-	uint64_t blind_until, epoch;
+	uint64_t begin, blind_until, epoch;
 };
 
 struct history {
@@ -161,7 +161,7 @@ static void leave_cpu(struct history *history, struct thread *thread, uint64_t t
 	thread->is_preempted = state == 'R';
 	thread->moved = false;
 	if (reel_sched_state_is_dead(state)) // Whoever has the tid next is another task.
-		*thread = (struct thread){ .epoch = thread->epoch };
+		*thread = (struct thread){ .epoch = thread->epoch, .is_new = true };
 }
 
 static void take_cpu(struct thread *thread, uint64_t time, uint32_t cpu)
@@ -173,6 +173,15 @@ static void take_cpu(struct thread *thread, uint64_t time, uint32_t cpu)
 	thread->in = time;
 	thread->ready = 0;
 	thread->is_out = thread->is_preempted = false;
+}
+
+/** A recorded task whose first news is that it stops has been running since its events were turned on. */
+static void assume_first_stay(const struct machine *machine, struct thread *thread, uint32_t cpu)
+{
+	if (machine->is_per_task && !machine->epoch && !thread->in && !thread->out && !thread->is_new) {
+		thread->ready = 0;
+		take_cpu(thread, machine->begin, cpu);
+	}
 }
 
 /** A process's recording can have other tasks' switches too, which lack their returns. */
@@ -199,6 +208,7 @@ static struct reel_error *on_switch(struct history *history, struct machine *mac
 	struct thread *thread;
 	if (tid != REEL_NO_ID) {
 		REEL_TRY_ALLOC(thread = find_thread(machine, tid, line.cpu));
+		assume_first_stay(machine, thread, line.cpu);
 		if (is_recorded(machine, thread, record, tid) && is_selected(history, record)) {
 			struct reel_task task;
 			line.other.tid = REEL_NO_ID;
@@ -251,6 +261,7 @@ static struct reel_error *on_switch_record(struct history *history, struct machi
 	}
 	if (machine->has_switch_samples)
 		return NULL;
+	assume_first_stay(machine, thread, origin.cpu);
 	return end_stay(history, machine, thread, record, origin, misc & REEL_MISC_SWITCH_PREEMPTED ? 'R' : '?');
 }
 
@@ -261,9 +272,12 @@ static struct reel_error *on_fork(struct history *history, struct machine *machi
 		return NULL;
 	struct thread *thread = find_thread(machine, fork.tid, 0);
 	REEL_TRY_ALLOC(thread);
-	if (record->type == REEL_RECORD_FORK)
-		*thread = (struct thread){ .epoch = thread->epoch };
-	if (record->type == REEL_RECORD_FORK || !machine->is_per_task || !thread->in)
+	if (record->type == REEL_RECORD_FORK) {
+		*thread = (struct thread){ .epoch = thread->epoch, .is_new = true };
+		return NULL;
+	}
+	assume_first_stay(machine, thread, reel_record_origin(record).cpu);
+	if (!machine->is_per_task || !thread->in)
 		return NULL;
 	// A task's own events end with it, before its last switch.
 	struct reel_origin origin = { .pid = fork.pid, .tid = fork.tid, .cpu = thread->cpu - 1 };
@@ -308,6 +322,8 @@ static struct reel_error *on_record(struct history *history, const struct reel_r
 	const struct reel_timehist_event *event = &machine->events.items[record->event->index];
 	if (!record->key.time)
 		return NULL;
+	if (!machine->begin && !(reel_record_misc(record) & REEL_MISC_RESTATED))
+		machine->begin = record->key.time;
 	mind_losses(machine, record->key.time);
 	switch (record->type) {
 	case REEL_RECORD_SAMPLE:

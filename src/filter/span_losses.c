@@ -47,9 +47,10 @@ struct reel_error *reel_span_losses_see(struct reel_span_losses *losses, const s
 		return add(losses, time, time, REEL_NO_ID);
 	uint32_t cpu = is_sample ? reel_sample_cpu(record) : reel_record_origin(record).cpu;
 	if (is_loss) {
-		uint64_t after = time_in(&losses->last, cpu, losses->floor);
+		uint64_t floor = cpu == REEL_NO_ID ? REEL_MAX(losses->floor, losses->latest) : losses->floor;
+		uint64_t after = time_in(&losses->last, cpu, floor);
 		if (time - after < STAMP_SLACK)
-			after = time_in(&losses->prior, cpu, losses->floor);
+			after = time_in(&losses->prior, cpu, floor);
 		return add(losses, after, time, cpu);
 	}
 	if (is_sample && is_source && reel_span_event_skips(record->event)) {
@@ -58,6 +59,7 @@ struct reel_error *reel_span_losses_see(struct reel_span_losses *losses, const s
 			REEL_TRY(add(losses, time_in(&losses->last, key, losses->floor), time, cpu));
 		REEL_TRY(advance(losses, key, time));
 	}
+	losses->latest = time;
 	return advance(losses, cpu, time);
 }
 

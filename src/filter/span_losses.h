@@ -14,6 +14,7 @@ struct reel_span_loss {
 struct reel_span_losses {
 	REEL_VEC(struct reel_span_loss) stretches;
 	uint64_t floor;		       // Where a loss begins if nothing was seen on its CPU.
+	uint64_t latest;	       // On any CPU, for a loss that names none.
 	struct reel_table last, prior; // The two latest times on each CPU, and of each event that can skip hits.
 };
 

@@ -348,6 +348,12 @@ static struct reel_error *check_key_kinds(const struct reel_span_port *port, con
 	return NULL;
 }
 
+/** Ours, or one that `perf probe` made. */
+static bool is_return_probe(const char *event)
+{
+	return event && (!strncmp(event, "uretprobe:", strlen("uretprobe:")) || strstr(event, "__return"));
+}
+
 static struct reel_error *bind_pair(struct reel_span_port *port, struct reel_span_rule *rule, size_t index,
 				    struct reel_span_stacks *stacks)
 {
@@ -362,7 +368,7 @@ static struct reel_error *bind_pair(struct reel_span_port *port, struct reel_spa
 	const struct reel_event *start;
 	REEL_TRY(reel_span_port_event(port, pair->start.event, &start));
 	model.judges_pair = definition->nests && pair->end.event && !reel_span_event_matches(start, pair->end.event);
-	model.max_depth = pair->end.event && !strncmp(pair->end.event, "uretprobe:", 10) ? MAX_URETPROBE_DEPTH : 0;
+	model.max_depth = is_return_probe(pair->end.event) ? MAX_URETPROBE_DEPTH : 0;
 	// A sample that is both ends one span before it starts the next.
 	model.hook.run = on_end;
 	REEL_TRY(bind_side(port, &pair->end, &model, NULL));

@@ -117,8 +117,7 @@ def test_timehist_summary_equals_perfs():
 
 def one_process():
     recording = Traced(flags=CONTEXT_SWITCH | ENABLE_ON_EXEC)
-    recording.comm(0, 1, "solo")
-    recording.switch_record(1 * MS, 1)
+    recording.comm(1 * MS, 1, "solo", is_exec=True)
     recording.switch(3 * MS, 1, 9)
     recording.switch_record(3 * MS + 1, 1, SWITCH_OUT)
     recording.wake(100 * MS, 9, 1)
