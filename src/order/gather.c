@@ -172,6 +172,27 @@ static struct reel_error *read_run(const struct reel_gathering *gathering, struc
 	return reel_source_read(part->input->source, &gatherer->cache, reel_position_in_source(position), to, size);
 }
 
+/*
+ * Gives how many of the bytes just read must stay, for the records from `first` on. If those are few, it moves them
+ * together, so that the next read goes to memory that is still in the cache.
+ */
+static size_t keep_bytes(struct reel_records *records, size_t first, uint8_t *bytes, size_t size)
+{
+	size_t kept = 0;
+	for (size_t i = first; i < records->count; i++)
+		if ((kept += records->items[i].size) > size / 2)
+			return size;
+	kept = 0;
+	for (size_t i = first; i < records->count; i++) {
+		struct reel_record *record = &records->items[i];
+		if ((uintptr_t)record->data - (uintptr_t)bytes >= size)
+			continue; // It was stitched, and lies in the arena.
+		record->data = memmove(bytes + kept, record->data, record->size);
+		kept += record->size;
+	}
+	return kept;
+}
+
 struct reel_error *reel_gather(const struct reel_gathering *gathering, size_t number, struct reel_gatherer *gatherer)
 {
 	const struct reel_agenda *agenda = gathering->agenda;
@@ -196,7 +217,7 @@ struct reel_error *reel_gather(const struct reel_gathering *gathering, size_t nu
 			REEL_TRY((gathering->sorted ? walk_sorted : walk_stretch)(
 				gathering, gatherer, &bounds, stretch, bytes + (stretch->position - position)));
 		}
-		bytes += gatherer->batch.records.count > count ? size : 0;
+		bytes += keep_bytes(&gatherer->batch.records, count, bytes, size);
 	}
 	return NULL;
 }

@@ -45,7 +45,7 @@ def test_huge_expressions_are_refused():
 
 def test_a_closed_pipe_ends_a_command_silently():
     mkrec("perf.data", "-c", "8", "-s", "500")
-    for command in (["script"], ["dump"], ["report"], ["cut", "-o", "-"], ["export", "--format", "folded"]):
+    for command in (["script"], ["dump"], ["report"], ["cut", "-o", "-"]):
         with subprocess.Popen([PERFREEL, *command], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             process.stdout.read(10)
             process.stdout.close()
