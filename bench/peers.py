@@ -4,7 +4,6 @@
 Usage: bench/peers.py [--runs N] [--job report|script] [ordinary] [compile]
 """
 import argparse
-import gzip
 import json
 import os
 import re
@@ -13,7 +12,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Optional
+from typing import IO, Callable, Optional
 
 import harness
 from harness import PERFREEL, Command
@@ -26,7 +25,7 @@ TARGETS = {"report": 10, "script": 8}
 class Tool:
     name: str
     command: Command
-    count: Callable[[Path], Optional[int]]  # The samples that it saw, from its output. All can exit 0 having seen none.
+    count: Callable[[IO[bytes]], Optional[int]]  # The samples that its output shows. All can exit 0 having seen none.
 
 
 def record_compile() -> Path:
@@ -45,27 +44,28 @@ def record_compile() -> Path:
     return path
 
 
-def count_script(output: Path) -> int:
-    return int(subprocess.run(["grep", "-ac", "^[^[:space:]]", output], capture_output=True).stdout)
+def count_script(output: IO[bytes]) -> int:
+    """Each sample's stack ends with an empty line."""
+    return int(subprocess.run(["grep", "-ac", "^$"], stdin=output, capture_output=True, env={"LC_ALL": "C"}).stdout)
 
 
-def count_our_report(output: Path) -> int:
-    return sum(event["samples"] for event in json.loads(output.read_text())["events"])
+def count_our_report(output: IO[bytes]) -> int:
+    return sum(event["samples"] for event in json.load(output)["events"])
 
 
-def count_perf_report(output: Path) -> int:
-    return sum(map(int, re.findall(r"^ +[\d.]+% +(\d+) ", output.read_text(errors="replace"), re.MULTILINE)))
+def count_perf_report(output: IO[bytes]) -> int:
+    return sum(map(int, re.findall(r"^ +[\d.]+% +(\d+) ", output.read().decode(errors="replace"), re.MULTILINE)))
 
 
-def count_perfparser(output: Path) -> Optional[int]:
-    found = re.search(r"^samples: (\d+)", output.read_text(errors="replace"), re.MULTILINE)
+def count_perfparser(output: IO[bytes]) -> Optional[int]:
+    found = re.search(r"^samples: (\d+)", output.read().decode(errors="replace"), re.MULTILINE)
     return int(found[1]) if found else None
 
 
-def count_samply(profile: Path) -> int:
+def count_samply(output: IO[bytes], profile: Path) -> int:
     """It keeps the first event's samples as samples, and the others as markers."""
-    with gzip.open(profile) if profile.suffix == ".gz" else open(profile, "rb") as file:
-        threads = json.load(file)["threads"]
+    output.read()  # Until it has ended.
+    threads = json.loads(profile.read_bytes())["threads"]
     return sum(thread["samples"]["length"] + thread["markers"]["length"] for thread in threads)
 
 
@@ -86,19 +86,22 @@ def tools_for(job: str, path: Path, folder: Path) -> list[Tool]:
     return [Tool("perfreel", [PERFREEL, "report", "--json", "-i", path], count_our_report),
             *(Tool(f"perf {version(perf)}", [*perf, *FLAT, "-n", "-i", path], count_perf_report) for perf in perfs),
             Tool(f"samply {version([samply])}", [samply, "import", "--save-only", "-o", profile, path],
-                 lambda _: count_samply(profile)),
+                 lambda output: count_samply(output, profile)),
             Tool("hotspot's parser", [harness.peer("perfparser"), "--input", path, "--print-stats"], count_perfparser)]
+
+
+def samples_seen(tool: Tool) -> Optional[int]:
+    """This run also warms the cache."""
+    with subprocess.Popen(tool.command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        return tool.count(process.stdout)
 
 
 def measure(title: str, path: Path, job: str, runs: int) -> bool:
     """Prints one table, and tells whether the target was met."""
     with tempfile.TemporaryDirectory(dir=harness.DATA) as name:
-        tools, output = tools_for(job, path, Path(name)), Path(name) / "output"
-        counts = []
-        for tool in tools:
-            harness.run_once(tool.command, output)
-            counts.append(tool.count(output))
-            output.unlink()
+        tools = tools_for(job, path, Path(name))
+        counts = [samples_seen(tool) for tool in tools]
         results = harness.compare(*(tool.command for tool in tools), runs=runs, warm_up=False)
     ours = results[0].seconds
     harness.table(f"{job} on {title} ({path.stat().st_size / 1e6:.0f} MB)",

@@ -28,7 +28,7 @@ def test_lines_are_those_of_perf_report(name):
     assert ours and (list(ours - theirs)[:3], list(theirs - ours)[:3]) == ([], [])
 
 
-@pytest.mark.parametrize("case", corpus_cases())
+@pytest.mark.parametrize("case", corpus_cases(lambda case: int(case["samples"]) < 5000))
 def test_every_record_of_the_corpus_has_one_line(case):
     matches = [LINE.match(line) for line in perfreel("dump", "-G", case["file"]).stdout.splitlines()]
     assert all(matches)

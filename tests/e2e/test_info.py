@@ -81,9 +81,9 @@ def test_a_range_has_only_its_own_losses():
 
 def test_a_snapshot_names_its_cause_and_a_shortened_window():
     need_recording()
-    perfreel("record", "-e", "cpu-clock,sched:sched_process_exit", "-F", "20000", "-g", "--window", "1m", "--budget", "1M",
-             "--trigger", "sched:sched_process_exit if comm == 'sh'", "--no-final-snapshot", "-o", "out", "--",
-             "sh", "-c", f"for i in 1 2 3 4 5 6 7 8; do {workload('nested')}; done")
+    perfreel("record", "-e", "cpu-clock,sched:sched_process_exit", "-F", "20000", "-g", "--window", "1m",
+             "--budget", "1M", "--trigger", "sched:sched_process_exit if comm == 'sh'", "--no-final-snapshot",
+             "-o", "out", "--", "sh", "-c", f"for i in 1 2 3 4 5 6 7 8; do {workload('nested')}; done")
     [snapshot] = Path().glob("out.*")
     info, text = perfreel_json("info", snapshot), perfreel("info", snapshot).stdout
     coverage = info["inputs"][0]["coverage"]
