@@ -15,9 +15,8 @@ def row(name: str, run: Run, peer: Run, target: str) -> list[str]:
 def main() -> None:
     harness.prepare()
     big, truth = harness.big()
-    cat, sort, packed = harness.compare(harness.cat(big), [PERFREEL, "cut", big, "-o", "-"],
-                                        [PERFREEL, "cut", big, "-z", "-o", "-"])
-    rows = [row("sort to `-o -`", sort, cat, "12 times, 512 MB"), row("the same with `-z`", packed, cat, "")]
+    cat, sort = harness.compare(harness.cat(big), [PERFREEL, "cut", big, "-o", "-"])
+    rows = [row("sort to `-o -`", sort, cat, "12 times, 512 MB")]
 
     copy, piece = harness.DATA / "big.sorted.data", harness.DATA / "big.piece.data"
     try:
@@ -25,8 +24,10 @@ def main() -> None:
         if f" {truth['samples']:,} samples" not in written.stderr:
             sys.exit(f"the sorted copy should have {truth['samples']:,} samples: {written.stderr}")
         subprocess.run(["sync", copy], check=True)  # Or the disk would be busy with it during the runs.
-        cat, cut = harness.compare(harness.cat(copy), [PERFREEL, "cut", copy, "--time", "50%,51%", "-o", piece], runs=5)
-        rows.append(row("1% of the sorted copy, to a file", cut, cat, "0.25 times"))
+        cut: harness.Command = [PERFREEL, "cut", copy, "--time", "50%,51%", "-o"]
+        cat, to_pipe, to_file = harness.compare(harness.cat(copy), [*cut, "-"], [*cut, piece], runs=7)
+        rows.append(row("1% of the sorted copy, to `-o -`", to_pipe, cat, "0.25 times"))
+        rows.append(row("the same, replacing a file", to_file, cat, "0.25 times"))
     finally:
         copy.unlink(missing_ok=True)
         piece.unlink(missing_ok=True)

@@ -46,8 +46,9 @@ struct reel_error *reel_rewrite_files_start(struct reel_rewrite_files *files)
 static struct reel_error *open_file(void *context, int *fd, const char **name)
 {
 	struct reel_rewrite_files *files = context;
+	struct reel_error *error = files->output ? NULL : create_next(files);
 	if (!files->output)
-		REEL_TRY(create_next(files));
+		return error;
 	*fd = files->output->fd;
 	*name = files->output->name;
 	return NULL;

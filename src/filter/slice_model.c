@@ -80,15 +80,16 @@ struct reel_shown_thread *reel_shown_thread(const struct reel_shown *shown, uint
 struct reel_error *reel_visit_introduce(const struct reel_visit *visit, uint32_t pid, uint32_t tid)
 {
 	struct reel_shown *shown = visit->shown;
-	const struct reel_shown_thread *leader = tid == pid ? NULL : reel_shown_thread(shown, pid);
+	const union reel_value *leader = tid == pid ? NULL : reel_table_find(&shown->by_tid, pid);
 	struct reel_shown_thread thread = {
 		.pid = pid,
-		.generation = leader ? leader->generation : ++shown->generations,
+		.generation = leader ? shown->threads.items[leader->number].generation : ++shown->generations,
 		.input = visit->input,
 	};
-	struct reel_shown_thread *old = reel_shown_thread(shown, tid);
+	const union reel_value *old = reel_table_find(&shown->by_tid, tid);
 	if (old) {
-		*old = thread;
+		shown->threads.items[old->number] = thread;
+		shown->epoch++;
 		return NULL;
 	}
 	union reel_value *index = reel_vec_push(&shown->threads, thread) ? reel_table_put(&shown->by_tid, tid) : NULL;
@@ -131,7 +132,6 @@ struct reel_error *reel_shown_apply(struct reel_shown *shown, struct reel_record
 {
 	shown->clock = (struct reel_key){ REEL_MAX(shown->clock.time, record.key.time), shown->clock.position + 1 };
 	record.key = shown->clock;
-	shown->epoch++;
 	return reel_tasks_apply(shown->mirror, &record);
 }
 
@@ -143,6 +143,8 @@ struct reel_error *reel_visit_apply(const struct reel_visit *visit)
 		struct reel_record record = reel_restated_record(&visit->to, shown->mirrored);
 		REEL_TRY(reel_shown_apply(shown, record));
 		shown->mirrored += record.size;
+		shown->epoch +=
+			shown->options->source_count > 1; // Nearer to one input's truth may be farther from another's.
 	}
 	return NULL;
 }

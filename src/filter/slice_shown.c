@@ -83,6 +83,7 @@ struct reel_error *reel_shown_prepare(struct reel_shown *shown, const struct ree
 		return NULL;
 	struct reel_visit visit = reel_visit_begin(shown, record);
 	bool changes_tasks = reel_record_changes_tasks(record->type);
+	shown->epoch += changes_tasks;
 	if (changes_tasks && visit.key.position)
 		visit.key.position--;
 	REEL_TRY(reel_visit_sync_kernel(&visit));

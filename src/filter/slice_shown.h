@@ -38,7 +38,7 @@ struct reel_shown {
 	bool was_agreed;	  // On the maps of its process, just before the MMAP at hand.
 	uint64_t next_forgetting; // A time.
 
-	uint64_t epoch; // Changes whenever the mirror or the present state does.
+	uint64_t epoch; // Changes whenever a verdict may have become untrue.
 	struct reel_verdict cache[REEL_SHOWN_CACHE];
 };
 

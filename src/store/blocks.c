@@ -38,11 +38,13 @@ struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_lan
 
 static struct reel_error *index_block(struct reel_blocks *blocks, const struct reel_index_block *block)
 {
-	struct reel_index_block *last = blocks->index.blocks.count ? reel_vec_last(&blocks->index.blocks) : NULL;
-	if (!last || last->plain_size + block->plain_size > blocks->block_size) {
-		REEL_TRY_ALLOC(reel_vec_push(&blocks->index.blocks, *block));
+	struct reel_time_index *index = &blocks->index;
+	if (!index->blocks.count ||
+	    reel_vec_last(&index->blocks)->plain_size + block->plain_size > blocks->block_size) {
+		REEL_TRY_ALLOC(reel_vec_push(&index->blocks, *block));
 		return NULL;
 	}
+	struct reel_index_block *last = reel_vec_last(&index->blocks);
 	last->stored_size += block->stored_size;
 	last->plain_size += block->plain_size;
 	if (block->first_time && (!last->first_time || block->first_time < last->first_time))

@@ -7,18 +7,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/** An empty directory beside `path`, under a name that no pattern for recordings matches. */
-static struct reel_error *make_temporary(const char *path, char **temporary)
+/** An empty directory beside `path`, under a name that no pattern for recordings matches. NULL and errno on failure. */
+static char *make_temporary(const char *path)
 {
 	const char *slash = strrchr(path, '/');
-	REEL_AUTO_FREE char *name = NULL;
-	if (asprintf(&name, "%.*s.perfreel-XXXXXX", slash ? (int)(slash - path) + 1 : 0, path) < 0) {
-		name = NULL;
-		return reel_error_nomem();
-	}
-	if (!mkdtemp(name))
-		return reel_error_system(errno, "cannot create %s", path);
-	*temporary = REEL_TAKE(name);
+	char *name;
+	if (asprintf(&name, "%.*s.perfreel-XXXXXX", slash ? (int)(slash - path) + 1 : 0, path) < 0)
+		return NULL;
+	if (mkdtemp(name))
+		return name;
+	int cause = errno;
+	free(name);
+	errno = cause;
 	return NULL;
 }
 
@@ -28,7 +28,9 @@ static struct reel_error *create_directory(struct reel_output *output)
 		return reel_error_new(REEL_ERR_USAGE, "a directory cannot go to standard output; name one with -o");
 	for (size_t length = strlen(output->name); length > 1 && output->name[length - 1] == '/';)
 		output->name[--length] = '\0';
-	REEL_TRY(make_temporary(output->name, &output->temporary));
+	output->temporary = make_temporary(output->name);
+	if (!output->temporary)
+		return reel_error_system(errno, "cannot create %s", output->name);
 	output->fd = open(output->temporary, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	return output->fd < 0 ? reel_error_system(errno, "cannot open %s", output->temporary) : NULL;
 }
@@ -104,9 +106,8 @@ static struct reel_error *replace_by_directory(const char *temporary, const char
 		REEL_TRY(visit_recording(path, false));
 	else if (!S_ISREG(old->st_mode))
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "%s is no recording; choose another name", path);
-	REEL_AUTO_FREE char *aside = NULL;
-	REEL_TRY(make_temporary(path, &aside));
-	if (rmdir(aside) || rename(path, aside))
+	REEL_AUTO_FREE char *aside = make_temporary(path);
+	if (!aside || rmdir(aside) || rename(path, aside))
 		return reel_error_system(errno, "cannot replace %s", path);
 	if (rename(temporary, path)) {
 		int cause = errno;

@@ -4,6 +4,7 @@ import random
 import resource
 import struct
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -35,18 +36,22 @@ def test_random_pieces_resolve_alone_and_merge_into_the_whole(churn, newest):
     assert script("merged", newest=newest) == whole
 
 
-@pytest.mark.parametrize("options", [("24K",), ("12K", "-z"), ("50ms",)], ids=" ".join)
-def test_split_files_resolve_alone(churn, options):
-    perfreel("cut", churn, "--every", *options, "-o", "part")
+@pytest.mark.parametrize("share, options", [(4, ()), (16, ("-z",))], ids=["plain", "zstd"])
+def test_files_split_by_size_hold_it_and_resolve_alone(churn, share, options):
+    limit = max(churn.stat().st_size // share, 12_000)
+    perfreel("cut", churn, "--every", f"{limit}B", *options, "-o", "part")
     names = sorted(Path().glob("part.*"))
-    pieces = [script(name) for name in names]
-    assert len(names) > 2 and sum(pieces, []) == script(churn)
-    if options[0].endswith("K"):
-        limit = int(options[0][:-1]) * 1024
-        assert all(limit * 0.8 < name.stat().st_size <= limit for name in names[:-1])
-    else:
-        start = time_of(pieces[0][0])
-        assert all(len({(time_of(sample) - start) // 50_000_000 for sample in piece}) <= 1 for piece in pieces)
+    assert len(names) > 2 and sum((script(name) for name in names), []) == script(churn)
+    assert all(limit * 0.8 < name.stat().st_size <= limit for name in names[:-1])
+
+
+def test_files_split_by_time_each_hold_one_interval(churn):
+    whole = script(churn)
+    start = time_of(whole[0])
+    interval = (time_of(whole[-1]) - start) // 4
+    perfreel("cut", churn, "--every", f"{interval}ns", "-o", "part")
+    wanted = [list(group) for _, group in groupby(whole, lambda sample: (time_of(sample) - start) // interval)]
+    assert [piece for name in sorted(Path().glob("part.*")) if (piece := script(name))] == wanted
 
 
 def test_size_too_small_for_any_record_is_refused(churn):

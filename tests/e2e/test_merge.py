@@ -109,18 +109,23 @@ def test_events_with_one_id_stay_apart_and_equal_ones_join():
     assert Stored("out").events == 3
 
 
+@pytest.fixture(scope="module")
+def separate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("separate")
+    return [record(folder / "a", "-e", "cpu-clock", command=SHORT),
+            record(folder / "b", "-e", "sched:sched_switch,sched:sched_process_exec", "-g", command="sleep 0.01"),
+            record(folder / "c", "-e", "page-faults", "-c", "20", "-d", command=SHORT),
+            record(folder / "d", "-e", "cpu-clock", "-c", "500000", command=SHORT)]
+
+
 @pytest.mark.parametrize("newest", [False, True], ids=["installed", "newest"])
-def test_separate_recordings_with_different_layouts(newest):
-    inputs = [record("a", "-e", "cpu-clock", command=SHORT),
-              record("b", "-e", "sched:sched_switch,sched:sched_process_exec", "-g", command=SHORT),
-              record("c", "-e", "page-faults", "-c", "20", "-d", command=SHORT),
-              record("d", "-e", "cpu-clock", "-c", "500000", command=SHORT)]
-    perfreel("merge", *inputs, "-o", "out")
-    assert script("out", newest=newest) == [sample for name in inputs for sample in script(name, newest=newest)]
+def test_separate_recordings_with_different_layouts(separate, newest):
+    perfreel("merge", *separate, "-o", "out")
+    assert script("out", newest=newest) == [sample for name in separate for sample in script(name, newest=newest)]
     assert Stored("out").events == 4
     if newest:
         assert hotspot_count("out") == len(script("out"))
-        assert samply_count("out") == len(script("a")) + len(script("d"))
+        assert samply_count("out") == len(script(separate[0])) + len(script(separate[3]))
 
 
 def test_event_with_and_without_call_chains_becomes_one():

@@ -17,7 +17,7 @@ def damage(data, chance):
     data = bytearray(data)
     for _ in range(chance.choice([1, 3, 30])):
         near = min(len(data), 4000)  # The description lies at the ends.
-        at = chance.choice([chance.randrange(len(data)), chance.randrange(near), len(data) - 1 - chance.randrange(near)])
+        at = chance.choice([chance.randrange(len(data)), chance.randrange(near), ~chance.randrange(near) % len(data)])
         filler = chance.choice([b"\0", b"\xff", b"\1", chance.randbytes(1)]) * chance.choice([1, 1, 2, 4, 8])
         data[at:at + len(filler)] = filler
     return data
