@@ -5,15 +5,20 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Union
 
 import harness
+
+
+def perfreel(*words: Union[str, Path]) -> harness.Command:
+    return [harness.PERFREEL, *words]
 
 
 def make_pages(folder: Path, recordings: dict[str, Path], runs: int) -> None:
     rows = []
     for name, path in recordings.items():
         pages = {"": folder / f"{name}.html", "--no-sched": folder / "plain.html"}
-        commands = [[harness.PERFREEL, "view", path, *option.split(), "-o", page] for option, page in pages.items()]
+        commands = [perfreel("view", path, *option.split(), "-o", page) for option, page in pages.items()]
         cat, *views = harness.compare(harness.cat(path), *commands, runs=runs)
         for (option, page), run in zip(pages.items(), views):
             rows.append([f"{name} {option}".strip(), f"{run.seconds:.2f}", f"{run.seconds / cat.seconds:.0f}",
@@ -36,7 +41,7 @@ def use_pages(pages: list[Path]) -> None:
 
 def time_exports(path: Path, runs: int) -> None:
     names = ["folded", "pprof", "perfetto", "firefox", "sqlite", "csv", "jsonl"]
-    results = harness.compare(*([harness.PERFREEL, "export", "--format", name, path] for name in names), runs=runs)
+    results = harness.compare(*(perfreel("export", "--format", name, path) for name in names), runs=runs)
     harness.table("Exporting ordinary", ["Format", "Seconds", "Memory, MB"],
                   [[name, f"{run.seconds:.2f}", f"{run.peak_mb:.0f}"] for name, run in zip(names, results)])
 

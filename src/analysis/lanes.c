@@ -25,7 +25,8 @@ static void merge_lane(struct reel_lanes *lanes, struct reel_lane *lane)
 void reel_lanes_fit(struct reel_lanes *lanes)
 {
 	while (lanes->count > lanes->budget && lanes->resolution < lanes->duration) {
-		lanes->resolution = lanes->resolution ? 2 * lanes->resolution : FIRST_RESOLUTION;
+		lanes->resolution =
+			REEL_MAX(FIRST_RESOLUTION, reel_add_saturating(lanes->resolution, lanes->resolution));
 		REEL_EACH(lane, &lanes->lanes)
 			merge_lane(lanes, lane);
 	}

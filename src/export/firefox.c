@@ -135,12 +135,12 @@ static void put_interned(struct profile *profile, struct reel_intern *set, const
 		put_literal(profile, NULL, "null");
 }
 
-/** Writes an array with what `statement` puts for each `index` below `count`. */
-#define COLUMN(profile, key, index, count, statement)                                                                  \
+/** Writes an array with what `put` puts for each `index` below `count`. */
+#define COLUMN(profile, key, index, count, put)                                                                        \
 	do {                                                                                                           \
 		reel_json_open(&(profile)->json, key, '[');                                                            \
 		for (size_t(index) = 0; (index) < (count); (index)++)                                                  \
-			statement;                                                                                     \
+			(put);                                                                                         \
 		reel_json_close(&(profile)->json, ']');                                                                \
 	} while (0)
 

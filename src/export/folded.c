@@ -42,9 +42,12 @@ struct reel_error *reel_export_folded(const struct reel_export *job)
 		REEL_TRY(reel_buffer_check(&out));
 		uint32_t number = reel_intern_add(&texts, out.data, out.size);
 		REEL_TRY_ALLOC(number != REEL_INTERN_NONE);
-		if (number == lines.count)
-			REEL_TRY_ALLOC(reel_vec_push(&lines, (struct line){ reel_intern_text(&texts, number), 0 }));
-		lines.items[number].weight += job->counts_samples ? sum->entered : sum->weight;
+		uint64_t weight = job->counts_samples ? sum->entered : sum->weight;
+		if (number < lines.count)
+			lines.items[number].weight += weight;
+		else
+			REEL_TRY_ALLOC(
+				reel_vec_push(&lines, (struct line){ reel_intern_text(&texts, number), weight }));
 	}
 
 	reel_vec_sort(&lines, by_text);

@@ -23,16 +23,15 @@ static bool append_cell(struct reel_page_cells *flat, uint32_t bucket, const str
 	struct reel_flat_cell next = { .bucket = bucket,
 				       .task = reel_cell_task(cell->key),
 				       .item = reel_cell_item(cell->key) };
-	struct reel_flat_cell *last = series->count ? reel_vec_last(series) : NULL;
-	if (!last || last->bucket != next.bucket || last->task != next.task || last->item != next.item) {
-		if (!reel_vec_push(series, next))
-			return false;
-		last = reel_vec_last(series);
+	if (series->count) {
+		const struct reel_flat_cell *last = reel_vec_last(series);
+		if (last->bucket == next.bucket && last->task == next.task && last->item == next.item)
+			next = series->items[--series->count];
 	}
-	last->open = (int32_t)((uint64_t)last->open + cell->entered - cell->left);
-	last->count += cell->entered;
-	last->weight += cell->weight;
-	return true;
+	next.open = (int32_t)((uint64_t)next.open + cell->entered - cell->left);
+	next.count += cell->entered;
+	next.weight += cell->weight;
+	return reel_vec_push(series, next);
 }
 
 struct reel_error *reel_page_cells_flatten(struct reel_page_cells *flat, struct reel_page_graft *graft,

@@ -98,9 +98,9 @@ export function drawOverlays(pen, width, height) {
   const { x } = timeScale(width);
   /** @type {(range: Range, least: number) => void} */
   const cover = ({ start, end }, least) => pen.fillRect(x(start), 0, Math.max(least, x(end) - x(start)), height);
-  pen.fillStyle = hatching(pen, "muted");
+  if (data.gaps.length) pen.fillStyle = hatching(pen, "muted");
   for (const gap of data.gaps) cover(gap, 3);
-  pen.fillStyle = hatching(pen, "alarm");
+  if (data.losses.length) pen.fillStyle = hatching(pen, "alarm");
   for (const loss of data.losses) cover(loss, 3);
   const selected = selection();
   if (!selected.isAll) {

@@ -96,8 +96,9 @@ export function isTimed(event) {
 
 /** @param {StoredEvent} event */
 export function eventLabel(event) {
-  const isOnlyClock = data.events.every((other) => other === event || other.kind !== "clock");
-  if (event.kind === "clock") return isOnlyClock ? "On CPU" : `On CPU (${event.name})`;
+  if (event.kind === "clock") {
+    return data.events.some((other) => other !== event && other.kind === "clock") ? `On CPU (${event.name})` : "On CPU";
+  }
   const names = new Map([["span:offcpu", "Off CPU"], ["span:wakeup", "Wake-up delay"]]);
   return names.get(event.name) ?? (event.span ? `${event.name.slice("span:".length)} spans` : event.name);
 }

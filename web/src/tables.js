@@ -2,7 +2,7 @@
 import { sumCells, sumOf } from "./cells.js";
 import { FRAME, data, derived, formatWeight } from "./data.js";
 import { barCell, button, byId, el, refill } from "./dom.js";
-import { comparison, costsByFrame, frameTable, matches, profile } from "./profile.js";
+import { costsByFrame, frameTable, matches, profile } from "./profile.js";
 import { currentEvent, selection, state, taskFilter, update } from "./state.js";
 import { formatChange, formatCount, formatShare } from "./units.js";
 
@@ -15,7 +15,7 @@ import { formatChange, formatCount, formatShare } from "./units.js";
  * @property {(row: number) => HTMLElement} cell
  */
 
-const ROWS_AT_ONCE = 50;
+const ROWS_AT_ONCE = 25;
 let rowLimit = ROWS_AT_ONCE;
 
 /**
@@ -68,7 +68,7 @@ function textColumn(key, title, value, action) {
 
 /**
  * @param {TableColumn[]} columns The first is the default order.
- * @param {number[]} rows
+ * @param {number[]} rows Their order settles ties.
  */
 function drawTable(columns, rows) {
   const sorted = columns.find(({ key }) => key === state.sort.replace("-", "")) ?? columns[0];
@@ -113,7 +113,7 @@ export function drawFunctions() {
   const rows = [...table.keys()].filter((frame) => {
     const isPresent = own.total[frame] > 0 || counts[frame] > 0 || (other && other.total[frame] > 0);
     return isPresent && table[frame].kind < FRAME.THREAD && (!found || found[frame]);
-  });
+  }).sort((a, b) => own.total[b] - own.total[a]);
   /** @type {(key: string, title: string, part: "self" | "total") => TableColumn[]} */
   const change = (key, title, part) => {
     return other ? [changeColumn(key, title, (row) => own[part][row] / whole - other[part][row] / otherWhole)] : [];
@@ -121,8 +121,8 @@ export function drawFunctions() {
   const format = (/** @type {number} */ weight) => formatWeight(event, weight);
   const showInFlame = (/** @type {number} */ row) => update({ tab: "flame", search: table[row].label, focus: "" });
   drawTable([
-    ...change("change", `Own vs ${comparison()}`, "self"),
-    ...change("totalchange", `Total vs ${comparison()}`, "total"),
+    ...change("change", "Δ own", "self"),
+    ...change("totalchange", "Δ total", "total"),
     shareColumn("own", "Own", (row) => own.self[row] / whole),
     numberColumn("weight", "Own cost", (row) => own.self[row], format),
     numberColumn("count", event.span ? "Spans" : "Samples", (row) => counts[row], formatCount),

@@ -85,6 +85,7 @@ pageTest("costs with callees count recursion once, as report does", "crowd", "#t
 });
 
 pageTest("the table sorts by any column, both ways", "crowd", "#tab=functions", async (page) => {
+  await tableRows(page);
   const counts = async () => (await texts(page, "td.count")).map((count) => Number(count.replaceAll(",", "")));
   await page.click("th:has-text('Samples') button");
   const descending = await counts();
