@@ -60,8 +60,8 @@ static struct reel_error *read_key(struct reel_span_engine *engine, const struct
 	const struct reel_subject subject = { record, pair->hook.port->tasks, NULL };
 	uint32_t tid = reel_sample_tid(record), cpu = reel_sample_cpu(record);
 	uint32_t kernel_id = pair->common_pid ? reel_sched_id(pair->common_pid, reel_sample_raw(record)) : REEL_NO_ID;
-	REEL_TRY_ALLOC(reel_pid_map_learn(&engine->pids, kernel_id, tid));
 	*key = (struct key){ .passes = !pair->condition || reel_formula_holds(pair->condition, &subject) };
+	REEL_TRY_ALLOC(reel_pid_map_learn(&engine->pids, kernel_id, tid));
 	for (size_t i = 0; i < pair->key_count; i++) {
 		if (pair->kinds[i] == KEY_OWN_THREAD) {
 			key->values[i] = task_key(&engine->pids, tid, kernel_id, cpu);

@@ -287,22 +287,26 @@ static struct reel_error *on_any_sample(struct reel_span_engine *engine, const s
 	return NULL;
 }
 
+/** `stat` is the label of a sched_stat event, or NULL. */
 static struct reel_error *hook_event(struct reel_span_port *port, const char *name, reel_span_hook_fn *run,
-				     struct sched_hook **added)
+				     const char *stat)
 {
 	const struct reel_event *event;
 	struct reel_sched_fields fields;
 	REEL_TRY(reel_span_port_event(port, name, &event));
 	if (!reel_sched_fields_find(event, &fields))
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "the samples of %s lack their fields", name);
+	const struct reel_field *delay = reel_tracepoint_field(event->tracepoint, "delay");
+	if (stat && !delay)
+		return reel_error_new(REEL_ERR_UNSUPPORTED, "%s has no field 'delay'", name);
 	struct reel_span_hook *hook;
-	REEL_TRY(reel_span_port_hook(port, event, sizeof **added, run, &hook));
+	REEL_TRY(reel_span_port_hook(port, event, sizeof(struct sched_hook), run, &hook));
 	hook->needs_every_hit = true;
 	hook->ignores_own_thread = !fields.next_pid;
 	hook->subject = fields.next_pid ? fields.next_pid : fields.pid;
-	*added = (struct sched_hook *)(void *)hook;
-	(*added)->fields = fields;
-	(*added)->delay = reel_tracepoint_field(event->tracepoint, "delay");
+	*(struct sched_hook *)(void *)hook = (struct sched_hook){ *hook, fields, delay, stat };
+	if (run == on_wake)
+		port->wakes = hook;
 	return NULL;
 }
 
@@ -311,20 +315,18 @@ static struct reel_error *bind_stats(struct reel_span_port *port)
 	static const char prefix[] = "sched:sched_stat_";
 	static const char *const names[] = { "sched:sched_stat_sleep", "sched:sched_stat_wait",
 					     "sched:sched_stat_blocked", "sched:sched_stat_iowait" };
-	struct sched_hook *hook = NULL;
+	bool has_some = false;
 	for (size_t i = 0; i < REEL_COUNT(names); i++) {
 		if (!reel_span_find_event(port->meta, names[i]))
 			continue;
-		REEL_TRY(hook_event(port, names[i], on_stat, &hook));
-		hook->label = names[i] + strlen(prefix);
-		if (!hook->delay)
-			return reel_error_new(REEL_ERR_UNSUPPORTED, "%s has no field 'delay'", names[i]);
+		REEL_TRY(hook_event(port, names[i], on_stat, names[i] + strlen(prefix)));
+		has_some = true;
 	}
-	if (!hook)
+	if (!has_some)
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "the recording lacks %s and its kin (--span offcpu does without them)", names[0]);
 	if (reel_span_find_event(port->meta, "sched:sched_process_exit"))
-		return hook_event(port, "sched:sched_process_exit", on_process_exit, &hook);
+		return hook_event(port, "sched:sched_process_exit", on_process_exit, NULL);
 	return NULL;
 }
 
@@ -365,9 +367,8 @@ static struct reel_error *bind_switches(struct reel_span_port *port, enum reel_s
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "the recording is of one command and lacks switch records (perf's "
 				      "--switch-events), so it does not tell when a thread gets a CPU back");
-	struct sched_hook *hook;
 	if (!port->has_switch_samples)
-		REEL_TRY(hook_event(port, name, on_switch, &hook));
+		REEL_TRY(hook_event(port, name, on_switch, NULL));
 	port->has_switch_samples = true;
 	return NULL;
 }
@@ -381,12 +382,10 @@ static struct reel_error *bind_wakes(struct reel_span_port *port, bool is_requir
 	const struct reel_event *event = reel_span_find_event(port->meta, name);
 	if (!is_required && (port->engine->options->no_wakers || !event || !reel_sched_fields_find(event, &fields)))
 		return NULL;
-	if (!port->wakes) {
-		struct sched_hook *hook;
-		REEL_TRY(hook_event(port, name, on_wake, &hook));
-		port->wakes = &hook->hook;
-	}
-	port->wakes->needs_every_hit = port->wakeup; // For offcpu, a wake-up that is missing only hides the waker.
+	if (!port->wakes)
+		REEL_TRY(hook_event(port, name, on_wake, NULL));
+	if (port->wakes) // For offcpu, a wake-up that is missing only hides the waker.
+		port->wakes->needs_every_hit = port->wakeup;
 	stacks->waker = event;
 	return NULL;
 }
