@@ -8,13 +8,11 @@ struct reel_error *reel_doubts_add(struct reel_doubts *doubts, struct reel_range
 	REEL_AUTO(reel_tasks) truth = reel_tasks_new(REEL_TASKS_PRESENT);
 	REEL_TRY_ALLOC(truth);
 	REEL_TRY(reel_restate_apply(truth, doubts->meta, description));
-	struct reel_doubt *previous = doubts->queue.count ? reel_vec_last(&doubts->queue) : NULL;
-	if (previous && loss.start < previous->read_time) {
-		previous->loss.end = previous->read_time;
-		loss.start = previous->read_time;
-	}
-	REEL_TRY_ALLOC(reel_vec_push(&doubts->queue, (struct reel_doubt){ loss, time, truth, false }));
-	(void)REEL_TAKE(truth);
+	REEL_TRY_ALLOC(reel_vec_resize(&doubts->queue, doubts->queue.count + 1));
+	struct reel_doubt *doubt = reel_vec_last(&doubts->queue);
+	*doubt = (struct reel_doubt){ .loss = loss, .read_time = time, .truth = REEL_TAKE(truth) };
+	if (doubts->queue.count > 1 && loss.start < doubt[-1].read_time)
+		doubt->loss.start = doubt[-1].loss.end = doubt[-1].read_time;
 	return NULL;
 }
 

@@ -20,7 +20,7 @@ struct reel_drain_options {
 
 struct reel_drain;
 
-struct reel_error *reel_drain_start(const struct reel_drain_options *options, struct reel_drain **drain);
+struct reel_error *reel_drain_start(const struct reel_drain_options *options, struct reel_drain **out);
 /**
  * Moves the chunks so far into the empty list; the caller may still write to them. Every ring has been drained since
  * *time, which is 0 before the first pass.

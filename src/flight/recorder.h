@@ -22,7 +22,7 @@ enum reel_recorder_state {
 
 /** Borrows the source (flight/source.h), and the strings and observer in the settings. */
 struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settings, struct reel_ring_source *source,
-				     struct reel_recorder **recorder);
+				     struct reel_recorder **out);
 /** Records until it is stopped or the target has gone, and returns once every file is complete. Call it once. */
 struct reel_error *reel_recorder_run(struct reel_recorder *recorder);
 void reel_recorder_free(struct reel_recorder *recorder);

@@ -1,6 +1,7 @@
 #include "flight/rotor.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -331,8 +332,8 @@ static struct reel_error *check_size_limit(const struct reel_meta *meta, const s
 	if (least <= options->max_size)
 		return NULL;
 	return reel_error_new(REEL_ERR_USAGE,
-			      "--switch-output=%s is too small for a file that stands alone; use %lluK or more",
-			      reel_format_size(options->max_size).text, (unsigned long long)(least / REEL_KIB(1) + 1));
+			      "--switch-output=%s is too small for a file that stands alone; use %" PRIu64 "K or more",
+			      reel_format_size(options->max_size).text, least / REEL_KIB(1) + 1);
 }
 
 /** A file that a killed recorder left may be the one that matters, so it joins the finished ones. */

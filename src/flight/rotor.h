@@ -10,7 +10,7 @@ struct reel_rotor;
 
 /** Opens the first file, which starts at `start`. `state` describes the tasks before the first chunk. */
 struct reel_error *reel_rotor_new(const struct reel_depot *depot, struct reel_bytes state, uint64_t start,
-				  struct reel_rotor **rotor);
+				  struct reel_rotor **out);
 void reel_rotor_free(struct reel_rotor *rotor);
 
 /** Takes the chunks out of the list, and writes all records before `watermark`. Fails only if the run must end. */

@@ -5,8 +5,8 @@
 
 struct reel_spool_writer;
 
-/** Creates the directory if need be, and locks it. Changes nothing in it. *writer is set on failure too. */
-struct reel_error *reel_spool_writer_new(const char *directory, uint64_t budget, struct reel_spool_writer **writer);
+/** Creates the directory if need be, and locks it. Changes nothing in it. *out is set on failure too. */
+struct reel_error *reel_spool_writer_new(const char *directory, uint64_t budget, struct reel_spool_writer **out);
 /** Replaces the spool that is there by an empty one. */
 struct reel_error *reel_spool_writer_begin(struct reel_spool_writer *writer, const struct reel_meta *meta,
 					   struct reel_recorder_id recorder, uint64_t window);

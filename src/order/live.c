@@ -146,17 +146,20 @@ static bool wins_ties(const struct reel_chunk_summary *a, const struct reel_chun
 	return a->is_tasks != b->is_tasks ? b->is_tasks : a->sequence < b->sequence;
 }
 
-static struct reel_error *open_earliest(struct reel_live *live, struct run **opened)
+/** An empty run for the earliest chunk. NULL when memory runs out. */
+static struct run *open_earliest(struct reel_live *live)
 {
-	REEL_TRY_ALLOC(reel_vec_reserve(&live->runs, live->runs.count + 1));
+	if (!reel_vec_reserve(&live->runs, live->runs.count + 1))
+		return NULL;
 	struct run *run = live->idle.count ? live->idle.items[--live->idle.count] : calloc(1, sizeof *run);
-	REEL_TRY_ALLOC(run);
+	if (!run)
+		return NULL;
 	run->chunk = take_earliest(&live->waiting);
 	size_t at = live->runs.count++;
 	for (; at && wins_ties(&run->chunk->summary, &live->runs.items[at - 1]->chunk->summary); at--)
 		live->runs.items[at] = live->runs.items[at - 1];
-	live->runs.items[at] = *opened = run;
-	return fill_run(live, run);
+	live->runs.items[at] = run;
+	return run;
 }
 
 static void retire_runs(struct reel_live *live)
@@ -198,8 +201,9 @@ static struct reel_error *choose_limit(struct reel_live *live, uint64_t *limit)
 	size_t opened = 0, wanted = wanted_records(live);
 	while (live->waiting.count && live->waiting.items[0]->summary.first_time <= *limit) {
 		uint64_t first_time = live->waiting.items[0]->summary.first_time;
-		struct run *run;
-		REEL_TRY(open_earliest(live, &run));
+		struct run *run = open_earliest(live);
+		REEL_TRY_ALLOC(run);
+		REEL_TRY(fill_run(live, run));
 		*limit = limit_by_run(run, live->reach, *limit);
 		if (opened >= wanted)
 			*limit = REEL_MIN(*limit, first_time);

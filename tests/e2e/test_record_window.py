@@ -1,4 +1,4 @@
-"""Windows, their snapshots and their spools, on real rings. Threaded test."""
+"""Windows, their snapshots and their spools, on real rings."""
 import os
 import random
 import signal

@@ -286,7 +286,7 @@ static void lay_out_rings(struct reel_simulation *simulation)
 	size_t count = 2 * (size_t)simulation->cpus;
 	for (size_t index = 0; index < count; index++) {
 		bool is_tasks = index < simulation->cpus;
-		uint32_t cpu = (uint32_t)(index % simulation->cpus);
+		uint32_t cpu = (uint32_t)(is_tasks ? index : index - simulation->cpus);
 		simulation->rings[index] = (struct reel_simulated_ring){
 			.ring = { is_tasks ? REEL_RING_TASKS : REEL_RING_SAMPLES, cpu, cpu / CPUS_PER_NODE, -1,
 				  REEL_MIB(64) },
