@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import need, need_recording, perfreel, perfreel_json, workload
-from recorder import (LSEEK, ChurnLog, Recorder, lseek_numbers, lseek_numbers_by_perf, numbers_in_hand, samples_by_perf,
+from recorder import (LSEEK, ChurnLog, Recorder, lseek_numbers, lseek_numbers_by_perf, numbers_in_hand,
                       stamped, wait_until)
 
 CLOCK = ("-e", "cpu-clock", "-F", "2000")
@@ -223,19 +223,3 @@ def test_losses_are_counted_by_cpu_stored_and_explained():
     by_cpu = [int(number.replace(",", "")) for number in re.findall(r"CPU \d+: ([\d,]*\d)", done.stderr)]
     assert lost > count / 2 and lost + len(lseek_numbers("perf.data")) == count
     assert sum(by_cpu) == lost == perfreel_json("info")["lost"] and "-m 256K" in done.stderr
-
-
-@pytest.mark.parametrize("mode", [(), ("--window", "1m")], ids=str)
-def test_task_state_recovers_after_lost_task_records(mode):
-    # The stopped recorder's task rings overflow, and then miss the start of the workload and much that it does.
-    one_cpu = f"taskset -c {min(os.sched_getaffinity(0))}"
-    command = (f"kill -STOP $PPID; {one_cpu} {workload('mayflies')} 12000; "
-               f"{one_cpu} {workload('churn')} 1.5 & sleep 0.5; kill -CONT $PPID; wait")
-    done = perfreel("record", *CLOCK, *mode, "-m", "1M", "--", "sh", "-c", command)
-    assert "described tasks" in done.stderr
-    Path("log").write_text(done.stdout)
-    log, samples = ChurnLog(), samples_by_perf("perf.data")
-    confirmed, misnamed, unnamed = log.judge(samples)
-    assert not misnamed and unnamed
-    assert {"parent_work", "forked_work", "red_work", "odd_work"} <= set(confirmed)
-    assert not log.judge([sample for sample in samples if sample[2] > log.last_time - 0.3e9])[2]

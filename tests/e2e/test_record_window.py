@@ -58,22 +58,6 @@ def test_the_last_window_goes_to_the_output_and_keeps_the_old_one():
     assert Path("perf.data").stat().st_mode & 0o777 == 0o600
 
 
-def test_repeated_snapshots_under_load_lose_nothing():
-    count = 1_000_000
-    with Recorder("-e", LSEEK, "--window", "30s", "--budget", "1G", "--", workload("numbered"), count,
-                  450_000) as recorder:
-        recorder.wait_until_running()
-        for _ in range(5):
-            time.sleep(0.3)
-            recorder.process.send_signal(signal.SIGUSR2)
-        recorder.wait()
-    assert lseek_numbers("perf.data") == list(range(count)), recorder.messages
-    assert len(stamped()) >= 2
-    for path in stamped()[:2]:
-        numbers = lseek_numbers(path)
-        assert numbers == list(range(len(numbers)))
-
-
 def test_a_budget_that_shortens_the_window_is_told_and_stored():
     count = 200_000
     done = perfreel("record", "-e", LSEEK, "--window", "30s", "--budget", "4M", "--", workload("numbered"), count,

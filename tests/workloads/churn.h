@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define CHURN_SPINS 1000000
+#define CHURN_SPINS 4000000 // Over a millisecond, so that each spell is sampled.
 
 /** Each is padded, so that all addresses a little past its start are its own. */
 #define CHURN_WORK(name)                                                                                               \
