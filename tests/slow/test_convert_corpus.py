@@ -39,5 +39,12 @@ def test_thirds_resolve_alone_and_together(row):
     for name, stretch in zip(names, ("0,33%", "33%,66%", "66%,")):
         perfreel("cut", row["file"], "--time", stretch, "-o", name)
     perfreel("merge", *names, "-o", "merged")
-    whole = resolve("whole", False)
-    assert sum((resolve(name, False) for name in names), Counter()) == whole == resolve("merged", False)
+
+    def seen(*paths):
+        """perf can shrink an Android kernel's map once it has used it, so each file's first sample there differs."""
+        samples = [sample for path in paths for sample in resolve(path, False).elements()]
+        if "simpleperf" in row["traits"] or "hiperf" in row["traits"]:
+            samples = [sample.replace("[kernel.kallsyms]", "[unknown]") for sample in samples]
+        return Counter(samples)
+
+    assert seen(*names) == seen("whole") == seen("merged")
