@@ -10,6 +10,7 @@ from qemu import Guest
 def private_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PERFREEL_RUNTIME_DIR", str(tmp_path / "run"))
 
 
 @pytest.fixture(scope="session")
