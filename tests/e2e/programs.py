@@ -26,7 +26,8 @@ def _compiled(compiler, source, flags):
     # GNU ld leaves names out of a build id, so builds that differ only in those would share one.
     identifier = hashlib.sha1(repr((compiler, source, flags)).encode()).hexdigest()
     with tempfile.TemporaryDirectory() as folder:
-        run(need(compiler), "-O1", f"-Wl,--build-id=0x{identifier}", SOURCES / source, *flags, "-o", f"{folder}/out")
+        run(need(compiler), "-O1", "-D_GNU_SOURCE", f"-Wl,--build-id=0x{identifier}", SOURCES / source, *flags,
+            "-o", f"{folder}/out")
         return Path(folder, "out").read_bytes()
 
 

@@ -6,7 +6,6 @@
  *
  * In leaf, outer_inline and inner_inline are inlined. With a second argument it also samples itself to that file.
  */
-#define _GNU_SOURCE
 #include <alloca.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -2,7 +2,6 @@
  * Samples its own process as perf's --call-graph dwarf would, for arm64 under an emulator that has no perf events.
  * Each sample in the file is x0 to x30, sp and pc, the size of the stack copy, and that copy.
  */
-#define _GNU_SOURCE
 #include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>

@@ -1,5 +1,4 @@
 /* two_codes map|dump [memfd]: a tiny JIT. It runs "first" and then "second" at one address, and announces both. */
-#define _GNU_SOURCE
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>

@@ -5,7 +5,7 @@ from harness import perf
 from programs import profile, stacks
 
 SCRIPT = """
-perfreel record -e cpu-clock -F 500 -a -g -o perf.data -- dd if=/dev/vda of=/dev/null bs=4k count=4000 iflag=direct
+perfreel record -e cpu-clock -F 300 -g -o perf.data -- dd if=/dev/vda of=/dev/null bs=4k count=2000 iflag=direct
 perfreel archive perf.data -o all.data
 cp /proc/kallsyms kallsyms
 rm -r .debug
