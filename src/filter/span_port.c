@@ -74,13 +74,6 @@ static struct reel_error *declare(struct reel_meta *meta, const struct reel_span
 	return reel_meta_add_id(meta, event, reel_meta_unused_id(meta));
 }
 
-/** A stored event is written to only if it is laid out as ours are, since its attr comes from the file. */
-static bool can_write_to(const struct reel_event *event)
-{
-	struct reel_attr ours = reel_span_attr(REEL_ROLE_SPAN, REEL_SPAN_GENERAL, &event->attr, &event->attr, 0);
-	return ours.sample_type == event->attr.sample_type;
-}
-
 static struct reel_error *compute(struct reel_span_port *port, struct reel_span_rule *rule)
 {
 	const struct reel_span_definition *definition = rule->definition;
@@ -118,7 +111,7 @@ struct reel_error *reel_span_port_bind(struct reel_span_port *port, struct reel_
 				      "one, or give this one another name",
 				      definition->name, definition->name);
 	if (!port->engine->options->recompute || reel_span_fingerprint(stored) != definition->fingerprint ||
-	    !can_write_to(stored))
+	    !reel_span_can_build(stored))
 		return NULL;
 	return compute(port, rule);
 }

@@ -81,7 +81,36 @@ struct reel_error *reel_spans_for_recording(struct reel_recording *recording, co
 	return NULL;
 }
 
-/** Cuts a stored span to the range. One that ends after the range moves to its last moment. */
+/** The span was stamped early because its maps were about to go, so its user frames cannot come along. */
+static struct reel_error *move_to_start(struct reel_span_output *output, const struct reel_record *record,
+					uint64_t own_start)
+{
+	struct reel_span span;
+	if (!reel_span_can_build(record->event) || !reel_span_decode(record, &span))
+		return NULL;
+	const struct reel_span_source stack = {
+		.ip = reel_sample_ip(record),
+		.misc = reel_record_misc(record) & REEL_MISC_CPUMODE,
+		.is_kept = true,
+		.is_stale = true,
+		.record = *record,
+	};
+	const struct reel_span_sample sample = {
+		.event = record->event,
+		.stack = &stack,
+		.key = { own_start, 0 },
+		.pid = reel_sample_pid(record),
+		.tid = reel_sample_tid(record),
+		.cpu = reel_sample_cpu(record),
+		.period = reel_sample_period(record),
+	};
+	struct reel_record moved;
+	REEL_TRY_ALLOC(reel_span_sample_build(&sample, &span, &output->batch->arena, 0, &moved));
+	moved.key.time = output->range.start;
+	return reel_span_output_pass(output, &moved);
+}
+
+/** Cuts a stored span to the range. One that is stamped outside moves to the nearer edge. */
 static struct reel_error *keep_stored(struct reel_spans *spans, const struct reel_record *record)
 {
 	struct reel_span_output *output = &spans->output;
@@ -107,6 +136,8 @@ static struct reel_error *keep_stored(struct reel_spans *spans, const struct ree
 		return NULL;
 	if (span.until >= own.end)
 		reel_span_cut_short(record, copy, own.end);
+	if (cut.key.time < range.start)
+		return move_to_start(output, &cut, own.start);
 	if (cut.key.time >= range.end) {
 		cut.key = (struct reel_key){ range.end - 1, UINT64_MAX };
 		reel_record_patch_time(record, copy, own.end - 1);
@@ -310,7 +341,7 @@ struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *p
 	set_edges(spans);
 
 	pass->order = REEL_ORDER_TIME;
-	pass->range = (struct reel_range){ computes ? 0 : range.start, cuts_stored ? UINT64_MAX : range.end };
+	pass->range = (struct reel_range){ 0, cuts_stored ? UINT64_MAX : range.end };
 	pass->samples_only &= !computes;
 	pass->kinds = spans->read.items;
 	reel_pass_add(pass, (struct reel_stage){ run, spans, true });

@@ -145,6 +145,12 @@ static uint8_t *put_fixed(uint8_t *data, const struct reel_span_sample *sample, 
 	return data + layout->fixed_size;
 }
 
+bool reel_span_can_build(const struct reel_event *event)
+{
+	struct reel_attr ours = reel_span_attr(REEL_ROLE_SPAN, REEL_SPAN_GENERAL, &event->attr, &event->attr, 0);
+	return ours.sample_type == event->attr.sample_type;
+}
+
 bool reel_span_sample_build(const struct reel_span_sample *sample, const struct reel_span *span,
 			    struct reel_arena *arena, size_t lead, struct reel_record *record)
 {

@@ -42,6 +42,8 @@ struct reel_span_sample {
 	uint64_t period;
 };
 
+/** Whether a stored event, whose attr comes from a file, is laid out as ours are. */
+bool reel_span_can_build(const struct reel_event *event);
 /** Builds the record in `arena`, with `lead` bytes before it for the caller. False when memory runs out. */
 bool reel_span_sample_build(const struct reel_span_sample *sample, const struct reel_span *span,
 			    struct reel_arena *arena, size_t lead, struct reel_record *record);

@@ -397,6 +397,15 @@ def test_a_time_range_cuts_the_spans_that_reach_into_it(source):
         (2, 500, 0), (3, 2500, 1), (4, 1000, 0), (5, 1000, 1)]
 
 
+@pytest.mark.parametrize("end, period", [(45, 15), (60, 20)])
+def test_a_time_range_finds_a_stored_span_that_is_stamped_before_it(end, period):
+    injected(replaced_meanwhile(), CALL)
+    stretch = ("--time", f"0.000000030,0.0000000{end}")
+    perfreel("cut", *stretch, "-i", "spans.data", "-o", "part.data")
+    assert [(span.time, span.period, span.stack) for span in stored("part.data")] == [(30, period, [])]
+    assert latency("--span", CALL, *stretch, "spans.data") == latency("--span", CALL, *stretch, "perf.data")
+
+
 def test_stored_spans_are_used_and_not_computed_again():
     injected(made((10, "begin"), (30, "test:end")), CALL)
     perfreel("inject", "--span", CALL, "-i", "spans.data", "-o", "again.data")
