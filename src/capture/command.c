@@ -30,7 +30,7 @@ static void reset_signals(void)
 __attribute__((noreturn)) static void wait_and_execute(int gate, char *const *command)
 {
 	reset_signals();
-	prctl(PR_SET_NAME, "perfreel-exec");
+	prctl(PR_SET_NAME, REEL_HELD_NAME);
 	char go = 0;
 	if (TEMP_FAILURE_RETRY(write(gate, &go, 1)) == 1 && TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
 		execvp(command[0], command);

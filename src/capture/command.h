@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/** The name of its process until it is let go. */
+#define REEL_HELD_NAME "perfreel-exec"
+
 struct reel_child {
 	char *name; // Owned.
 	int pid;

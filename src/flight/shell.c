@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "base/vec.h"
 
+#define PATH_VARIABLE "PERFREEL_SNAPSHOT"
 #define FIRST_NAP REEL_US(200)
 #define LONGEST_NAP REEL_MS(20)
 #define CHECK_TIMEOUT REEL_SECONDS(60)
@@ -51,8 +52,13 @@ static int spawn_shell(const char *const *arguments, const char *const *environm
 /** In "$1.txt" the path only lends its name to another file. */
 static bool is_whole_path(const char *at)
 {
-	size_t length = !strncmp(at, "${1}", 4) ? 4 : !strncmp(at, "$1", 2) || !strncmp(at, "$@", 2) ? 2 : 0;
-	return length && strchr(" \t\n;|&<>)`", at[length + (at[length] == '"')]);
+	static const char *const spellings[] = { "$1", "${1}", "$@", "$" PATH_VARIABLE, "${" PATH_VARIABLE "}" };
+	for (size_t i = 0; i < REEL_COUNT(spellings); i++) {
+		size_t length = strlen(spellings[i]);
+		if (!strncmp(at, spellings[i], length))
+			return strchr(" \t\n;|&<>)`", at[length + (at[length] == '"')]);
+	}
+	return false;
 }
 
 /** Whether the shell would put the path itself somewhere in the command. */
@@ -77,9 +83,13 @@ static bool places_path_itself(const char *command)
 static struct reel_error *start(const char *flags, const char *command, const char *path, const char *const *variables,
 				pid_t *pid)
 {
+	REEL_LOCAL(reel_buffer) alias = { 0 };
+	reel_buffer_printf(&alias, PATH_VARIABLE "=%s", path);
+	const char *const own[] = { reel_buffer_string(&alias), NULL };
 	REEL_LOCAL_VEC(const char *) environment = { 0 };
+	REEL_TRY_ALLOC(!alias.failed && reel_vec_push(&environment, own[0]));
 	for (char **variable = environ; variable && *variable; variable++)
-		if (!is_overridden(*variable, variables))
+		if (!is_overridden(*variable, variables) && !is_overridden(*variable, own))
 			REEL_TRY_ALLOC(reel_vec_push(&environment, *variable));
 	for (const char *const *variable = variables; variable && *variable; variable++)
 		REEL_TRY_ALLOC(reel_vec_push(&environment, *variable));

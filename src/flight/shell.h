@@ -4,8 +4,9 @@
 #include "base/error.h"
 
 /**
- * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code; a command that has the word $1 is run
- * as it is. It gets a process group of its own, no input, and our standard error for both outputs. `variables` are
+ * Runs `command "$1"` in /bin/sh, so that the path is an argument and never code; a command that has the word $1, or
+ * $PERFREEL_SNAPSHOT, which is the same, is run as it is.
+ * It gets a process group of its own, no input, and our standard error for both outputs. `variables` are
  * "NAME=value", end with NULL, and may be NULL.
  * Blocks until it has ended. Fails if it cannot start, dies by a signal, or is killed after `timeout` nanoseconds.
  */

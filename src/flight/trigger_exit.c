@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "base/ranges.h"
+#include "capture/command.h"
 #include "flight/trigger_sensor.h"
 #include "flight/trigger_watchlist.h"
 #include "format/task_records.h"
@@ -39,7 +40,8 @@ static void judge(struct watch *watch, uint32_t pid, int wait_status)
 	} else {
 		struct reel_task task;
 		reel_tasks_find(reel_recorder_tasks(recorder), pid, pid, REEL_KEY_LAST, &task);
-		firing.cause.detail = task.comm;
+		// A command can end before the record of its name has been read.
+		firing.cause.detail = task.comm && strcmp(task.comm, REEL_HELD_NAME) != 0 ? task.comm : NULL;
 		firing.cause.unit = WIFSIGNALED(wait_status) ? REEL_UNIT_SIGNAL : REEL_UNIT_STATUS;
 		firing.cause.value = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 	}

@@ -122,7 +122,6 @@ struct reel_error *reel_hooks_add(struct reel_hooks *hooks, const char *path, co
 {
 	struct reel_buffer run = { 0 };
 	put(&run, "%s", path);
-	put(&run, "PERFREEL_SNAPSHOT=%s", path);
 	if (cause)
 		describe_cause(&run, cause);
 	else

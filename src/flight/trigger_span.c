@@ -5,6 +5,7 @@ struct watch {
 	struct reel_sensor *sensor;	// Borrowed.
 	const struct reel_event *event; // Borrowed; span:NAME.
 	struct reel_formula *condition; // Owned; or NULL.
+	bool needs_end;			// The condition names a field that an open span lacks.
 	struct reel_buffer sample;
 };
 
@@ -66,14 +67,24 @@ static void on_alert(void *context, const struct reel_span_alert *alert)
 	struct watch *watch = context;
 	struct reel_sensor *sensor = watch->sensor;
 	// When it passed the threshold, not when we noticed: that depends on how the records were batched.
-	uint64_t time = alert->span.start + sensor->rule->threshold;
+	uint64_t time = watch->needs_end ? alert->span.end : alert->span.start + sensor->rule->threshold;
+	bool is_due = watch->needs_end ? alert->is_last && !alert->span.open_end : alert->is_first;
 	// Its end may have come while the events were off.
 	bool is_in_doubt = alert->span.start < sensor->pause.end && time > sensor->pause.start;
-	if (alert->is_first && !is_in_doubt && meets_condition(watch, alert) && reel_sensor_fire(sensor, time))
+	if (is_due && !is_in_doubt && meets_condition(watch, alert) && reel_sensor_fire(sensor, time))
 		save_span(watch, alert, time);
 	if (alert->is_last)
 		reel_firings_span_ended(sensor->firings, &sensor->gate, alert->serial, alert->span.end,
 					alert->span.open_end);
+}
+
+static bool comes_with_end(enum reel_span_flavor flavor, const char *field)
+{
+	if (!strcmp(field, "end") || !strcmp(field, "duration") || !strcmp(field, "@period"))
+		return true;
+	if (flavor == REEL_SPAN_OFFCPU)
+		return !strcmp(field, "waker") || !strcmp(field, "waker_pid") || !strcmp(field, "by_interrupt");
+	return flavor == REEL_SPAN_SYSCALL && !strcmp(field, "ret");
 }
 
 struct reel_error *reel_sensor_watch_span(struct reel_sensor *sensor)
@@ -92,5 +103,8 @@ struct reel_error *reel_sensor_watch_span(struct reel_sensor *sensor)
 		return reel_error_new(REEL_ERR_USAGE, "there is no span '%s'; define it with --span", rule->subject);
 	if (rule->condition)
 		REEL_TRY(reel_expr_bind(rule->condition, watch->event, NULL, &watch->condition));
+	const char *field;
+	for (size_t i = 0; rule->condition && (field = reel_expr_name(rule->condition, i)); i++)
+		watch->needs_end |= comes_with_end(reel_span_flavor(watch->event), field);
 	return reel_spans_watch(sensor->scope->spans, rule->subject, rule->threshold, on_alert, watch);
 }

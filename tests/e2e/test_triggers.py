@@ -71,6 +71,17 @@ def test_a_built_in_span_is_recorded_for_its_rule_and_a_condition_selects():
     assert cause(path)["detail"].startswith("sleep") and cause(path)["value"] >= 290 * MS
 
 
+@pytest.mark.parametrize("result, count", [(0, 0), (1, 1)])
+def test_a_condition_on_the_result_waits_for_the_end_of_the_span(background, result, count):
+    recorder = background.record("--window", "1m", "--trigger", f'syscall > 50ms if name == "read" && ret == {result}',
+                                 "--trigger", 'syscall > 100ms if name == "read"', "--max-wait", "0",
+                                 "--cooldown", "1h", "--", INCIDENTS, "hang")
+    recorder.wait_for(snapshots, "the read to be overdue")
+    recorder.go_on()
+    recorder.finish()
+    assert [found["open"] for found in map(cause, snapshots()) if "ret" in found["rule"]] == [False] * count
+
+
 def test_an_event_fires_when_its_condition_holds():
     record("--trigger", f"{SEEK} if offset % 40 == 0 && offset > 0", "--cooldown", "0", "--",
            INCIDENTS, "seek", 100, 1000)
@@ -220,6 +231,12 @@ def test_the_hook_gets_the_finished_path_and_the_cause():
     seconds, nanoseconds = divmod(cause(path)["time_ns"], 10**9)
     assert {f"PERFREEL_TRIGGER={rule}", "PERFREEL_TRIGGER_KIND=event", "PERFREEL_TRIGGER_VALUE=2",
             f"PERFREEL_TRIGGER_TIME={seconds}.{nanoseconds:09}"} <= set(seen)
+
+
+@pytest.mark.parametrize("word", ["$1", "$PERFREEL_SNAPSHOT", "${PERFREEL_SNAPSHOT}"])
+def test_a_hook_that_places_the_path_itself_gets_it_once(word):
+    record("--trigger", "exit", "--on-snapshot", f'cp "{word}" copy', "--", INCIDENTS, "exit", 1, status=1)
+    assert cause("copy")["detail"] in ("", "incidents")
 
 
 def test_a_hook_that_hangs_holds_up_nothing(background):
