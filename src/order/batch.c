@@ -4,7 +4,7 @@
  * Records are large, so what is sorted is one word for each: the high bits of its time, and its index. Two rounds of
  * a radix sort leave few records with equal bits. Those are put right by insertion, or if many, sorted the same way.
  */
-enum { FEW = 24, MOST_DIGIT_BITS = 12, INDEX_BITS = 32, AHEAD = 16 };
+enum { FEW = 24, MOST_DIGIT_BITS = 11, INDEX_BITS = 32, AHEAD = 64 };
 
 static void sort_by_insertion(struct reel_record *records, size_t count)
 {
@@ -41,8 +41,11 @@ static void deal(const uint64_t *from, uint64_t *to, size_t count, uint32_t *sta
 		starts[digit] = start;
 		start += size;
 	}
-	for (size_t i = 0; i < count; i++)
-		to[starts[from[i] >> shift & ((1U << bits) - 1)]++] = from[i];
+	for (size_t i = 0; i < count; i++) {
+		uint64_t *place = &to[starts[from[i] >> shift & ((1U << bits) - 1)]++];
+		*place = from[i];
+		__builtin_prefetch((char *)place + 64, 1);
+	}
 }
 
 /* Fills and sorts `words`, which has room for twice the count. Gives how many low bits of the times they lack. */
@@ -73,9 +76,10 @@ static bool sort(struct reel_record *records, struct reel_record *sorted, size_t
 		return false;
 	unsigned shift = sort_words(records, count, times, words);
 	for (size_t i = 0; i < count; i++) {
-		const struct reel_record *later = &records[(uint32_t)words[i + AHEAD]];
+		const struct reel_record *later = &records[(uint32_t)words[REEL_MIN(i + AHEAD, count - 1)]];
 		__builtin_prefetch(later);
 		__builtin_prefetch((const char *)(later + 1) - 1);
+		__builtin_prefetch(&sorted[REEL_MIN(i + AHEAD, count - 1)], 1);
 		sorted[i] = records[(uint32_t)words[i]];
 	}
 	for (size_t i = 1; shift && i < count; i++) {

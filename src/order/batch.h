@@ -28,7 +28,7 @@ void reel_batch_release(struct reel_batch *batch);
 /** In a sorted batch the records' bytes lie scattered: call this for each index, in a loop that reads them. */
 REEL_INLINE void reel_batch_prefetch(const struct reel_batch *batch, size_t index)
 {
-	enum { AHEAD = 24 };
+	enum { AHEAD = 64 };
 	if (index + AHEAD < batch->records.count) {
 		__builtin_prefetch(batch->records.items[index + AHEAD].data);
 		__builtin_prefetch(batch->records.items[index + AHEAD].data + 63);

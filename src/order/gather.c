@@ -6,6 +6,7 @@
 
 /* Stretches that lie side by side are read in one call, but walked while they are still in the cache. */
 #define LONGEST_READ REEL_KIB(256)
+#define FAR_AHEAD 1024
 
 /* The part of the key space that the bucket takes, in the agenda's own positions. */
 struct bounds {
@@ -88,6 +89,10 @@ static void sprint(const struct reel_framer *shared_framer, const struct reel_si
 	uint64_t position = walk->position + (at - walk->start), previous = walk->time;
 	const struct reel_event *event;
 	for (uint32_t size; (event = reel_frame_sample(&framer, at, end - at, &size)); at += size, position += size) {
+		// Where a record starts follows from the one before, so the processor cannot look ahead by itself.
+		__builtin_prefetch(at + FAR_AHEAD);
+		__builtin_prefetch(at + FAR_AHEAD + 64);
+		__builtin_prefetch((char *)out + FAR_AHEAD, 1);
 		uint64_t time = reel_load64(at + event->layout.time, false);
 		if (REEL_UNLIKELY(!event->layout.time || time == first_edge || time == last_edge || time == UINT64_MAX))
 			break;
