@@ -72,7 +72,9 @@ def test_status_gives_the_real_coverage_in_three_forms(background):
     ctl("snapshot")
     found = figures()
     assert (found["pid"], found["snapshots"], found["lost"], found["last_error"]) == (recorder.pid, 1, 0, None)
-    assert 0 < found["memory_bytes"] < found["budget_bytes"] and found["samples_per_second"] <= 600
+    assert 0 < found["memory_bytes"] < found["budget_bytes"]
+    # A recorder that was kept from the CPU counts its backlog in the next second.
+    until(lambda: 0 < figures()["samples_per_second"] <= 600, "a rate that the workload can reach")
     assert re.search(r"coverage +300 ms of a 300 ms window", ctl().stdout)
 
     lines = ctl("status", "--prometheus").stdout.splitlines()
