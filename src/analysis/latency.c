@@ -254,6 +254,7 @@ struct reel_error *reel_latency_compute(struct reel_query *query, const struct r
 		struct reel_latency_table *table = &latency->tables.items[i];
 		struct reel_span_counts counts = reel_spans_counts(query->spans, i);
 		REEL_TRY(settle_pieces(&summing, table));
+		table->is_stored = counts.is_stored;
 		table->unmatched_starts = counts.is_stored ? table->open_at_end : counts.unmatched_starts;
 		table->unmatched_ends = counts.is_stored ? table->open_at_start : counts.unmatched_ends;
 	}

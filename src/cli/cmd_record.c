@@ -200,6 +200,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	hold_signals(SIG_UNBLOCK);
 
 	struct reel_error *error = reel_recorder_run(session.recorder);
+	reel_record_spans_summarize(&session.spans);
 	reel_record_summarize(session.recorder, &session.options, sample_ring_size(session.capture));
 	reel_watching_finish(&session.options.watching);
 	*status = end_command(&session);

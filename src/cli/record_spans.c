@@ -1,5 +1,6 @@
 #include "cli/record_spans.h"
 
+#include "base/units.h"
 #include "cli/console.h"
 
 static struct reel_stacks stacks_for(const struct reel_span_need *need, struct reel_stacks usual,
@@ -75,6 +76,18 @@ struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, cons
 	live->stage = reel_spans_stage(live->spans);
 	return reel_recorder_add_hook(
 		recorder, &(struct reel_recorder_hook){ .context = live, .stage = run_stage, .edge = add_open_spans });
+}
+
+void reel_record_spans_summarize(const struct reel_record_spans *live)
+{
+	for (size_t i = 0; live->spans && i < reel_spans_count(live->spans); i++) {
+		struct reel_span_counts counts = reel_spans_counts(live->spans, i);
+		if (counts.unmatched_starts || counts.unmatched_ends)
+			reel_note(reel_console(), "%s: %s spans; unmatched: %s starts, %s ends", counts.name,
+				  reel_format_count(counts.matched).text,
+				  reel_format_count(counts.unmatched_starts).text,
+				  reel_format_count(counts.unmatched_ends).text);
+	}
 }
 
 void reel_record_spans_release(struct reel_record_spans *live)

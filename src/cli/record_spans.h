@@ -17,4 +17,6 @@ struct reel_record_spans {
 struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct reel_record_options *options);
 struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, const struct reel_record_options *options,
 					    struct reel_recorder *recorder);
+/** Tells what could not be matched, which the recording does not hold. */
+void reel_record_spans_summarize(const struct reel_record_spans *live);
 void reel_record_spans_release(struct reel_record_spans *live);

@@ -157,9 +157,13 @@ static void print_table(const struct reel_latency_keys *keys, struct reel_latenc
 {
 	struct reel_histogram *durations = &table->all.durations;
 	reel_escape_text(out, table->name, strlen(table->name));
-	reel_buffer_printf(out, ": %s spans; unmatched: %s starts, %s ends\n", reel_format_count(durations->count).text,
-			   reel_format_count(table->unmatched_starts).text,
-			   reel_format_count(table->unmatched_ends).text);
+	reel_buffer_printf(out, ": %s spans", reel_format_count(durations->count).text);
+	if (table->is_stored)
+		reel_buffer_text(out, ", as stored\n");
+	else
+		reel_buffer_printf(out, "; unmatched: %s starts, %s ends\n",
+				   reel_format_count(table->unmatched_starts).text,
+				   reel_format_count(table->unmatched_ends).text);
 	if (table->open_at_start || table->open_at_end)
 		reel_buffer_printf(
 			out,

@@ -122,6 +122,12 @@ static void print_call(struct reel_trace *trace, const struct reel_trace_call *c
 	reel_buffer_char(out, '\n');
 }
 
+/** A call that makes a task returns twice. */
+static bool is_childs_return(const struct reel_span *span)
+{
+	return span->open_start && !span->value && is_listed("clone,clone3,fork,vfork", span->label);
+}
+
 struct reel_error *reel_trace_add(struct reel_trace *trace, const struct reel_spans *spans,
 				  const struct reel_tasks *tasks, const struct reel_record *record,
 				  struct reel_buffer *out)
@@ -143,7 +149,7 @@ struct reel_error *reel_trace_add(struct reel_trace *trace, const struct reel_sp
 		return NULL;
 
 	call->errors += has_failed;
-	call->unfinished += !reel_span_is_complete(&span);
+	call->unfinished += !reel_span_is_complete(&span) && !is_childs_return(&span);
 	if (options->summary && reel_span_is_complete(&span))
 		REEL_TRY_ALLOC(reel_histogram_add(&call->durations, span.end - span.start));
 	if (!options->lines)

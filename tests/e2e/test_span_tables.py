@@ -196,6 +196,14 @@ def test_trace_summary_counts_calls_and_errors():
                                                         "syscall_9999 1 0 1.000 1.000 1.000 1.000 1.000"]
 
 
+def test_trace_summary_counts_a_fork_once_although_it_returns_twice():
+    fork, recording = 57, Traced(arch="x86_64")
+    recording.call(1 * MS, 1, fork)
+    recording.hit(2 * MS, "sys_exit", 1, fork, 2)
+    recording.hit(3 * MS, "sys_exit", 2, fork, 0)
+    assert traced("--summary", recording.save())[1:] == ["fork 1 0 1.000 1.000 1.000 1.000 1.000"]
+
+
 def test_trace_reads_injected_files_with_and_without_the_calls_events():
     expected = traced(three_threads())
     perfreel("inject", "--span", "syscall", "-o", "both.data")

@@ -121,6 +121,12 @@ def test_usdt_probes_make_spans():
     assert counts(table) == (5, 0, 0) and table["min_ns"] >= 10 * MS
 
 
+def test_record_tells_what_it_could_not_match():
+    done = perfreel("record", "-N", "--span", probe("descend"), "--", WAITS, "deep")
+    assert "x: 64 spans; unmatched: 36 starts, 0 ends" in done.stderr
+    assert "x: 64 spans, as stored" in perfreel("latency").stdout
+
+
 def test_system_calls_are_counted_by_name():
     record("-g", "--span", "syscall", "--", WAITS, "syscalls", status=7)
     calls = {group["key"]["name"]: group for group in latency("--by", "name")["groups"]}
