@@ -46,6 +46,14 @@ struct reel_error *reel_latency_keys_parse(const char *text, struct reel_latency
 	return NULL;
 }
 
+static bool is_asked_for(const struct reel_spans *spans, const struct reel_event *event)
+{
+	for (size_t i = 0; reel_span_role(event) == REEL_ROLE_SPAN && i < reel_spans_count(spans); i++)
+		if (!strcmp(reel_spans_counts(spans, i).name, reel_span_name(event)))
+			return true;
+	return false;
+}
+
 static struct reel_error *bind_key(struct key *key, const struct reel_recording *recording,
 				   const struct reel_spans *spans)
 {
@@ -55,8 +63,7 @@ static struct reel_error *bind_key(struct key *key, const struct reel_recording 
 		const struct reel_meta *meta = part->input->meta;
 		for (size_t i = 0; i < meta->events.count; i++) {
 			const struct reel_event *event = meta->events.items[i];
-			bool is_span = reel_span_role(event) == REEL_ROLE_SPAN;
-			if (!is_span && !reel_spans_reads(spans, event))
+			if (!is_asked_for(spans, event) && !reel_spans_reads(spans, event))
 				continue;
 			REEL_AUTO(reel_formula) formula = NULL;
 			REEL_AUTO(reel_error) error =

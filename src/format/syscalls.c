@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum {
+	X86_64_URETPROBE = 335,
+	X86_64_UPROBE = 336,
 	FIRST_RECENT = 451,
 	MAX_NUMBER = 1 << 20, // ARM's private calls are the highest, from 0xf0000.
 };
@@ -57,6 +59,8 @@ const char *reel_syscall_name(struct reel_syscalls *syscalls, int64_t number, bo
 		return known;
 	if (number >= FIRST_RECENT && number < FIRST_RECENT + (int64_t)REEL_COUNT(recent))
 		return recent[number - FIRST_RECENT];
+	if (arch == SCMP_ARCH_X86_64 && (number == X86_64_URETPROBE || number == X86_64_UPROBE))
+		return number == X86_64_UPROBE ? "uprobe" : "uretprobe"; // A probe's trampoline makes these.
 	char *name = seccomp_syscall_resolve_num_arch(arch, (int)number);
 	union reel_value *slot = name ? reel_table_put(&syscalls->names, key) : NULL;
 	if (!slot) {

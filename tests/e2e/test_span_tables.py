@@ -212,6 +212,12 @@ def test_trace_reads_injected_files_with_and_without_the_calls_events():
     assert "( 8.000 ms) one/1 openat(...) = -1 ENOENT" in traced("spans.data")[1]
 
 
+def test_latency_refuses_to_group_by_a_field_of_another_stored_span():
+    perfreel("inject", "--span", "syscall", "--span", "gap = delta any", three_threads(), "-o", "both.data")
+    assert "span:gap has no field 'ret'" in perfreel("latency", "--span", "gap", "--by", "ret", "both.data",
+                                                     status=2).stderr
+
+
 def test_trace_shows_each_return_and_each_loss_of_a_real_recording():
     path = corpus("vm/lost.data")
     lines = traced(path)
