@@ -31,7 +31,7 @@ def check(recording: Path, profile: Path) -> int:
     event = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["events"][0]
     inclusive = {row["sym"]: row["children_samples"] for row in event["rows"]}
     samples: int = event["samples"]
-    if inclusive["_start"] < 0.95 * samples or not any(name.startswith("std::min<") for name in inclusive):
+    if inclusive["_start"] < 0.99 * samples or not any(name.startswith("std::less<") for name in inclusive):
         sys.exit("perfreel's stacks are not whole, or lack inlined frames")
     if sum(thread["samples"]["length"] for thread in json.loads(profile.read_text())["threads"]) != samples:
         sys.exit("samply did not read every sample")

@@ -47,7 +47,7 @@ static void add_binary(struct packing *packing, const struct reel_object *object
 			  reel_elf_bytes(debug));
 	if (!dwarf || !reel_elf_section(dwarf, ".gnu_debugaltlink", NULL))
 		return;
-	packing->failed |= !binary->sources && !(binary->sources = reel_sources_new(binary));
+	packing->failed |= !binary->sources && !(binary->sources = reel_sources_new(binary, true));
 	const struct reel_elf *supplement = binary->sources ? reel_sources_supplement(binary->sources) : NULL;
 	if (supplement)
 		add_piece(packing, supplement->build_id, REEL_LEAF_DEBUG, "[dwz]", reel_elf_bytes(supplement));

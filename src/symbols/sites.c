@@ -27,7 +27,7 @@ static const struct reel_function *name_inlined(struct reel_symbols *symbols, st
 static struct reel_site *make_site(struct reel_symbols *symbols, struct reel_object *object, uint64_t address)
 {
 	struct reel_binary *binary = object->binary;
-	if (!binary->sources && !(binary->sources = reel_sources_new(binary))) {
+	if (!binary->sources && !(binary->sources = reel_sources_new(binary, symbols->options.source_lines))) {
 		reel_symbols_fail(symbols);
 		return NULL;
 	}

@@ -129,13 +129,30 @@ static bool list_units(struct reel_sources *sources)
 	return reel_symtab_finish(&sources->units->table);
 }
 
-struct reel_sources *reel_sources_new(struct reel_binary *binary)
+/** libdw inflates every section that it knows, which takes longer than all else. This changes only libelf's copy. */
+static void hide_section(const struct reel_elf *file, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = reel_elf_section(file, name, &header);
+	if (!section || !(header.sh_flags & SHF_COMPRESSED))
+		return;
+	header.sh_type = SHT_NOBITS;
+	gelf_update_shdr(section, &header);
+}
+
+struct reel_sources *reel_sources_new(struct reel_binary *binary, bool lines)
 {
 	struct reel_sources *sources = calloc(1, sizeof *sources);
 	const struct reel_elf *file = sources ? reel_binary_dwarf(binary) : NULL;
 	// A module's DWARF would have to be relocated first.
 	if (!file || file->header.e_type == ET_REL)
 		return sources;
+	static const char *const unused[] = { ".debug_loc", ".debug_loclists", ".debug_macro", ".debug_aranges",
+					      ".debug_pubnames" };
+	for (size_t i = 0; i < REEL_COUNT(unused); i++)
+		hide_section(file, unused[i]);
+	if (!lines)
+		hide_section(file, ".debug_line");
 	sources->dwarf = dwarf_begin_elf(file->handle, DWARF_C_READ, NULL);
 	if (!sources->dwarf || !attach_supplement(sources, binary, file) || list_units(sources))
 		return sources;

@@ -17,8 +17,8 @@ struct reel_sources;
 
 /* The caller holds the binary's lock. */
 
-/** NULL when memory runs out. A binary without usable DWARF gives sources that find nothing. */
-struct reel_sources *reel_sources_new(struct reel_binary *binary);
+/** NULL when memory runs out. Without usable DWARF they find nothing, and without `lines` no lines. */
+struct reel_sources *reel_sources_new(struct reel_binary *binary, bool lines);
 void reel_sources_free(struct reel_sources *sources);
 /** Fills in up to REEL_MAX_SOURCE_LEVELS, innermost first; without `inlines`, one. False when memory runs out. */
 bool reel_sources_find(struct reel_sources *sources, uint64_t address, bool inlines, bool lines,

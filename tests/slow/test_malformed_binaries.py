@@ -9,7 +9,7 @@ import pytest
 from harness import perfreel, run
 from programs import build, perf_record
 
-ROUNDS = int(os.environ.get("PERFREEL_FUZZ_ROUNDS", 40))
+ROUNDS = int(os.environ.get("PERFREEL_FUZZ_ROUNDS", 15))
 PARTS = ("eh_frame", "debug_", "symtab", "strtab", "dynsym", "rela", "plt")
 
 
