@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "capture/spec.h"
+#include "capture/tracepoints.h"
 #include "cli/console.h"
 #include "cli/record_spans.h"
 #include "cli/serving.h"
@@ -68,11 +69,36 @@ static struct reel_error *check_for_daemon(const struct reel_record_options *rec
 	if (!*record->settings.output || !strcmp(record->settings.output, "-") ||
 	    (record->settings.spool && !*record->settings.spool))
 		return reel_error_new(REEL_ERR_USAGE, "the output must be a file, and the spool a folder");
+	REEL_EACH(rule, &record->watching.rules)
+		if (rule->kind == REEL_FACT_EXIT && !rule->subject && !record->command.count && !record->capture.pids)
+			return reel_error_new(REEL_ERR_USAGE,
+					      "trigger 'exit' has no command and no -p; write exit(PID) or exit(NAME)");
+	return NULL;
+}
+
+/** Only a tracepoint's fields are known before the recorder starts. */
+static struct reel_error *find_fields(const struct reel_machine *machine, const struct reel_specs *specs,
+				      const struct reel_rule *rule)
+{
+	REEL_AUTO(reel_meta) meta = reel_meta_new(false);
+	REEL_TRY_ALLOC(meta);
+	REEL_AUTO(reel_error) undescribed = reel_tracepoints_describe(machine, specs, meta);
+	if (undescribed || !meta->tracing)
+		return NULL;
+	REEL_EACH(spec, &specs->list) {
+		struct reel_event event = { .attr.sample_type = UINT64_MAX, .name = (*spec)->name, .meta = meta };
+		event.tracepoint = (*spec)->format ? reel_tracing_find(meta->tracing, (*spec)->attr.config) : NULL;
+		REEL_AUTO(reel_formula) formula = NULL;
+		struct reel_error *error =
+			event.tracepoint ? reel_expr_bind(rule->condition, &event, NULL, &formula) : NULL;
+		if (error)
+			return reel_error_context(error, "trigger '%s'", rule->text);
+	}
 	return NULL;
 }
 
 /** Passes over what it cannot judge: events that this user may not list, and probes without an absolute path. */
-static struct reel_error *find_events(const struct reel_event_requests *events)
+static struct reel_error *find_events(const struct reel_event_requests *events, const struct reel_watching *watching)
 {
 	REEL_AUTO(reel_machine) machine = NULL;
 	REEL_AUTO(reel_error) no_machine = reel_machine_new(NULL, &machine);
@@ -87,6 +113,10 @@ static struct reel_error *find_events(const struct reel_event_requests *events)
 		REEL_AUTO(reel_error) error = reel_specs_parse(&specs, machine, event->text);
 		if (error && error->errnum != EACCES && error->errnum != EPERM)
 			return REEL_TAKE(error);
+		REEL_EACH(rule, &watching->rules)
+			if (!error && reel_rule_needs_event(rule) && rule->condition &&
+			    !strcmp(rule->subject, event->text))
+				REEL_TRY(find_fields(machine, &specs, rule));
 	}
 	return NULL;
 }
@@ -110,7 +140,7 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 	REEL_LOCAL(reel_record_spans) spans = { 0 };
 	REEL_TRY(reel_record_spans_plan(&spans, &record));
 	REEL_TRY(check_for_daemon(&record));
-	plan->missing = find_events(&record.events);
+	plan->missing = find_events(&record.events, &record.watching);
 	plan->compression = record.settings.compression;
 	plan->has_window = record.settings.window;
 	REEL_TRY_ALLOC(plan->output = strdup(record.settings.output));
@@ -186,8 +216,9 @@ static struct reel_error *ask(struct daemon_command *command, const char *word, 
 			      struct reel_reply *reply)
 {
 	REEL_LOCAL(reel_config) config = { 0 };
-	if (!command->base)
-		REEL_TRY(load(command, NULL, &config));
+	struct reel_error *unread = command->base ? NULL : load(command, NULL, &config);
+	if (unread)
+		return reel_error_remedy(unread, "a running daemon is also reached by --base, or by 'perfreel ctl'");
 	REEL_LOCAL(reel_buffer) socket = { 0 };
 	REEL_LOCAL(reel_buffer) request = { 0 };
 	reel_buffer_printf(&socket, "%s/" REEL_DAEMON_SOCKET, command->base ? command->base : config.base);

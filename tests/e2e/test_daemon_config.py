@@ -85,6 +85,7 @@ def test_nothing_in_a_value_is_cut_silently():
     ("pid)'", "pid)", ":6: run: the quote"),
     ("cooldown = 1m", "on-snapshot = if true", ":8: --on-snapshot"),
     ("50ms", "50", ":7: trigger"),
+    ("cooldown = 1m", "trigger = exit", ":8: trigger 'exit' has no command"),
     ("= 1m", "= soon", ":8: --cooldown"),
     ("1m\n", "1m\ncooldown = 2m\n", ":9: cooldown: it is set twice"),
     ("base = /srv/reel", "", "names no folder"),
@@ -96,6 +97,13 @@ def test_a_problem_is_reported_with_its_line(old, new, complaint):
 def test_an_event_that_does_not_exist_is_a_problem():
     need_recording()
     assert "reel.conf:6: " in check(CLEAN.replace("sched_waking", "sched_walking"), status=1).stderr
+
+
+@pytest.mark.parametrize("rule", ["sched:sched_switch if {} == 1", "rate(sched:sched_switch if {} == 1) > 9/s"])
+def test_a_field_that_a_tracepoint_lacks_is_a_problem(rule):
+    need_recording()
+    check(f"{CLEAN}trigger = {rule.format('@cpu == 0 && next_pid')}")
+    assert "no field 'nxt_pid'" in check(f"{CLEAN}trigger = {rule.format('nxt_pid')}", status=1).stderr
 
 
 def test_every_problem_is_reported_at_once():
