@@ -1,19 +1,20 @@
 /* perfreel info */
-#include <unistd.h>
-
 #include "base/io.h"
+#include "base/outfile.h"
 #include "cli/console.h"
 #include "cli/reading.h"
 #include "export/info.h"
 
 struct settings {
 	bool json, verbose;
+	const char *output;
 };
 
 static const struct reel_option options[] = {
 	{ 0, "json", NULL, reel_option_flag, offsetof(struct settings, json), "print one JSON object" },
 	{ 'v', "verbose", NULL, reel_option_flag, offsetof(struct settings, verbose),
 	  "list every CPU, mark, attr, feature and build id" },
+	{ 'o', "output", "FILE", reel_option_string, offsetof(struct settings, output), "write the text to FILE" },
 	{ 0 },
 };
 
@@ -22,7 +23,7 @@ extern const struct reel_command reel_command_info;
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
-	struct settings settings = { 0 };
+	struct settings settings = { .output = "-" };
 	REEL_LOCAL(reel_reading) reading = { 0 };
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_info, options, &settings, argc, argv));
 	// The description of the damage is what this command is for, so --strict fails only after it.
@@ -30,6 +31,9 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	reading.strict = false;
 	REEL_TRY(reel_reading_open(&reading));
 	reading.strict = strict;
+	REEL_AUTO(reel_outfile) output = NULL;
+	REEL_TRY(reel_reading_check_output(&reading, settings.output));
+	REEL_TRY(reel_outfile_create(settings.output, &output));
 	REEL_LOCAL(reel_summary) summary = { 0 };
 	REEL_TRY(reel_summary_make(reading.query, &summary));
 
@@ -39,7 +43,8 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	else
 		reel_info_print(reading.recording, &summary, settings.verbose, &text);
 	reel_console_clear();
-	REEL_TRY(reel_io_flush(STDOUT_FILENO, "standard output", &text));
+	REEL_TRY(reel_io_flush(output->fd, output->name, &text));
+	REEL_TRY(reel_outfile_commit(output));
 	return reel_reading_finish(&reading);
 }
 

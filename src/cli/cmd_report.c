@@ -41,7 +41,7 @@ static bool read_graph_word(struct request *request, const char *word)
 		request->chose_direction = true;
 	} else if (strcmp(word, "none") == 0) {
 		request->profile.trees = false;
-	} else if (strcmp(word, "graph") != 0 && strcmp(word, "function") != 0) {
+	} else if (strcmp(word, "graph") != 0 && strcmp(word, "function") != 0 && strcmp(word, "percent") != 0) {
 		return read_percent(word, &request->report.least_branch_percent);
 	}
 	return true;
@@ -78,14 +78,24 @@ static const struct reel_option options[] = {
 	{ 0 },
 };
 
+/* Also true of perf's styles that we lack, which should be refused as such and not be taken for an input. */
+static bool is_graph_value(const char *text)
+{
+	static const char *const styles[] = { "graph", "fractal", "flat", "folded" };
+	size_t length = strcspn(text, ",");
+	for (size_t i = 0; i < REEL_COUNT(styles); i++)
+		if (strlen(styles[i]) == length && memcmp(text, styles[i], length) == 0)
+			return true;
+	REEL_AUTO(reel_error) refused = set_graph(&(struct request){ 0 }, text);
+	return *text && !refused;
+}
+
 /* perf takes "-g none" as two words. An optional value is attached, so join the two if the second is such a value. */
 static struct reel_error *join_graph_words(int argc, char **argv, struct reel_arena *arena)
 {
 	for (int i = 1; i + 1 < argc && strcmp(argv[i], "--") != 0; i++) {
-		if ((strcmp(argv[i], "-g") != 0 && strcmp(argv[i], "--call-graph") != 0) || !*argv[i + 1])
-			continue;
-		REEL_AUTO(reel_error) refused = set_graph(&(struct request){ 0 }, argv[i + 1]);
-		if (refused)
+		if ((strcmp(argv[i], "-g") != 0 && strcmp(argv[i], "--call-graph") != 0) ||
+		    !is_graph_value(argv[i + 1]))
 			continue;
 		size_t size = strlen(argv[i + 1]) + sizeof "-g";
 		char *joined = reel_arena_alloc(arena, size);

@@ -163,7 +163,10 @@ static void put_heading(struct table *table, const struct reel_profile_event *ev
 	const struct reel_sort *sort = &table->profile->options.sort;
 	const struct reel_attr *attr = &event->event->attr;
 	struct reel_buffer *out = &table->out;
-	bool is_clock = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+	// Samples taken at a frequency, and without their periods, are given the frequency: that is no time.
+	bool has_periods =
+		attr->sample_type & (PERF_SAMPLE_PERIOD | PERF_SAMPLE_READ) || !reel_attr_has(attr, REEL_ATTR_FREQ);
+	bool is_clock = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK && has_periods;
 	table->shows_time = reel_span_role(event->event);
 	table->samples_width = REEL_MAX(strlen("Samples"), strlen(reel_format_count(event->total.samples).text));
 	reel_buffer_text(out, "# ");

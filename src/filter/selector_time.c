@@ -267,12 +267,25 @@ static struct reel_error *parse_range(struct timeline *timeline, const char *tex
 	return NULL;
 }
 
+static bool has_times(const struct reel_recording *recording)
+{
+	REEL_EACH(part, &recording->parts)
+		REEL_EACH(event, &part->input->meta->events)
+			if ((*event)->attr.sample_type & PERF_SAMPLE_TIME)
+				return true;
+	return false;
+}
+
 struct reel_error *reel_selection_range(const struct reel_selection *selection, struct reel_recording *recording,
 					struct reel_range *range)
 {
 	*range = REEL_ALL_TIME;
 	if (!selection || !selection->time || !selection->time[strspn(selection->time, ", ")])
 		return NULL;
+	if (!has_times(recording))
+		return reel_error_new(
+			REEL_ERR_UNSUPPORTED,
+			"--time: the samples of this recording have no times; perf record adds them with -T");
 	struct timeline timeline = { .recording = recording };
 	struct reel_error *error = parse_range(&timeline, selection->time, range);
 	return error ? reel_error_context(error, "--time %s", selection->time) : NULL;

@@ -20,6 +20,7 @@ struct header_reader {
 	const struct reel_stored_file *file;
 	uint64_t file_size;
 	uint64_t unread; // Sections do not overlap, so together they cannot be longer than the file.
+	uint64_t end;	 // Of the last section that was loaded.
 	uint64_t bitmap[BITMAP_WORDS];
 };
 
@@ -63,6 +64,7 @@ static struct reel_error *load(struct header_reader *reader, struct reel_section
 	if (!is_inside(reader, section) || section.size > reader->unread)
 		return NULL;
 	reader->unread -= section.size;
+	reader->end = REEL_MAX(reader->end, section.offset + section.size);
 	REEL_TRY_ALLOC(reel_buffer_room(buffer, section.size));
 	REEL_TRY(reel_io_read_at(reader->file->fd, reader->file->path, section.offset, buffer->data, section.size));
 	*cursor = reel_cursor_make(buffer->data, section.size, reader->input->meta->swap);
@@ -165,6 +167,20 @@ static struct reel_error *read_features(struct header_reader *reader, uint64_t o
 	return NULL;
 }
 
+/* Files that were joined with cat would otherwise pass for the first alone. */
+static struct reel_error *check_sequel(struct header_reader *reader)
+{
+	REEL_LOCAL(reel_buffer) buffer = { 0 };
+	struct reel_cursor start;
+	struct reel_damage rest = { reader->file->path, reader->end, reader->file_size - reader->end,
+				    "another recording is joined to it, and has to be an input of its own" };
+	bool swap;
+	REEL_TRY(load(reader, (struct reel_section){ rest.offset, REEL_PIPE_HEADER_SIZE }, &buffer, &start));
+	if (reel_header_identify((struct reel_bytes){ start.at, start.left }, &swap) != REEL_MAGIC_NONE)
+		reel_input_add_damage(reader->input, rest);
+	return NULL;
+}
+
 /* A data size of 0 is either a writer that never finished, or a recording of nothing with its feature table next. */
 static struct reel_error *check_finished(struct header_reader *reader, uint64_t data_offset, bool *is_finished)
 {
@@ -207,8 +223,10 @@ struct reel_error *reel_header_read(struct reel_input *input, struct reel_sectio
 	bool is_finished = true;
 	if (!data->size)
 		REEL_TRY(check_finished(&reader, data->offset, &is_finished));
-	if (is_finished && is_inside(&reader, *data))
-		return read_features(&reader, data->offset + data->size);
+	if (is_finished && is_inside(&reader, *data)) {
+		REEL_TRY(read_features(&reader, data->offset + data->size));
+		return check_sequel(&reader);
+	}
 	input->is_unfinished = !is_finished;
 	if (is_finished)
 		add_flaw(&reader, file_size, "the file ends before the end of its records");

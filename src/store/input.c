@@ -235,6 +235,16 @@ static int names_ring_file(const struct dirent *entry)
 	return *number && !number[strspn(number, "0123456789")];
 }
 
+/* Every writer makes data.0. Version 0 of the form, from perf record --kcore, keeps all its records in `data`. */
+static void check_first_ring(struct reel_input *input, const char *first_name)
+{
+	struct reel_bytes format = input->meta->features[REEL_FEATURE_DIR_FORMAT];
+	if (format.size >= sizeof(uint64_t) && reel_load64(format.data, input->meta->swap) &&
+	    strcmp(first_name, "data.0") != 0)
+		reel_input_add_damage(input, (struct reel_damage){ input->source->files.items[0].path, 0, 0,
+								   "the directory's file data.0 is missing" });
+}
+
 static struct reel_error *read_directory(struct reel_input *input, const char *folder,
 					 const struct reel_input_options *options)
 {
@@ -251,6 +261,7 @@ static struct reel_error *read_directory(struct reel_input *input, const char *f
 	int count = scandir(folder, &entries, names_ring_file, versionsort);
 	if (count < 0)
 		return reel_error_system(errno, "cannot list %s", folder);
+	check_first_ring(input, count ? entries[0]->d_name : "");
 	for (int i = 0; i < count; i++) {
 		error = error ? error : add_ring_file(input, folder, entries[i]->d_name, options->observer);
 		free(entries[i]);

@@ -104,6 +104,20 @@ def test_a_directory_needs_fewer_descriptors_than_it_has_files():
     assert perfreel_json("info", "folder")["samples"] == truth["samples"]
 
 
+def test_a_directory_without_its_rings_is_not_whole():
+    mkrec("folder", "-d", "-c", "2", "-s", "3")
+    os.remove("folder/data.0")
+    assert "data.0 is missing" in perfreel("report", "--strict", "folder", status=1).stderr
+
+
+def test_files_joined_with_cat_do_not_pass_for_the_first():
+    data = two_rings().as_file()
+    done = perfreel("info", "--json", "-", input=data + data, text=False)
+    assert not json.loads(done.stdout)["complete"]
+    assert f"joined to it, and has to be an input of its own (offset {len(data)})".encode() in done.stderr
+    assert times("--strict", "-", input=data + bytes(512)) == TIMES
+
+
 @pytest.mark.parametrize("size", [64, 72, 136, 200])
 def test_attrs_of_any_length_and_the_old_magic_are_read(size):
     Path("old").write_bytes(b"PERFFILE" + two_rings(attr_size=size).as_file()[8:])

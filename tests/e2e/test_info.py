@@ -128,3 +128,10 @@ def test_names_stay_text():
     text = perfreel("info", "-v", recording.save()).stdout
     assert r"evil\x1b[2J\x0aname" in text and r"host\x07\xff" in text and "\x1b" not in text
     assert perfreel_json("info")["events"][0]["name"] == "evil\x1b[2J\nname"
+
+
+def test_output_goes_to_a_file_but_never_over_the_input():
+    path = perfdata.Recording().save()
+    assert not perfreel("info", path, "-o", "out.txt").stdout
+    assert Path("out.txt").read_text() == perfreel("info", path).stdout
+    assert "also an input" in perfreel("info", path, "-o", path, status=1).stderr

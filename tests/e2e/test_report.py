@@ -136,6 +136,7 @@ def test_progress_output_and_usage():
     assert "also an input" in perfreel("report", "-o", "./perf.data", status=1).stderr
     assert open("perf.data", "rb").read() == open("copy", "rb").read()
     assert "did you mean --children" in perfreel("report", "--childern", status=2).stderr
+    assert "'fractal' is not" in perfreel("report", "-g", "fractal,0.5", status=2).stderr
     assert "did you mean 'report'" in perfreel("reprot", status=2).stderr
     with open("/dev/full", "w") as full:
         done = subprocess.run([PERFREEL, "report"], stdout=full, stderr=subprocess.PIPE)

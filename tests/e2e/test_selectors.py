@@ -137,3 +137,8 @@ def test_wall_clock_time_needs_a_reference():
     recording = perfdata.Recording()
     recording.sample(SECOND)
     assert "-k mono" in perfreel("info", recording.save(), "--time", "12:00,", status=1).stderr
+
+
+def test_a_range_needs_samples_with_times(monkeypatch):
+    monkeypatch.setattr(perfdata, "USUAL", perfdata.USUAL & ~perfdata.TIME)
+    assert "no times" in perfreel("report", perfdata.Recording().save(), "--time", "1,2", status=1).stderr
