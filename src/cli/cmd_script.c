@@ -69,6 +69,8 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_script, options, &settings, argc, argv));
 	if (settings.script.since_first && settings.script.since_previous)
 		return reel_error_new(REEL_ERR_USAGE, "--reltime and --deltatime exclude each other; give one of them");
+	if (reading.symbol_options.source_lines)
+		REEL_TRY(reel_script_fields_parse(&settings.script.fields, "+srcline"));
 	if (reel_script_fields_named(&settings.script.fields) & REEL_SCRIPT_SRCLINE)
 		reading.symbol_options.source_lines = true;
 	REEL_TRY(reel_reading_open(&reading));

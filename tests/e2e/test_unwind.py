@@ -103,6 +103,6 @@ def test_a_caller_gets_the_line_of_its_call():
     for mode in ("fp", "dwarf"):
         build("app", "-O0", "-g", source="deep_calls.c", compiler="gcc")
         perf_record("-e", "cpu-clock:u", "--call-graph", mode, "./app", "0.05")
-        printed = perfreel("script", "-i", "perf.data", "-F", "ip,sym,srcline").stdout
+        printed = perfreel("script", "-i", "perf.data", "-F", "ip,sym", "--source-lines").stdout
         lines = re.findall(r" leaf\n.*\n\t +\w+ compare\n +\S*deep_calls.c:(\d+)", printed)
         assert set(lines) == {str(line_of("The real call"))}
