@@ -232,6 +232,10 @@ static struct reel_error *plan_triggers(struct reel_record_options *options)
 	options->settings.timestamp_names |= watching->switch_events.count && !options->settings.window;
 	if (watching->rules.count && !strcmp(options->settings.output, "-"))
 		return reel_error_new(REEL_ERR_USAGE, "a trigger saves files, so -o must name one");
+	// These look at the machine itself, so at a quiet window's pace they would miss a short life or a short stall.
+	REEL_EACH(rule, &watching->rules)
+		if (rule->kind == REEL_FACT_PRESSURE || (rule->kind == REEL_FACT_EXIT && rule->subject))
+			options->settings.interval = REEL_STAGE_INTERVAL;
 	const char *event;
 	for (size_t at = 0; (event = reel_watching_next_event(watching, &at));) {
 		// The default event stays.

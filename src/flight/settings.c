@@ -5,7 +5,6 @@
 #include "flight/placement.h"
 
 /* The time between passes over the rings. Each one wakes two or three threads. */
-#define STAGE_INTERVAL REEL_MS(100)
 #define FILE_INTERVAL REEL_MS(250) // Keeps a file or a spool well within a second of the present.
 #define WINDOW_INTERVAL REEL_SECONDS(1)
 /** The kernel stamps a record before it stores it, and a virtual CPU can be taken away in between. */
@@ -59,5 +58,5 @@ void reel_recorder_settings_complete(struct reel_recorder_settings *settings, bo
 	settings->hook_timeout = settings->hook_timeout ?: REEL_DEFAULT_HOOK_TIMEOUT;
 	settings->slack = settings->slack ?: DEFAULT_SLACK;
 	if (!settings->interval)
-		settings->interval = has_stages ? STAGE_INTERVAL : is_in_memory ? WINDOW_INTERVAL : FILE_INTERVAL;
+		settings->interval = has_stages ? REEL_STAGE_INTERVAL : is_in_memory ? WINDOW_INTERVAL : FILE_INTERVAL;
 }

@@ -4,6 +4,7 @@
 #include "base/arith.h"
 #include "base/observer.h"
 
+#define REEL_STAGE_INTERVAL REEL_MS(100) // Between passes over the rings, where something watches the records.
 #define REEL_DEFAULT_BUDGET REEL_MIB(256)
 #define REEL_MIN_BUDGET REEL_KIB(256)
 #define REEL_DEFAULT_HOOK_TIMEOUT REEL_SECONDS(60)

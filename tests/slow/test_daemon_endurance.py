@@ -46,6 +46,13 @@ def test_a_span_whose_end_was_not_seen_while_disabled_is_no_hang(background):
     assert status()["recorders"][0]["triggers"][0]["fired"] == fired
 
 
+def test_named_processes_that_live_for_half_a_second_are_watched(background):
+    crashes = f"for turn in 1 2 3 4 5; do sleep 0.5 | WAIT=1 {INCIDENTS} exit 3; done; true"
+    background.record("--window", "1s", "--trigger", "exit(incidents)", "--cooldown", "0", "--",
+                      "sh", "-c", crashes).finish()
+    assert len(snapshots()) >= 4  # A busy machine may cost one.
+
+
 def test_the_scheduler_monitor_leaves_a_timehist_beside_each_snapshot(background):
     example = (ROOT / "packaging" / "scheduler-monitor.conf").read_text()
     Path("daemon.conf").write_text(example.replace("/var/lib/perfreel", "base").replace("run = ", "run = -N "))
