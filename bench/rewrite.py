@@ -38,7 +38,7 @@ def main() -> None:
         cat, to_pipe, to_file, again = (median(column) for column in zip(*runs))
         rows.append(row("1% of the sorted copy, to `-o -`", to_pipe, cat, "0.25 times"))
         rows.append(row("the same to a new file", to_file, cat, "0.25 times"))
-        rows.append(row("the same over that file, which ext4 flushes on a rename", again, cat, ""))
+        rows.append(row("the same over that file", again, cat, ""))
     finally:
         copy.unlink(missing_ok=True)
         piece.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 #include "store/blocks.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -11,6 +12,7 @@ enum {
 	/* Beyond its input, a piece takes at most a record header, a frame's header and checksum, and zstd's margin. */
 	PIECE_OVERHEAD = 128,
 	INCOMPRESSIBLE_GROWTH = 256,
+	LARGE_WRITE = 128 << 10,
 };
 
 _Static_assert(REEL_COMPRESSED_PIECE + REEL_COMPRESSED_PIECE / INCOMPRESSIBLE_GROWTH + PIECE_OVERHEAD <=
@@ -25,6 +27,8 @@ struct reel_waiting_block {
 
 struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_lane *lane, struct reel_bytes bytes)
 {
+	if (lane->reserves && bytes.size >= LARGE_WRITE) // If this fails, the write says why.
+		(void)fallocate(lane->fd, FALLOC_FL_KEEP_SIZE, (off_t)lane->offset, (off_t)bytes.size);
 	struct reel_error *error = lane->is_stream ?
 					   reel_io_write(lane->fd, lane->name, bytes.data, bytes.size) :
 					   reel_io_write_at(lane->fd, lane->name, lane->offset, bytes.data, bytes.size);

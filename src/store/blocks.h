@@ -8,6 +8,7 @@ struct reel_lane {
 	int fd;		 // Owned by the writer, or borrowed by it; -1 until the lane is used.
 	char *name;	 // Owned.
 	bool is_stream;	 // It cannot seek.
+	bool reserves;	 // Its large writes get their disk space first.
 	uint64_t offset; // Where the next write goes.
 	struct reel_buffer records;
 	struct reel_index_block block; // Its times and flags.

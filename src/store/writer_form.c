@@ -1,7 +1,9 @@
 /* The beginning and the end of each form of output. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -136,6 +138,13 @@ static struct reel_error *start_directory(struct reel_writer *writer)
 	return writer->options.always_readable ? write_directory_head(writer, &size) : NULL;
 }
 
+/** ext4 otherwise books space page by page, and allocates all of it in a rename that replaces a file. */
+static bool gains_by_reserving(int fd)
+{
+	struct statfs status;
+	return !fstatfs(fd, &status) && status.f_type == EXT4_SUPER_MAGIC;
+}
+
 struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 {
 	REEL_TRY(measure(writer));
@@ -147,6 +156,7 @@ struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 	REEL_TRY_ALLOC(lane->name = strdup(writer->name));
 	lane->fd = writer->fd;
 	lane->is_stream = writer->options.form == REEL_FORM_PIPE;
+	lane->reserves = !lane->is_stream && !writer->options.always_readable && gains_by_reserving(lane->fd);
 	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
 	if (lane->is_stream) {
 		fcntl(lane->fd, F_SETPIPE_SZ, PIPE_CAPACITY);
