@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "format/counters.h"
 #include "order/presort.h"
+#include "order/rotation.h"
 #include "order/stream.h"
 
 /* With its list of records, a bucket of this size stays in a core's own cache. */
@@ -78,6 +79,7 @@ struct reel_error *reel_run_stretches(struct reel_run *run)
 struct stepping {
 	REEL_VEC(struct reel_counter_totals) totals; // By part.
 	struct reel_sieve sieve;
+	const struct reel_recording *recording; // Borrowed.
 };
 
 static void stepping_release(struct stepping *stepping)
@@ -92,9 +94,9 @@ static struct reel_error *step_counters(void *context, struct reel_batch *batch)
 	struct stepping *stepping = context;
 	size_t kept = 0;
 	REEL_EACH(record, &batch->records) {
+		uint32_t part = reel_rotation_first(stepping->recording, record->event->input);
 		// The bytes are the gatherer's own copy.
-		REEL_TRY(reel_counters_to_steps(&stepping->totals.items[record->event->input], record,
-						(uint8_t *)record->data));
+		REEL_TRY(reel_counters_to_steps(&stepping->totals.items[part], record, (uint8_t *)record->data));
 		if (reel_sieve_keeps(&stepping->sieve, record))
 			batch->records.items[kept++] = *record;
 	}
@@ -122,7 +124,8 @@ struct reel_error *reel_recording_run(struct reel_recording *recording, const st
 				      "the recording was not opened for this pass, which is a fault in perfreel");
 
 	struct reel_stage stages[REEL_MAX_STAGES + 1];
-	REEL_LOCAL(stepping) stepping = { .sieve = { range, pass->kinds, pass->samples_only, pass->as_stored } };
+	REEL_LOCAL(stepping) stepping = { .sieve = { range, pass->kinds, pass->samples_only, pass->as_stored },
+					  .recording = recording };
 	REEL_LOCAL(reel_run) run = {
 		.recording = recording,
 		.stages = stages,

@@ -33,7 +33,7 @@ struct reel_totals {
 /** How many events were lost. Both kinds of record can describe the same losses, so this is not their sum. */
 uint64_t reel_totals_lost(const struct reel_totals *totals);
 
-/** One input of a recording. Each has a timeline of its own, so that it resolves as it would alone. */
+/** One input of a recording. Each has a timeline of its own, so that no unrelated input changes its names. */
 struct reel_part {
 	struct reel_input *input; // Owned.
 	struct reel_tasks *tasks; // Owned, in HISTORY mode. It knows every record up to the end of the current batch.

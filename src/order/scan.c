@@ -5,6 +5,7 @@
 #include "order/scan.h"
 
 #include "base/parallel.h"
+#include "order/rotation.h"
 #include "order/survey.h"
 #include "order/totals.h"
 #include "store/describe.h"
@@ -258,10 +259,9 @@ struct reel_error *reel_recording_scan(struct reel_recording *recording, struct 
 		REEL_TRY(apply_descriptions(part, &has_new_events));
 	if (has_new_events)
 		REEL_TRY(scan_again(recording, range, before.items));
-	REEL_EACH(part, &recording->parts) {
+	REEL_EACH(part, &recording->parts)
 		reel_deferred_sort(&part->index->deferred);
-		REEL_TRY(reel_scan_apply_changes(part, UINT64_MAX));
-	}
+	REEL_TRY(reel_rotation_build_timelines(recording));
 	recording->is_scanned = true;
 	return reel_recording_list_events(recording);
 }

@@ -54,6 +54,7 @@ struct reel_part_index {
 	bool is_lost;				    // Or else, where damage goes on.
 	uint64_t newest_time, newest_at_round;	    // So far, and at the last round marker.
 	uint64_t promised_time;			    // The markers say that nothing older than this is still to come.
+	const struct reel_part *first_of_rotation;  // Borrowed; NULL unless it continues another (order/rotation.h).
 };
 
 struct reel_recording_index {

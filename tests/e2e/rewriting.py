@@ -1,10 +1,12 @@
 """For the tests of cut, merge and repair: what stock perf and other readers see in a file."""
 import json
+import random
 import re
 import struct
 from collections import Counter
+from pathlib import Path
 
-from harness import need_recording, peer, perf, run
+from harness import mkrec, need_recording, peer, perf, perfreel, perfreel_json, run
 from perfdata import FINISHED_ROUND
 
 FIELDS = "comm,pid,tid,time,period,event,ip,sym,dso"
@@ -71,3 +73,27 @@ class Stored:
     def originals(self):
         """The kernel's records, but for the restated ones."""
         return Counter(data for kind, misc, _, data in self.records if kind < 64 and not misc & RESTATED)
+
+
+def check_split_by_size(path, share, *options):
+    limit = max(path.stat().st_size // share, 12_000)
+    perfreel("cut", path, "--every", f"{limit}B", *options, "-o", "part")
+    names = sorted(Path().glob("part.*"))
+    assert len(names) > 2 and sum((script(name) for name in names), []) == script(path)
+    assert all(limit * 0.8 < name.stat().st_size <= limit for name in names[:-1])
+
+
+def check_truncations(is_ours, count):
+    """Cuts a file short at `count` offsets in its first record, as many in its features, and more in between."""
+    mkrec("whole", "-c", "3", "-s", "30", "-r", "5", "-g", "3")
+    if is_ours:
+        perfreel("cut", "whole", "-o", "sorted")
+    stored, chance = Stored("sorted" if is_ours else "whole"), random.Random(1)
+    sizes = [*range(stored.start, stored.start + count), *chance.sample(range(stored.start, stored.end), 5 * count),
+             *chance.sample(range(stored.end, len(stored.bytes)), count), stored.end]
+    for size in sizes:
+        Path("broken").write_bytes(stored.bytes[:size])
+        perfreel("repair", "broken", "-o", "out")
+        whole = Counter(data for kind, _, at, data in stored.records if kind < 64 and at + len(data) <= size)
+        assert Stored("out").originals() == whole, size
+    assert perfreel_json("info", "--strict", "out")["complete"]

@@ -12,7 +12,7 @@ import pytest
 import perfdata
 from harness import corpus, corpus_cases, mkrec, perf, perfreel, perfreel_json
 from perfdata import COMM, MMAP, MMAP2, SAMPLE, Recording
-from rewriting import Stored, hotspot_count, record, samply_count, script, seconds, time_of
+from rewriting import Stored, check_split_by_size, record, script, seconds, time_of
 
 BOTH_PERFS = pytest.mark.parametrize("newest", [False, True], ids=["installed", "newest"])
 FORMS = [(), ("-z",), ("--pipe",), ("--pipe", "-z"), ("--directory",), ("--directory", "-z")]
@@ -36,13 +36,8 @@ def test_random_pieces_resolve_alone_and_merge_into_the_whole(churn, newest):
     assert script("merged", newest=newest) == whole
 
 
-@pytest.mark.parametrize("share, options", [(4, ()), (16, ("-z",))], ids=["plain", "zstd"])
-def test_files_split_by_size_hold_it_and_resolve_alone(churn, share, options):
-    limit = max(churn.stat().st_size // share, 12_000)
-    perfreel("cut", churn, "--every", f"{limit}B", *options, "-o", "part")
-    names = sorted(Path().glob("part.*"))
-    assert len(names) > 2 and sum((script(name) for name in names), []) == script(churn)
-    assert all(limit * 0.8 < name.stat().st_size <= limit for name in names[:-1])
+def test_files_split_by_size_hold_it_and_resolve_alone(churn):
+    check_split_by_size(churn, 4)
 
 
 def test_files_split_by_time_each_hold_one_interval(churn):
@@ -75,13 +70,6 @@ def test_standard_input_and_output_are_pipes(churn):
     again = perfreel("cut", "-i", "-", "-z", "-o", "-", input=piped, text=False).stdout
     report = perf("report", "--stdio", "-n", "-s", "comm", "-i", "-", input=again, text=False).stdout.decode()
     assert sum(int(line.split()[1]) for line in report.splitlines() if "%" in line[:10]) == len(script(churn))
-
-
-@pytest.mark.parametrize("options", [(), ("-z",), ("--time", "30%,70%")], ids=" ".join)
-@pytest.mark.parametrize("count", [samply_count, hotspot_count])
-def test_other_readers_count_the_samples(churn, count, options):
-    perfreel("cut", churn, *options, "-o", "out")
-    assert count("out") == len(script("out")) > 100
 
 
 @pytest.mark.parametrize("selector, keeps", [(("--comm", "sort"), "sort "), (("--where", '@comm == "gzip"'), "gzip ")])

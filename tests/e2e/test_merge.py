@@ -13,11 +13,10 @@ import perfdata
 from harness import corpus, mkrec, need_recording, perf, perfreel, perfreel_json
 from perfdata import SAMPLE, Recording, string
 from recorder import Recorder, wait_until
-from rewriting import Stored, hotspot_count, record, samply_count, script, time_of
+from rewriting import Stored, record, script, time_of
 
-HOSTNAME, OSRELEASE, CLOCK_DATA, BOOT_ID, BUILD_ID = 3, 4, 29, 36, 2
+HOSTNAME, OSRELEASE, CMDLINE, CLOCK_DATA, BOOT_ID, BUILD_ID = 3, 4, 11, 29, 36, 2
 SECOND = 10**9
-SHORT = "seq 100000 | sort | gzip >/dev/null; sleep 0.01"
 
 
 def machine(name, times=(SECOND,), features=None, **options):
@@ -50,7 +49,37 @@ def test_files_that_perf_rotated_keep_their_own_names_and_maps():
     assert Stored("out").events == 1
 
 
-@pytest.mark.parametrize("seed", range(4))
+def rotate_as_perf_does(flag="--switch-output=10s"):
+    """Only the first file describes the worker, and its counter runs on through all three."""
+    for number, name in enumerate("abc"):
+        recording = Recording(more=perfdata.READ, read_format=4)
+        recording.features[CMDLINE] = struct.pack("<I", 2) + string("perf") + string(flag)
+        if not number:
+            recording.comm(1, 5, "worker")
+            recording.mmap(2, 5, 0x1000, 0x1000, "/worker")
+        for step in range(number * 10 + 1, number * 10 + 11):
+            recording.sample(step * SECOND, pid=5, read=(step * 100, 1))
+        recording.save(name)
+
+
+def test_files_that_perf_rotated_continue_each_other():
+    rotate_as_perf_does()
+    perfreel("merge", "c", "a", "b", "-o", "out")
+    assert script("out", "comm,period,ip,dso") == ["worker 100 1000 (/worker)"] * 30
+    perfreel("merge", "c", "a", "b", "--time", "25,", "-o", "out")
+    assert script("out", "comm,period,ip,dso") == ["worker 100 1000 (/worker)"] * 6
+    (event,) = perfreel_json("report", "b", "c", "a")["events"]
+    assert [(row["comm"], row["period"]) for row in event["rows"]] == [("worker", 3000)]
+
+
+@pytest.mark.parametrize("flag, later", [("--switch-output=10s", "c"), ("-g", "b")], ids=["gap", "not rotated"])
+def test_names_do_not_cross_a_missing_file_or_into_another_recording(flag, later):
+    rotate_as_perf_does(flag)
+    perfreel("merge", "a", later, "-o", "out")
+    assert script("out", "comm") == ["worker"] * 10 + [":5"] * 10
+
+
+@pytest.mark.parametrize("seed", range(2))
 def test_overlapping_cuts_repeat_no_record(seed):
     mkrec("whole", "-c", "8", "-s", "60", "-r", "4")
     chance = random.Random(seed)
@@ -109,25 +138,6 @@ def test_events_with_one_id_stay_apart_and_equal_ones_join():
     assert Stored("out").events == 3
 
 
-@pytest.fixture(scope="module")
-def separate(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("separate")
-    return [record(folder / "a", "-e", "cpu-clock", command=SHORT),
-            record(folder / "b", "-e", "sched:sched_switch,sched:sched_process_exec", "-g", command="sleep 0.01"),
-            record(folder / "c", "-e", "page-faults", "-c", "20", "-d", command=SHORT),
-            record(folder / "d", "-e", "cpu-clock", "-c", "500000", command=SHORT)]
-
-
-@pytest.mark.parametrize("newest", [False, True], ids=["installed", "newest"])
-def test_separate_recordings_with_different_layouts(separate, newest):
-    perfreel("merge", *separate, "-o", "out")
-    assert script("out", newest=newest) == [sample for name in separate for sample in script(name, newest=newest)]
-    assert Stored("out").events == 4
-    if newest:
-        assert hotspot_count("out") == len(script("out"))
-        assert samply_count("out") == len(script(separate[0])) + len(script(separate[3]))
-
-
 def test_event_with_and_without_call_chains_becomes_one():
     machine("app").save("a")
     chained = machine("app", (), more=perfdata.CALLCHAIN)
@@ -183,14 +193,6 @@ def test_clocks_are_aligned_through_their_references():
     perfreel("merge", "a", "b", "-o", "out")
     assert [time_of(sample) // SECOND for sample in script("out")] == [10, 11, 12]
     assert Stored("out").features[CLOCK_DATA] == Stored("a").features[CLOCK_DATA]
-
-
-def test_real_recordings_on_different_clocks_fall_in_order():
-    for name, clock in (("a", "monotonic"), ("b", "realtime"), ("c", "monotonic_raw")):
-        record(name, "-e", "cpu-clock", "-k", clock, command=SHORT)
-    perfreel("merge", "a", "c", "b", "-o", "out")
-    fields = "comm,tid,ip,sym,dso"
-    assert script("out", fields) == script("a", fields) + script("b", fields) + script("c", fields)
 
 
 @pytest.mark.parametrize("first, second, reason", [

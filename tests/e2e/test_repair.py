@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import mkrec, perfreel, perfreel_json
+from harness import mkrec, perfreel
 from perfdata import SAMPLE
-from rewriting import Stored, record, script
+from rewriting import Stored, check_truncations, record, script
 
 TRACE = "trace:comm,tid,time,event,trace"
 SLEEPS = "sleep 0.01; sleep 0.01"
@@ -17,10 +17,6 @@ SLEEPS = "sleep 0.01; sleep 0.01"
 def made(name="whole"):
     mkrec(name, "-c", "3", "-s", "30", "-r", "5", "-g", "3")
     return Stored(name)
-
-
-def whole_before(stored, size):
-    return Counter(data for kind, _, at, data in stored.records if kind < 64 and at + len(data) <= size)
 
 
 def kill(source, name):
@@ -32,20 +28,10 @@ def kill(source, name):
     return name
 
 
-@pytest.mark.parametrize("writer", ["perf's layout", "ours"])
-def test_truncation_at_any_offset_keeps_every_whole_record(writer):
-    stored = made()
-    if writer == "ours":
-        perfreel("cut", "whole", "-o", "sorted")
-        stored = Stored("sorted")
-    chance = random.Random(1)
-    sizes = [*range(stored.start, stored.start + 20), *chance.sample(range(stored.start, stored.end), 130),
-             *chance.sample(range(stored.end, len(stored.bytes)), 30), stored.end]
-    for size in sizes:
-        Path("broken").write_bytes(stored.bytes[:size])
-        perfreel("repair", "broken", "-o", "out")
-        assert Stored("out").originals() == whole_before(stored, size), size
-    assert perfreel_json("info", "--strict", "out")["complete"]
+@pytest.mark.parametrize("is_ours", [False, True], ids=["perf's layout", "ours"])
+def test_truncation_keeps_every_whole_record(is_ours):
+    """tests/slow has several hundred offsets."""
+    check_truncations(is_ours, 2)
 
 
 def test_truncated_compressed_file_keeps_what_can_be_decoded():
