@@ -158,10 +158,7 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 			       const struct reel_cut *cut)
 {
 	struct window_sink *owner = window_of(sink);
-	struct reel_error *error = NULL;
-	REEL_EACH(chunk, chunks)
-		if (!error)
-			error = reel_window_add(&owner->window, *chunk);
+	struct reel_error *error = reel_window_add(&owner->window, chunks);
 	reel_chunks_clear(chunks);
 	owner->watermark = REEL_MAX(owner->watermark, watermark);
 	struct reel_error *refusal = cut ? order_snapshot(owner, cut) : NULL;

@@ -13,7 +13,7 @@ struct reel_error *reel_window_open(struct reel_window *window, const struct ree
 	return reel_restate_apply(window->tasks, meta, state);
 }
 
-struct reel_error *reel_window_add(struct reel_window *window, struct reel_chunk *chunk)
+static struct reel_error *append(struct reel_window *window, struct reel_chunk *chunk)
 {
 	struct reel_chunks *chunks = &window->chunks;
 	if (window->head > chunks->count / 2) {
@@ -23,6 +23,24 @@ struct reel_error *reel_window_add(struct reel_window *window, struct reel_chunk
 	}
 	REEL_TRY(reel_chunks_add(chunks, chunk));
 	window->bytes += reel_chunk_cost(chunk);
+	return NULL;
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	const struct reel_chunk_summary *a = &(*(struct reel_chunk *const *)left)->summary;
+	const struct reel_chunk_summary *b = &(*(struct reel_chunk *const *)right)->summary;
+	return a->last_time != b->last_time ? REEL_COMPARE(a->last_time, b->last_time) :
+					      REEL_COMPARE(a->sequence, b->sequence);
+}
+
+struct reel_error *reel_window_add(struct reel_window *window, struct reel_chunks *chunks)
+{
+	// A pass gives ring after ring. Dropped in that order, the first ring's newest would take the tail with them.
+	if (chunks->count > 1)
+		qsort(chunks->items, chunks->count, sizeof(struct reel_chunk *), compare_ends);
+	REEL_EACH(chunk, chunks)
+		REEL_TRY(append(window, *chunk));
 	return NULL;
 }
 

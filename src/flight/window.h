@@ -22,7 +22,8 @@ struct reel_window {
 /** `state` describes the tasks before the first chunk. Records before `start` only ever add to that. */
 struct reel_error *reel_window_open(struct reel_window *window, const struct reel_meta *meta, struct reel_bytes state,
 				    uint64_t start);
-struct reel_error *reel_window_add(struct reel_window *window, struct reel_chunk *chunk);
+/** Holds the chunks. It reorders the list. */
+struct reel_error *reel_window_add(struct reel_window *window, struct reel_chunks *chunks);
 /** Drops the chunks that end before `time`, and then the oldest until the rest fit `budget`. */
 struct reel_error *reel_window_trim(struct reel_window *window, uint64_t time, uint64_t budget);
 

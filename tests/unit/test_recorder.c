@@ -112,6 +112,25 @@ static void the_budget_shortens_the_window_alike_on_busy_and_idle_cpus(void **st
 	assert_in_range(peak, budget / 2, budget * 5 / 4); // With a pass that is on its way to the window.
 }
 
+static void a_pass_larger_than_the_budget_leaves_its_newest_part(void **state)
+{
+	(void)state;
+	uint64_t budget = REEL_MIB(2);
+	struct reel_simulation simulation = {
+		.cpus = 2,
+		.length = REEL_SECONDS(1),
+		.step = REEL_SECONDS(1),
+		.period = REEL_US(20),
+		.lifetime = REEL_MS(14),
+	};
+	REEL_LOCAL(reel_audit) audit = reel_audit_make(&simulation);
+	record(&simulation, &audit, (struct reel_recorder_settings){ .window = UINT64_MAX, .budget = budget });
+	require(audit.files.count == 1);
+	reel_audit_check(&audit);
+	expect_all_named(&audit);
+	assert_in_range(audit.files.items[0].saved.bytes, budget / 2, budget * 5 / 4);
+}
+
 static void expect_rotation_by_size(struct reel_simulation simulation, struct reel_recorder_settings settings)
 {
 	REEL_LOCAL(reel_audit) audit = reel_audit_make(&simulation);
@@ -376,6 +395,7 @@ int main(void)
 		cmocka_unit_test(every_snapshot_of_1024_cpus_holds_the_whole_window),
 		cmocka_unit_test(a_window_may_be_compressed_spooled_and_drained_by_node),
 		cmocka_unit_test(the_budget_shortens_the_window_alike_on_busy_and_idle_cpus),
+		cmocka_unit_test(a_pass_larger_than_the_budget_leaves_its_newest_part),
 		cmocka_unit_test(rotation_of_1024_cpus_puts_each_sample_in_one_file),
 		cmocka_unit_test(size_limits_hold_for_compressed_files_and_directories),
 		cmocka_unit_test(timers_do_not_drift),

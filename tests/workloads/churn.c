@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+enum { LEAST_ROUNDS = 16 }; // However starved it is, there is enough to judge.
+
 CHURN_WORK(parent_work)
 CHURN_WORK(forked_work)
 CHURN_WORK(thread_work)
@@ -28,7 +30,7 @@ int main(int argc, char **argv)
 {
 	unsigned long long end = churn_now() + (unsigned long long)((argc > 1 ? strtod(argv[1], NULL) : 1) * 1e9);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	for (unsigned round = 0; round < 2 || churn_now() < end; round++) {
+	for (unsigned round = 0; round < LEAST_ROUNDS || churn_now() < end; round++) {
 		start_child(round);
 		churn_run(parent_work, "churn", "parent_work");
 		churn_in_library(round);
