@@ -27,7 +27,7 @@ enum { DEFAULTS_SAMPLES = 12, SAMPLES_TIMEBASE = 1, TIMEBASE_NAME = 10 };
 enum { SAMPLE_CPU = 1, SAMPLE_PID, SAMPLE_TID, SAMPLE_STACK, SAMPLE_MODE, SAMPLE_TOTAL };
 enum { MODE_KERNEL = 1, MODE_USER = 2 };
 enum { INTERNED_NAME = 5, INTERNED_FRAME = 6, INTERNED_STACK = 7, INTERNED_PATH = 17, INTERNED_MAPPING = 19 };
-enum { INTERNED_ID = 1, STRING_TEXT = 2, FRAME_NAME = 2, FRAME_MAPPING = 3 };
+enum { INTERNED_ID = 1, STRING_TEXT = 2, FRAME_NAME = 2, FRAME_MAPPING = 3, FRAME_OFFSET = 4 };
 enum { MAPPING_PATH = 7, STACK_FRAME = 2 };
 enum { TRACK_ID = 1, TRACK_NAME, TRACK_PROCESS, TRACK_THREAD, TRACK_PARENT };
 enum { PROCESS_PID = 1, PROCESS_NAME = 6, THREAD_PID = 1, THREAD_TID = 2, THREAD_NAME = 5 };
@@ -232,6 +232,8 @@ static void intern_function(struct trace *trace, struct sequence *sequence, uint
 	reel_proto_number(&trace->out, INTERNED_ID, number + 1);
 	reel_proto_number(&trace->out, FRAME_NAME, number + 1);
 	reel_proto_number(&trace->out, FRAME_MAPPING, mapping);
+	// The schema demands an offset with a mapping. A frame here is a whole function, and has none of its own.
+	reel_proto_number(&trace->out, FRAME_OFFSET, 0);
 	reel_proto_close(&trace->out, start);
 }
 

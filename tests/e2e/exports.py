@@ -99,6 +99,7 @@ def perfetto_samples(packets, names):
             known, counter = sequences[sequence], (sequence, sample["cpu"][0])
             frames = [known["frames", one] for one in known["callstacks", sample["callstack_iid"][0]]["frame_ids"]]
             assert all(("mappings", frame["mapping_id"][0]) in known for frame in frames)
+            assert all("rel_pc" in frame for frame in frames)  # The schema demands it with a mapping.
             stack = tuple(known["function_names", frame["function_name_id"][0]]["str"][0] for frame in frames)
             yield (known["event"], names[sample["tid"][0]], stack), sample["timebase_count"][0] - totals[counter]
             totals[counter] = sample["timebase_count"][0]
