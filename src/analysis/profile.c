@@ -56,8 +56,7 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 					struct reel_collector *collector, bool with_stacks)
 {
 	if (with_stacks) {
-		REEL_EACH_SUM(sum, &collector->sums)
-		{
+		REEL_EACH_SUM(sum, &collector->sums) {
 			struct reel_profile_row row = reel_sum_row(sum->key);
 			const struct reel_interned *levels = &collector->stacks.strings.items[row.code];
 			REEL_TRY(add_stack(
@@ -184,8 +183,7 @@ static struct reel_error *add_table_rows(struct reel_profile *profile, const str
 	struct reel_grid extent = extent_of_grids(profile);
 	REEL_EACH(event, &recording->kinds)
 		REEL_TRY_ALLOC(reel_vec_push(&profile->events, (struct reel_profile_event){ .event = *event }));
-	REEL_EACH_SUM(sum, all)
-	{
+	REEL_EACH_SUM(sum, all) {
 		struct reel_profile_row row = reel_sum_row(sum->key);
 		row.own = all == &totals->own ? sum->cost : reel_sums_slot(&totals->own, sum->key)->cost;
 		row.inclusive = all == &totals->own ? (struct reel_cost){ 0 } : sum->cost;

@@ -18,7 +18,7 @@ bool reel_sums_reserve(struct reel_sums *sums, size_t more)
 	if (!grown.slots)
 		return false;
 	REEL_EACH_SUM(sum, sums)
-	reel_sums_add(&grown, sum->key, sum->cost);
+		reel_sums_add(&grown, sum->key, sum->cost);
 	reel_sums_release(sums);
 	*sums = grown;
 	return true;
@@ -31,11 +31,11 @@ bool reel_sums_merge(struct reel_sums *into, const struct reel_sums *from)
 		return false;
 	size_t fresh = 0;
 	REEL_EACH_SUM(sum, from)
-	fresh += !reel_sums_slot(into, sum->key)->cost.samples;
+		fresh += !reel_sums_slot(into, sum->key)->cost.samples;
 	if (!reel_sums_reserve(into, fresh))
 		return false;
 	REEL_EACH_SUM(sum, from)
-	reel_sums_add(into, sum->key, sum->cost);
+		reel_sums_add(into, sum->key, sum->cost);
 	return true;
 }
 

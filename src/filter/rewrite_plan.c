@@ -252,7 +252,7 @@ static struct reel_error *plan_events(struct planner *planner, bool force)
 }
 
 struct reel_error *reel_rewrite_plan_make(struct reel_rewrite_plan *plan, const struct reel_recording *recording,
-				  const struct reel_rewrite_edits *edits, bool force)
+					  const struct reel_rewrite_edits *edits, bool force)
 {
 	*plan = (struct reel_rewrite_plan){ .recording = recording, .edits = edits };
 	REEL_LOCAL(planner) planner = { .plan = plan };

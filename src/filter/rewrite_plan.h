@@ -29,7 +29,7 @@ struct reel_rewrite_plan {
 
 /** The recording must be scanned. */
 struct reel_error *reel_rewrite_plan_make(struct reel_rewrite_plan *plan, const struct reel_recording *recording,
-				  const struct reel_rewrite_edits *edits, bool force);
+					  const struct reel_rewrite_edits *edits, bool force);
 void reel_rewrite_plan_release(struct reel_rewrite_plan *plan);
 /** A stage for all threads at once: turns the recording's records into the output's. */
 struct reel_error *reel_rewrite_plan_translate(void *plan, struct reel_batch *batch);
