@@ -83,8 +83,12 @@ REEL_INLINE struct reel_cell *reel_cell_slot(const struct reel_cell_bucket *buck
 REEL_INLINE void reel_cells_prefetch(const struct reel_cells *cells, size_t bucket, uint64_t key)
 {
 	const struct reel_cell_bucket *table = &cells->buckets[bucket];
-	if (REEL_LIKELY(table->capacity))
-		__builtin_prefetch(&table->slots[reel_hash_word(key) & (table->capacity - 1)], 1);
+	if (REEL_UNLIKELY(!table->capacity))
+		return;
+	// The cell can straddle two cache lines, or lie a slot or two further on.
+	const struct reel_cell *home = &table->slots[reel_hash_word(key) & (table->capacity - 1)];
+	__builtin_prefetch(home, 1);
+	__builtin_prefetch((const void *)((uintptr_t)home + 2 * sizeof *home), 1);
 }
 
 REEL_INLINE bool reel_cells_add(struct reel_cells *cells, size_t bucket, struct reel_cell more)

@@ -56,6 +56,16 @@ static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t
 	lane->last_cpu = cpu;
 }
 
+/** Fetches the place of its next segment, once the lane itself is in the cache. */
+static inline void reel_lane_prefetch_end(const struct reel_lane *lane)
+{
+	if (lane->segments.count < lane->segments.capacity) {
+		const struct reel_segment *next = &lane->segments.items[lane->segments.count];
+		__builtin_prefetch(next, 1);
+		__builtin_prefetch(&next->times[REEL_THREAD_STATES - 1], 1);
+	}
+}
+
 /* These give false when memory runs out. */
 
 /** An offcpu span, and a wakeup span. */

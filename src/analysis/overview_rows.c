@@ -15,6 +15,7 @@ struct target {
 	struct reel_lane *lane;		   // Or NULL.
 	uint64_t key, duration_key;
 	uint64_t start, end; // Of a span. For any other row, both are its time.
+	uint32_t first_bin;  // Of a span's start.
 	uint32_t bin;	     // Of the end.
 	uint32_t task;
 };
@@ -58,10 +59,12 @@ REEL_INLINE void aim_span(struct reel_overview *overview, const struct reel_row 
 {
 	target->start = offset_of(overview, reel_row_from(row));
 	target->end = offset_of(overview, row->span->until);
+	target->first_bin = bin_of(overview, target->start);
 	target->bin = bin_of(overview, target->end - (target->end > target->start));
 	target->duration_key = reel_cell_key(reel_duration_series(target->event), reel_cell_task(target->key),
 					     duration_bin(reel_sub_saturating(row->span->end, row->span->start)));
 	reel_cells_prefetch(&overview->cells, target->bin >> overview->shift, target->duration_key);
+	reel_cells_prefetch(&overview->cells, target->first_bin >> overview->shift, target->key);
 	__builtin_prefetch(row->span->label.data);
 	for (size_t offset = CACHE_LINE; target->lane && offset < sizeof *target->lane; offset += CACHE_LINE)
 		__builtin_prefetch((const char *)target->lane + offset, 1);
@@ -118,7 +121,7 @@ REEL_INLINE bool add_point(struct reel_overview *overview, const struct reel_row
 REEL_INLINE bool add_stretch(struct reel_overview *overview, const struct reel_row *row, const struct target *target)
 {
 	struct reel_activity_bin *activity = target->event->activity;
-	size_t first = bin_of(overview, target->start), last = target->bin;
+	size_t first = target->first_bin, last = target->bin;
 	uint64_t head = first == last ? 0 : (first + 1) * overview->bin_width - target->start;
 	activity[first].weight += head;
 	activity[first].opened++;
@@ -195,9 +198,13 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 			__builtin_prefetch(&rows[i + 2 * BLOCK]);
 			__builtin_prefetch(rows[i + BLOCK].record);
 			__builtin_prefetch(rows[i + BLOCK].span);
+			reel_roster_prefetch(&overview->roster, &rows[i + BLOCK]);
 		}
 		REEL_TRY(aim(overview, &rows[i], &targets[i]));
 	}
+	for (size_t i = 0; i < count; i++)
+		if (rows[i].span && targets[i].event && targets[i].lane)
+			reel_lane_prefetch_end(targets[i].lane);
 	for (size_t i = 0; i < count; i++) {
 		const struct reel_row *row = &rows[i];
 		const struct target *target = &targets[i];

@@ -38,6 +38,12 @@ struct reel_roster {
 struct reel_roster_thread *reel_roster_enter(struct reel_roster *roster, const struct reel_recording *recording,
 					     const struct reel_row *row);
 
+REEL_INLINE void reel_roster_prefetch(const struct reel_roster *roster, const struct reel_row *row)
+{
+	if (REEL_LIKELY(roster->recent))
+		__builtin_prefetch(&roster->recent[row->tid % REEL_RECENT_THREADS]);
+}
+
 /** NULL when memory runs out. The pointer lasts until the next call. */
 REEL_INLINE struct reel_roster_thread *reel_roster_find(struct reel_roster *roster,
 							const struct reel_recording *recording,

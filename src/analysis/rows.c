@@ -2,6 +2,7 @@
 
 #include "format/counters.h"
 #include "format/facts.h"
+#include "symbols/many.h"
 
 /** A companion is written next to its span. Records of the same time can come between them in a merge. */
 enum { COMPANION_REACH = 64 };
@@ -14,6 +15,9 @@ struct worker {
 	struct reel_resolver *resolver; // Owned.
 	struct reel_stacks stacks;
 	struct reel_stack_import import;
+	/* Rows without call chains are resolved some at a time. */
+	struct reel_record waiting[REEL_MANY];
+	size_t waiting_rows[REEL_MANY], waiting_count;
 };
 
 struct kind_plan {
@@ -91,13 +95,18 @@ REEL_INLINE void start_row(struct reel_row *row, const struct reel_record *recor
 	row->role = role;
 }
 
+REEL_INLINE bool has_callers(const struct reel_record *record)
+{
+	return record->event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER);
+}
+
 /** Fills in the name and the stack. False when memory runs out. */
 REEL_INLINE bool resolve(struct worker *worker, const struct reel_recording *recording, struct reel_row *row)
 {
 	const struct reel_record *record = row->record;
 	const struct reel_tasks *tasks = reel_recording_tasks(recording, record);
 	const char *comm = NULL;
-	if (record->event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)) {
+	if (has_callers(record)) {
 		comm = reel_resolver_task(worker->resolver, tasks, record)->comm;
 		row->stack = reel_stacks_add(&worker->stacks, reel_resolver_stack(worker->resolver, tasks, record));
 	} else {
@@ -106,6 +115,37 @@ REEL_INLINE bool resolve(struct worker *worker, const struct reel_recording *rec
 	}
 	row->comm = name_or_unknown(comm);
 	return row->stack != REEL_STACK_NONE;
+}
+
+static bool catch_up(struct worker *worker, const struct reel_recording *recording)
+{
+	struct reel_resolved resolved;
+	for (size_t done = 0, count; done < worker->waiting_count; done += count) {
+		const struct reel_record *records = &worker->waiting[done];
+		count = reel_resolve_many(worker->resolver, reel_recording_tasks(recording, records), records,
+					  worker->waiting_count - done, &resolved);
+		for (size_t i = 0; i < count; i++)
+			__builtin_prefetch(&resolved.functions[i]->number);
+		for (size_t i = 0; i < count; i++) {
+			struct reel_row *row = &worker->chunk.rows.items[worker->waiting_rows[done + i]];
+			row->comm = name_or_unknown(resolved.comms[i]);
+			row->stack = reel_stacks_add_lone(&worker->stacks, resolved.functions[i]);
+			if (REEL_UNLIKELY(row->stack == REEL_STACK_NONE))
+				return false;
+		}
+	}
+	worker->waiting_count = 0;
+	return true;
+}
+
+/** For a row of the chunk. It is resolved by the next catch_up at the latest. */
+REEL_INLINE bool resolve_soon(struct worker *worker, const struct reel_recording *recording, struct reel_row *row)
+{
+	if (has_callers(row->record))
+		return resolve(worker, recording, row);
+	worker->waiting[worker->waiting_count] = *row->record;
+	worker->waiting_rows[worker->waiting_count++] = row - worker->chunk.rows.items;
+	return worker->waiting_count < REEL_MANY || catch_up(worker, recording);
 }
 
 static bool add_span(struct reel_batch *batch, struct reel_row *row)
@@ -161,7 +201,7 @@ REEL_INLINE bool add_rows(struct worker *worker, const struct reel_recording *re
 		return false;
 	struct reel_row *row = &worker->chunk.rows.items[worker->chunk.rows.count++];
 	start_row(row, record, plan.role);
-	return resolve(worker, recording, row) && (!plan.has_span || add_span(worker->batch, row));
+	return resolve_soon(worker, recording, row) && (!plan.has_span || add_span(worker->batch, row));
 }
 
 static struct worker *find_worker(struct walk *walk, unsigned thread)
@@ -189,6 +229,7 @@ static struct reel_error *make_rows(void *context, struct reel_batch *batch)
 		reel_batch_prefetch(batch, i);
 		REEL_TRY_ALLOC(add_rows(worker, recording, &batch->records.items[i]));
 	}
+	REEL_TRY_ALLOC(catch_up(worker, recording));
 	REEL_TRY(reel_resolver_check(worker->resolver));
 	return reader->prepare ? reader->prepare(reader->context, &worker->chunk) : NULL;
 }

@@ -34,6 +34,23 @@ static bool append_cell(struct reel_page_cells *flat, uint32_t bucket, const str
 	return reel_vec_push(series, next);
 }
 
+/** Gives the cells of stacks the page's numbers for those. False when memory runs out. */
+static bool graft_cells(struct reel_page_graft *graft, struct reel_cell *cells, size_t count)
+{
+	enum { AHEAD = 16 };
+	for (size_t i = 0; i < count; i++) {
+		uint64_t key = cells[i].key, later = cells[REEL_MIN(i + AHEAD, count - 1)].key;
+		reel_page_graft_prefetch(graft, reel_cell_task(later), reel_cell_item(later));
+		if (!reel_series_event(graft->overview, reel_cell_series(key)))
+			continue;
+		uint32_t stack = reel_page_graft_stack(graft, reel_cell_task(key), reel_cell_item(key));
+		if (stack == REEL_STACK_NONE)
+			return false;
+		cells[i].key = reel_cell_key(reel_cell_series(key), reel_cell_task(key), stack);
+	}
+	return true;
+}
+
 struct reel_error *reel_page_cells_flatten(struct reel_page_cells *flat, struct reel_page_graft *graft,
 					   const uint32_t *tasks)
 {
@@ -46,14 +63,10 @@ struct reel_error *reel_page_cells_flatten(struct reel_page_cells *flat, struct 
 		sorted.count = 0;
 		REEL_EACH_CELL(cell, &overview->cells.buckets[bucket])
 		{
-			uint32_t series = reel_cell_series(cell->key), task = reel_cell_task(cell->key);
-			uint32_t item = reel_cell_item(cell->key);
-			if (reel_series_event(overview, series))
-				item = reel_page_graft_stack(graft, task, item);
-			REEL_TRY_ALLOC(item != REEL_STACK_NONE && reel_vec_push(&sorted, *cell));
-			reel_vec_last(&sorted)->key = reel_cell_key(series, task, item);
+			REEL_TRY_ALLOC(reel_vec_push(&sorted, *cell));
 		}
-		REEL_TRY_ALLOC(reel_cells_sort(sorted.items, sorted.count));
+		REEL_TRY_ALLOC(graft_cells(graft, sorted.items, sorted.count) &&
+			       reel_cells_sort(sorted.items, sorted.count));
 		REEL_EACH(cell, &sorted)
 			REEL_TRY_ALLOC(append_cell(flat, bucket, cell));
 	}

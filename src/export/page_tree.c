@@ -123,9 +123,20 @@ static uint32_t graft_whole(struct reel_page_graft *graft, uint64_t name, uint32
 	return grafted;
 }
 
+static uint64_t name_of(const struct reel_page_graft *graft, uint32_t task)
+{
+	return (uint64_t)graft->overview->roster.tasks.items[task].name << 32;
+}
+
+void reel_page_graft_prefetch(const struct reel_page_graft *graft, uint32_t task, uint32_t stack)
+{
+	if (graft->known.count)
+		__builtin_prefetch(&graft->known.slots[reel_table_home(&graft->known, name_of(graft, task) | stack)]);
+}
+
 uint32_t reel_page_graft_stack(struct reel_page_graft *graft, uint32_t task, uint32_t stack)
 {
-	uint64_t name = (uint64_t)graft->overview->roster.tasks.items[task].name << 32;
+	uint64_t name = name_of(graft, task);
 	const union reel_value *known = reel_table_find(&graft->known, name | stack);
 	if (known)
 		return known->number;

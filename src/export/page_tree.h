@@ -40,6 +40,8 @@ struct reel_error *reel_page_graft_init(struct reel_page_graft *graft, struct re
 void reel_page_graft_limit(struct reel_page_graft *graft, size_t budget);
 /** The tree's stack for one of the overview's, in a task. REEL_STACK_NONE when memory runs out. */
 uint32_t reel_page_graft_stack(struct reel_page_graft *graft, uint32_t task, uint32_t stack);
+/** Makes a later reel_page_graft_stack faster. */
+void reel_page_graft_prefetch(const struct reel_page_graft *graft, uint32_t task, uint32_t stack);
 void reel_page_graft_release(struct reel_page_graft *graft);
 
 /** The next threshold to try when one left too much. */
