@@ -86,9 +86,9 @@ REEL_INLINE void reel_cells_prefetch(const struct reel_cells *cells, size_t buck
 	if (REEL_UNLIKELY(!table->capacity))
 		return;
 	// The cell can straddle two cache lines, or lie a slot or two further on.
-	const struct reel_cell *home = &table->slots[reel_hash_word(key) & (table->capacity - 1)];
-	__builtin_prefetch(home, 1);
-	__builtin_prefetch((const void *)((uintptr_t)home + 2 * sizeof *home), 1);
+	size_t mask = table->capacity - 1, home = reel_hash_word(key);
+	__builtin_prefetch(&table->slots[home & mask], 1);
+	__builtin_prefetch(&table->slots[(home + 2) & mask], 1);
 }
 
 REEL_INLINE bool reel_cells_add(struct reel_cells *cells, size_t bucket, struct reel_cell more)

@@ -15,7 +15,7 @@ struct target {
 	struct reel_lane *lane;		   // Or NULL.
 	uint64_t key, duration_key;
 	uint64_t start, end; // Of a span. For any other row, both are its time.
-	uint32_t first_bin;  // Of a span's start.
+	uint32_t first_bin;  // Of the start.
 	uint32_t bin;	     // Of the end.
 	uint32_t task;
 };
@@ -92,7 +92,7 @@ REEL_INLINE struct reel_error *aim(struct reel_overview *overview, const struct 
 	if (row->span)
 		aim_span(overview, row, target);
 	else
-		target->bin = bin_of(overview, target->end);
+		target->first_bin = target->bin = bin_of(overview, target->end);
 	reel_cells_prefetch(&overview->cells, target->bin >> overview->shift, target->key);
 	return NULL;
 }
