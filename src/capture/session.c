@@ -229,11 +229,19 @@ bool reel_capture_reap(struct reel_capture *capture, bool wait, int *status)
 	return true;
 }
 
+bool reel_capture_is_attached(const struct reel_capture *capture)
+{
+	return !capture->plan.cpu_wide && !capture->plan.waits_for_exec;
+}
+
+bool reel_capture_is_deserted(struct reel_capture *capture)
+{
+	return reel_capture_is_attached(capture) && reel_capture_attached_are_gone(capture);
+}
+
 bool reel_capture_finished(struct reel_capture *capture)
 {
-	if (capture->child && reel_child_reap(capture->child, false))
-		return true;
-	return !capture->plan.cpu_wide && !capture->plan.waits_for_exec && reel_capture_attached_are_gone(capture);
+	return (capture->child && reel_child_reap(capture->child, false)) || reel_capture_is_deserted(capture);
 }
 
 bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time)

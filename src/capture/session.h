@@ -49,7 +49,11 @@ int reel_capture_command_pid(const struct reel_capture *capture);
 int reel_capture_command_fd(const struct reel_capture *capture);
 /** Reaps the command if it has exited, or waits for that. *status is its exit status, or 128 plus its signal. */
 bool reel_capture_reap(struct reel_capture *capture, bool wait, int *status);
-/** Whether the command has exited, or all of the pids and tids and what they started. It is cheap. */
+/** Whether the target is pids or tids. A command then only sets how long to record. */
+bool reel_capture_is_attached(const struct reel_capture *capture);
+/** Whether all of those have exited, and what they started. It is cheap. */
+bool reel_capture_is_deserted(struct reel_capture *capture);
+/** Whether that is so, or the command has exited. */
 bool reel_capture_finished(struct reel_capture *capture);
 /** Whether a thread was part of the target at a time in the last few seconds. Any thread may ask. */
 bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time);

@@ -35,6 +35,19 @@ struct reel_error *reel_destination_open_stream(const char *path, int *fd)
 	return NULL;
 }
 
+struct reel_error *reel_destination_make_folders(const char *path)
+{
+	REEL_AUTO_FREE char *folder = strdup(path);
+	REEL_TRY_ALLOC(folder);
+	for (char *slash = folder + strspn(folder, "/"); (slash = strchr(slash, '/')); *slash++ = '/') {
+		*slash = '\0';
+		struct stat status;
+		if (lstat(folder, &status) < 0 && mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
+			return reel_error_system(errno, "cannot create the folder %s", folder);
+	}
+	return NULL;
+}
+
 struct reel_error *reel_destination_create(const char *path, bool is_directory, int *fd)
 {
 	if (is_directory)

@@ -5,6 +5,8 @@
 
 /** Standard output, a FIFO or a device: it takes one recording in pipe form, and cannot be renamed. */
 bool reel_destination_is_stream(const char *path);
+/** Creates the missing folders that lead to `path`, for this user only. */
+struct reel_error *reel_destination_make_folders(const char *path);
 /** Creates OUTPUT, private and locked against other recorders. Whatever has that name must be moved away first. */
 struct reel_error *reel_destination_create(const char *path, bool is_directory, int *fd);
 struct reel_error *reel_destination_open_stream(const char *path, int *fd);

@@ -1,4 +1,5 @@
 /* A recorder's life: READY, then RECORDING and PAUSED in any order, then STOPPING and STOPPED. */
+#include "flight/destination.h"
 #include "flight/recorder_parts.h"
 #include "flight/shell.h"
 #include "flight/window.h"
@@ -35,6 +36,10 @@ static struct reel_error *open_outbox(struct reel_recorder *recorder)
 	};
 	if (settings->keep_if)
 		REEL_TRY(reel_shell_check("--keep-if", settings->keep_if));
+	if (!recorder->is_stream && !settings->paths_are_given)
+		REEL_TRY(reel_destination_make_folders(settings->output));
+	if (settings->spool)
+		REEL_TRY(reel_destination_make_folders(settings->spool));
 	if (!settings->no_keeper)
 		REEL_TRY(reel_keeper_new(&keeping, settings->observer, &recorder->keeper));
 	REEL_TRY_ALLOC(recorder->shelf = reel_shelf_new(settings->output));
@@ -154,12 +159,14 @@ static struct reel_error *start_source(struct reel_recorder *recorder)
 	if (!error)
 		reel_recorder_set_state(recorder, settings->delay ? REEL_RECORDER_PAUSED : REEL_RECORDER_RECORDING);
 	pthread_mutex_unlock(&recorder->source_lock);
+	const struct reel_ring_source *source = recorder->source;
+	bool needs_checks = source->has_target && (source->target_fd < 0 || source->ends_silently);
 	uint64_t now = reel_recorder_now(recorder);
 	recorder->timers = (struct reel_timers){
 		.enable = after(now, settings->delay),
 		.stop = after(now, settings->duration),
 		.upkeep = now + UPKEEP_INTERVAL,
-		.target = recorder->source->has_target && recorder->source->target_fd < 0 ? now : UINT64_MAX,
+		.target = needs_checks ? now : UINT64_MAX,
 		.rotate = after(recorder->start_time, settings->output ? settings->switch_time : 0),
 	};
 	return error;

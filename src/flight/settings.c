@@ -39,9 +39,10 @@ struct reel_error *reel_recorder_settings_check(const struct reel_recorder_setti
 				      "--spool needs --window; without one, the output itself survives a crash");
 	if (settings->no_final_snapshot && !settings->window)
 		return reel_error_new(REEL_ERR_USAGE, "--no-final-snapshot needs --window");
-	if (settings->switch_size && settings->window)
-		return reel_error_new(REEL_ERR_USAGE, "a window is saved by a signal or a timer, and not by size; "
-						      "limit its size with --budget");
+	if (settings->switch_size && settings->window && settings->switch_size < REEL_MIN_BUDGET)
+		return reel_error_new(REEL_ERR_USAGE, "--switch-output=%s is too small for a window; use %s or more",
+				      reel_format_size(settings->switch_size).text,
+				      reel_format_size(REEL_MIN_BUDGET).text);
 	if (settings->switch_time && settings->switch_time < MIN_SWITCH_TIME)
 		return reel_error_new(REEL_ERR_USAGE, "--switch-output must be at least %s",
 				      reel_format_duration(MIN_SWITCH_TIME).text);
@@ -54,6 +55,9 @@ struct reel_error *reel_recorder_settings_check(const struct reel_recorder_setti
 void reel_recorder_settings_complete(struct reel_recorder_settings *settings, bool has_stages)
 {
 	bool is_in_memory = settings->window && !settings->spool;
+	// More would never be saved.
+	if (!settings->budget && settings->window == UINT64_MAX && settings->switch_size < REEL_DEFAULT_BUDGET / 2)
+		settings->budget = 2 * settings->switch_size;
 	settings->budget = settings->budget ?: REEL_DEFAULT_BUDGET;
 	settings->hook_timeout = settings->hook_timeout ?: REEL_DEFAULT_HOOK_TIMEOUT;
 	settings->slack = settings->slack ?: DEFAULT_SLACK;

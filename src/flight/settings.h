@@ -25,7 +25,7 @@ struct reel_recorder_settings {
 	bool paths_are_given; // Each snapshot is asked for with a path, so nothing is ever written to `output`.
 	const char *spool;    // A directory that holds the window, or NULL.
 
-	uint64_t switch_size; // Bytes a file, or 0.
+	uint64_t switch_size; // The most bytes in a file or a snapshot, or 0.
 	uint64_t switch_time; // Nanoseconds between files or snapshots, or 0.
 	bool timestamp_names; // The last file gets a timestamp too.
 	struct reel_retention_rules retention;

@@ -20,7 +20,7 @@ struct window_sink {
 	struct reel_worker writer;
 	atomic_size_t writing;
 	uint64_t start, watermark;
-	REEL_VEC(uint64_t) unannounced; // The start of each snapshot that was taken.
+	REEL_VEC(struct reel_range) unannounced; // Of each snapshot, as it was taken.
 	bool has_told_of_budget, keeps_spool;
 };
 
@@ -64,6 +64,13 @@ static struct reel_error *write_snapshot(const struct reel_depot *depot, struct 
 	REEL_LOCAL(reel_snapshot_result) result = { 0 };
 	REEL_TRY(reel_snapshot_write(&order->snapshot, delivery->path ? delivery->path : depot->settings->output,
 				     &result));
+	struct reel_range range = order->snapshot.coverage.range;
+	if (range.start != delivery->saved.range.start && order->snapshot.coverage.window) {
+		delivery->saved.is_shortened = true;
+		reel_note(depot->settings->observer, "the size given to --switch-output shortens a snapshot to %s",
+			  reel_format_duration(range.end - range.start).text);
+	}
+	delivery->saved.range = range;
 	delivery->saved.bytes = result.bytes;
 	delivery->saved.samples = result.samples;
 	return name_file(depot, result.output, delivery);
@@ -121,6 +128,7 @@ static struct reel_error *freeze(struct window_sink *owner, const struct reel_cu
 	uint64_t start = REEL_MAX(cut->range.start, owner->window.tail);
 	saved->range = (struct reel_range){ REEL_MIN(start, owner->watermark), owner->watermark };
 	saved->is_shortened = is_shortened(owner, cut->range.start);
+	snapshot->max_size = depot->settings->switch_size;
 	snapshot->writer = reel_depot_writer_options(depot);
 	snapshot->coverage = (struct reel_coverage){
 		.recorder = depot->recorder,
@@ -133,7 +141,7 @@ static struct reel_error *freeze(struct window_sink *owner, const struct reel_cu
 	REEL_TRY(reel_window_pin(&owner->window, saved->range, &snapshot->chunks));
 	if (cut->records.size)
 		REEL_TRY(reel_depot_pack(depot, cut->records, saved->range, &snapshot->chunks));
-	REEL_TRY_ALLOC(reel_vec_push(&owner->unannounced, saved->range.start));
+	REEL_TRY_ALLOC(reel_vec_push(&owner->unannounced, saved->range));
 	return NULL;
 }
 
@@ -205,8 +213,8 @@ static uint64_t oldest(const struct reel_sink *sink)
 {
 	const struct window_sink *owner = window_of(sink);
 	uint64_t time = owner->window.tail;
-	REEL_EACH(start, &owner->unannounced)
-		time = REEL_MIN(time, *start);
+	REEL_EACH(range, &owner->unannounced)
+		time = REEL_MIN(time, range->start);
 	return time;
 }
 
@@ -214,12 +222,14 @@ static void saved(struct reel_sink *sink, const struct reel_saved *file)
 {
 	struct window_sink *owner = window_of(sink);
 	owner->keeps_spool |= file->kind == REEL_SAVED_FINAL && file->error;
-	REEL_EACH(start, &owner->unannounced) {
-		if (*start == file->range.start) {
-			*start = owner->unannounced.items[--owner->unannounced.count];
-			return;
-		}
-	}
+	// A size limit can have moved the file's start.
+	struct reel_range *closest = NULL;
+	REEL_EACH(range, &owner->unannounced)
+		if (range->end == file->range.end && range->start <= file->range.start &&
+		    (!closest || range->start > closest->start))
+			closest = range;
+	if (closest)
+		*closest = owner->unannounced.items[--owner->unannounced.count];
 }
 
 static void free_sink(struct reel_sink *sink)

@@ -4,6 +4,8 @@
 #include "order/live.h"
 #include "tasks/restate.h"
 
+#define SHRINK_MARGIN 0.05
+
 static struct reel_error *open_file(void *context, int *fd, const char **name)
 {
 	const struct reel_snapshot_result *result = context;
@@ -47,8 +49,8 @@ static struct reel_error *slice_chunks(struct reel_snapshot *snapshot, struct re
 	return reel_slicer_cut(slicer, range.end);
 }
 
-struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const char *path,
-				       struct reel_snapshot_result *result)
+static struct reel_error *write_once(struct reel_snapshot *snapshot, const char *path,
+				     struct reel_snapshot_result *result)
 {
 	REEL_AUTO(reel_tasks) tasks = reel_tasks_new(REEL_TASKS_PRESENT);
 	REEL_TRY_ALLOC(tasks);
@@ -68,6 +70,41 @@ struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const cha
 	REEL_AUTO(reel_slicer) slicer = NULL;
 	REEL_TRY(reel_slicer_new(&options, &slicer));
 	return slice_chunks(snapshot, slicer);
+}
+
+/** Leaves the snapshot whole, for another try. */
+static struct reel_error *write_copy(const struct reel_snapshot *snapshot, const char *path,
+				     struct reel_snapshot_result *result)
+{
+	REEL_LOCAL(reel_snapshot) copy = { snapshot->meta, snapshot->writer, .coverage = snapshot->coverage };
+	reel_buffer_add(&copy.state, snapshot->state.data, snapshot->state.size);
+	REEL_TRY(reel_buffer_check(&copy.state));
+	REEL_EACH(chunk, &snapshot->chunks)
+		REEL_TRY(reel_chunks_add(&copy.chunks, *chunk));
+	return write_once(&copy, path, result);
+}
+
+struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const char *path,
+				       struct reel_snapshot_result *result)
+{
+	if (!snapshot->max_size)
+		return write_once(snapshot, path, result);
+	// Only writing tells the size, as it depends on compression and on the tasks that have to be restated.
+	struct reel_range *range = &snapshot->coverage.range;
+	for (unsigned tries = 1;; tries++) {
+		REEL_TRY(write_copy(snapshot, path, result));
+		if (result->bytes <= snapshot->max_size)
+			return NULL;
+		if (range->start == range->end)
+			return reel_error_new(REEL_ERR_LIMIT,
+					      "its headers alone are larger than --switch-output allows");
+		// Where the records bunch at the end, equal steps would take too many tries.
+		double share = (double)snapshot->max_size / (double)result->bytes / (1 + tries * SHRINK_MARGIN);
+		range->start = range->end - (uint64_t)((double)(range->end - range->start) * share);
+		if (snapshot->coverage.window)
+			snapshot->coverage.flags |= REEL_COVERAGE_SHORTENED;
+		reel_snapshot_result_release(result);
+	}
 }
 
 void reel_snapshot_release(struct reel_snapshot *snapshot)

@@ -10,6 +10,7 @@ struct reel_snapshot {
 	const struct reel_meta *meta; // Borrowed.
 	struct reel_writer_options writer;
 	struct reel_coverage coverage; // Without losses. Records before its range only add to the state.
+	uint64_t max_size;	       // The range starts later if the file would be larger. 0: no limit.
 	struct reel_buffer state;      // Task records: the state before any of the chunks.
 	struct reel_chunks chunks;     // Each is let go as soon as it is written.
 };

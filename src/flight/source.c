@@ -51,8 +51,10 @@ static void check_target(struct reel_ring_source *source, struct reel_target_sta
 	// Looks before reaping, since an exit status of 139 and a death by signal 11 must stay apart.
 	siginfo_t child = { 0 };
 	bool is_ours = waitid(P_PID, (id_t)pid, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
-	if (is_ours && !child.si_pid)
+	if (is_ours && !child.si_pid) {
+		state->is_finished = reel_capture_is_deserted(source->capture);
 		return;
+	}
 	int status;
 	state->is_finished = reel_capture_reap(source->capture, false, &status);
 	state->has_status = is_ours;
@@ -85,6 +87,7 @@ struct reel_ring_source reel_ring_source_from_capture(struct reel_capture *captu
 		.ring_count = reel_capture_ring_count(capture),
 		.target_fd = reel_capture_command_fd(capture),
 		.has_target = reel_capture_command_pid(capture) || !reel_capture_is_cpu_wide(capture),
+		.ends_silently = reel_capture_is_attached(capture),
 		.capture = capture,
 	};
 }

@@ -34,6 +34,7 @@ struct reel_ring_source {
 	size_t ring_count;
 	int target_fd;		      // Borrowed; readable when the target is worth a check, or -1.
 	bool has_target;	      // It can finish by itself.
+	bool ends_silently;	      // It can do so without target_fd telling.
 	struct reel_capture *capture; // Borrowed; NULL in a simulation.
 };
 

@@ -156,11 +156,18 @@ def test_what_is_at_the_output_is_never_damaged():
     Path("folder").mkdir()
     assert "is a directory" in record_nothing("-o", "folder", status=2).stderr
     for options in ((), ("--window", "1s")):
-        done = perfreel("record", *CLOCK, *options, "-o", "missing/perf.data", "--", "touch", "ran", status=1)
-        assert "missing" in done.stderr and not Path("ran").exists()
+        done = perfreel("record", *CLOCK, *options, "-o", "precious/perf.data", "--", "touch", "ran", status=1)
+        assert "precious" in done.stderr and not Path("ran").exists()
     with Recorder(*CLOCK, "-o", "busy", "--", "sleep", 60) as recorder:
         recorder.wait_until_running()
         assert "another recorder" in record_nothing("-o", "busy", status=1).stderr
+
+
+@pytest.mark.parametrize("options", [(), ("--window", "1s", "--spool", "deep/spool/")])
+def test_missing_folders_are_made_private(options):
+    record_nothing(*options, "-o", "out//today/perf.data")
+    assert perfreel_json("info", "-i", "out/today/perf.data")["complete"]
+    assert {Path(name).stat().st_mode & 0o777 for name in ("out", "out/today")} == {0o700}
 
 
 def test_a_directory_replaces_an_earlier_one():
@@ -171,7 +178,7 @@ def test_a_directory_replaces_an_earlier_one():
 
 @pytest.mark.parametrize("options, message", [
     (("--switch-output=4K",), "too small"), (("--switch-output=10",), "not signal"),
-    (("--spool", "s"), "needs --window"), (("--switch-output=1M", "--window", "1s"), "--budget"),
+    (("--spool", "s"), "needs --window"), (("--switch-output=4K", "--window", "1s"), "too small"),
     (("-o", "-", "--switch-output"), "stream"),
     (("--threads=many",), "--threads takes"), (("--window", "0"), "above 0"), (("-c", "5"), "-F and -c"),
     (("--budget", "1K"), "at least"), (("--span", "a ->"), "span"), (("--keep-if", "if ("), "cannot parse")])

@@ -85,6 +85,15 @@ def test_overwrite_takes_perfs_command_line():
     assert ChurnLog().check(first)[1]
 
 
+@pytest.mark.parametrize("window", [("--overwrite",), ("--window", "1m")])
+def test_a_size_keeps_the_newest_part_of_a_window(window):
+    count, limit = 30_000, 300 * 1024
+    perfreel("record", "-e", LSEEK, *window, "--switch-output=300K", "--", workload("numbered"), count, 100_000)
+    [path] = stamped()
+    numbers = lseek_numbers(path)
+    assert path.stat().st_size <= limit and numbers and numbers == list(range(count - len(numbers), count))
+
+
 def test_a_running_process_is_named_from_proc():
     with open("churn.log", "w") as log:
         churn = subprocess.Popen([workload("churn"), "60"], stdout=log)
@@ -97,9 +106,10 @@ def test_a_running_process_is_named_from_proc():
     assert {"parent_work", "red_work"} <= set(ChurnLog("churn.log").check("perf.data")[1])
 
 
-def test_a_recorder_with_a_window_ends_with_its_process():
+@pytest.mark.parametrize("command", [(), ("--", "sleep", 600)])
+def test_a_recorder_with_a_window_ends_with_its_process(command):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as target:
-        with Recorder(*CLOCK, "-p", target.pid, "--window", "5s") as recorder:
+        with Recorder(*CLOCK, "-p", target.pid, "--window", "5s", *command) as recorder:
             recorder.wait_until_running()
             target.stdin.close()
             target.wait()
