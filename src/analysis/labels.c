@@ -120,8 +120,8 @@ uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame
 	struct reel_labels *labels = labeller->shared;
 	unsigned keys = labels->sort.mask | (as_frame ? BIT(DSO) | BIT(SYM) : 0);
 	uint32_t function = frame->function->number;
-	if (!(keys & (BIT(ADDR) | BIT(SRCLINE))) && !frame->is_inlined) {
-		__typeof__(*labeller->by_function) *known = &labeller->by_function[as_frame];
+	if (!(keys & (BIT(ADDR) | BIT(SRCLINE)))) {
+		__typeof__(*labeller->by_function) *known = &labeller->by_function[as_frame ? 1 + frame->is_inlined : 0];
 		if (function >= known->count && !reel_vec_resize(known, function + 1))
 			return REEL_LABEL_LIMIT;
 		if (!known->items[function])
@@ -179,8 +179,8 @@ void reel_labeller_release(struct reel_labeller *labeller)
 	reel_intern_release(&labeller->code_keys);
 	reel_vec_release(&labeller->task_numbers);
 	reel_vec_release(&labeller->code_numbers);
-	reel_vec_release(&labeller->by_function[0]);
-	reel_vec_release(&labeller->by_function[1]);
+	for (size_t i = 0; i < REEL_COUNT(labeller->by_function); i++)
+		reel_vec_release(&labeller->by_function[i]);
 }
 
 void reel_labels_release(struct reel_labels *labels)
