@@ -5,10 +5,12 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 
 #define MAX_SEGMENTS 256
+#define MAX_COPIED REEL_MIB(64)
 #define MAX_MINI_DEBUG_INFO REEL_MIB(256)
 #define INFLATE_STEP REEL_KIB(256)
 
@@ -67,15 +69,17 @@ static bool make_up_segment(struct reel_elf *file)
 			     (struct reel_segment){ text.sh_offset, text.sh_size, text.sh_addr, text.sh_size, true });
 }
 
-struct reel_elf *reel_elf_open(int fd)
+struct reel_elf *reel_elf_open(int fd, bool may_change)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start_libelf);
 	REEL_AUTO(reel_elf) file = calloc(1, sizeof *file);
 	if (!file)
 		return NULL;
-	file->handle = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	// FDREAD reads the file in if it could not be mapped, and either way ends the use of the descriptor.
+	struct stat status;
+	bool copies = may_change && !fstat(fd, &status) && (uint64_t)status.st_size <= MAX_COPIED;
+	file->handle = elf_begin(fd, copies ? ELF_C_READ : ELF_C_READ_MMAP, NULL);
+	// FDREAD reads the file in if it is not mapped, and either way ends the use of the descriptor.
 	if (!file->handle || elf_kind(file->handle) != ELF_K_ELF || elf_cntl(file->handle, ELF_C_FDREAD) ||
 	    !gelf_getehdr(file->handle, &file->header))
 		return NULL;
@@ -92,7 +96,7 @@ struct reel_elf *reel_elf_from_bytes(struct reel_bytes bytes)
 	if (fd < 0)
 		return NULL;
 	REEL_AUTO(reel_error) error = reel_io_write(fd, "memory", bytes.data, bytes.size);
-	return error ? NULL : reel_elf_open(fd);
+	return error ? NULL : reel_elf_open(fd, false);
 }
 
 void reel_elf_free(struct reel_elf *file)

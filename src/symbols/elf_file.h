@@ -1,4 +1,4 @@
-/* One ELF file, mapped into memory. It holds no descriptor. libelf has no locks, so one thread at a time uses it. */
+/* One ELF file, mapped or read into memory. It holds no descriptor. libelf has no locks, so one thread at a time uses it. */
 #pragma once
 
 #include <gelf.h>
@@ -23,8 +23,11 @@ struct reel_elf {
 	bool has_code; // It is what was loaded, and not a file of debug information alone.
 };
 
-/** Both give NULL for what is no ELF file. The caller keeps `fd`. */
-struct reel_elf *reel_elf_open(int fd);
+/**
+ * Both give NULL for what is no ELF file. The caller keeps `fd`. A file that `may_change` is copied unless it is very
+ * large, since a mapping would show the new content, or fault where the file was cut short.
+ */
+struct reel_elf *reel_elf_open(int fd, bool may_change);
 struct reel_elf *reel_elf_from_bytes(struct reel_bytes bytes);
 void reel_elf_free(struct reel_elf *file);
 REEL_DEFINE_AUTO(reel_elf)

@@ -103,7 +103,7 @@ static bool offer(struct search *search, int fd)
 {
 	if (fd < 0)
 		return false;
-	struct reel_elf *file = reel_elf_open(fd);
+	struct reel_elf *file = reel_elf_open(fd, !reel_path_is_packaged(search->wanted->path));
 	close(fd);
 	if (!file)
 		raise_problem(&search->problem, REEL_PROBLEM_MALFORMED);

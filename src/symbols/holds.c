@@ -85,18 +85,6 @@ static bool let_go_of_oldest(struct reel_holds *holds)
 }
 
 /** Package managers replace files by renaming, which a descriptor survives. */
-static bool is_packaged(const char *path)
-{
-	static const char *const folders[] = {
-		"/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib", "/nix/"
-	};
-	for (size_t i = 0; i < REEL_COUNT(folders); i++) {
-		if (!strncmp(path, folders[i], strlen(folders[i])))
-			return true;
-	}
-	return false;
-}
-
 void reel_holds_add(struct reel_holds *holds, const struct reel_file_identity *identity, const char *path, int fd)
 {
 	REEL_AUTO_CLOSE int owned = fd;
@@ -116,7 +104,7 @@ void reel_holds_add(struct reel_holds *holds, const struct reel_file_identity *i
 	*hold = (struct reel_hold){ reel_take_fd(&owned), *identity, status.st_mtim,
 				    status.st_size,	  false,     REEL_NEW_LEASE };
 	// If there is no memory to note it, it only goes without a copy.
-	if (status.st_nlink && !is_packaged(path) && hold->size <= MAX_COPY && holds->to_copy.count < MAX_WAITING)
+	if (status.st_nlink && !reel_path_is_packaged(path) && hold->size <= MAX_COPY && holds->to_copy.count < MAX_WAITING)
 		(void)reel_vec_push(&holds->to_copy, key_of(identity));
 	slot->pointer = REEL_TAKE(hold);
 }

@@ -28,6 +28,18 @@ const char *reel_path_base_name(const char *path)
 	return slash && slash[1] ? slash + 1 : path;
 }
 
+bool reel_path_is_packaged(const char *path)
+{
+	static const char *const folders[] = {
+		"/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib", "/nix/"
+	};
+	for (size_t i = 0; i < REEL_COUNT(folders); i++) {
+		if (!strncmp(path, folders[i], strlen(folders[i])))
+			return true;
+	}
+	return false;
+}
+
 bool reel_path_is_memfd(const char *path)
 {
 	return !strncmp(path, MEMFD, strlen(MEMFD));

@@ -26,6 +26,8 @@ struct reel_wanted {
 size_t reel_path_live_length(const char *path);
 const char *reel_path_base_name(const char *path);
 bool reel_path_is_memfd(const char *path);
+/** In the system's folders, where files are replaced and not written over. */
+bool reel_path_is_packaged(const char *path);
 /** The kernel itself, and not a module. */
 bool reel_path_is_kernel(const char *path);
 /** Appends the name under which the kernel knows the module at that path, or of that name in brackets. */

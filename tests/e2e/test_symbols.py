@@ -5,13 +5,14 @@ import os
 import random
 import re
 import shutil
+import subprocess
 import threading
 from pathlib import Path
 
 import pytest
 
 import perfdata
-from harness import need, perf, perfreel, run
+from harness import PERFREEL, need, perf, perfreel, run
 from programs import (MODULE, TEXT, Spinner, add_kernel_samples, add_map, build, build_id, list_build_id, perf_record,
                       profile, recording, stacks, write_kallsyms)
 
@@ -93,6 +94,16 @@ def test_another_build_at_the_path_gives_no_names(identity):
     assert profile(path) == UNNAMED
     assert re.search(f"{program.path}.*not the one that was recorded.*--symfs", notes(path), re.S)
     assert profile(path, "--symfs", "root") == NAMED
+
+
+def test_a_file_may_be_cut_short_while_it_is_in_use():
+    program = Spinner(build("app"))
+    path = program.add_to(recording(), build_id("app"), addresses=[program.spin] * 100_000 + [program.main]).save()
+    with subprocess.Popen([PERFREEL, "script", "-j", "1", "-i", path], stdout=subprocess.PIPE, text=True) as script:
+        assert "spin" in script.stdout.readline()
+        os.truncate("app", 0)
+        last = script.stdout.readlines()[-1:]
+    assert script.returncode == 0 and "main" in last[0]
 
 
 def test_a_listed_build_id_is_not_believed_of_two_files():
