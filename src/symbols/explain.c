@@ -6,7 +6,7 @@
 struct complaints {
 	struct reel_intern lines;    // Distinct, as many objects can share a cause.
 	struct reel_intern stripped; // Names.
-	bool needs_files, needs_kallsyms, needs_jit_map, needs_jit_times;
+	bool lacks_names, needs_files, needs_kallsyms, needs_jit_map, needs_jit_times;
 };
 
 static void complaints_release(struct complaints *complaints)
@@ -34,9 +34,14 @@ static void describe_file(const struct reel_object *object, struct complaints *c
 	const struct reel_build_id *id = &object->wanted.identity.build_id;
 	const char *path = object->wanted.path;
 	if (object->problem) {
-		reel_buffer_printf(line, "no symbols for %s%s%s%s: %s", path, id->size ? " (build id " : "",
+		reel_buffer_printf(line, "no symbols for %s%s%s%s: %s%s", path, id->size ? " (build id " : "",
 				   id->size ? reel_build_id_hex(id).text : "", id->size ? ")" : "",
-				   file_reason(object->problem));
+				   file_reason(object->problem), object->cut_stacks ? ", so stacks end there" : "");
+		complaints->needs_files = true;
+	} else if (object->cut_stacks) {
+		reel_buffer_printf(
+			line, "stacks end in %s: unwinding needs the file itself, and only its debug file was found",
+			path);
 		complaints->needs_files = true;
 	} else if (object->binary && object->binary->is_stripped && strcmp(path, REEL_VDSO_NAME) != 0) {
 		const char *name = object->unknown->dso->name;
@@ -105,6 +110,8 @@ static void give_remedies(const struct reel_observer *observer, const struct com
 	if (complaints->needs_jit_times)
 		reel_note(observer, "a jitdump tells them apart (Node.js: --perf-prof), if the recording uses the "
 				    "monotonic clock");
+	if (complaints->lacks_names)
+		reel_note(observer, "`perfreel report --sort dso,sym,addr` gives the addresses that have no name");
 }
 
 void reel_symbols_explain(const struct reel_symbols *symbols)
@@ -113,13 +120,14 @@ void reel_symbols_explain(const struct reel_symbols *symbols)
 	REEL_LOCAL(reel_buffer) line = { 0 };
 	REEL_EACH(slot, &symbols->objects.values) {
 		const struct reel_object *object = *slot;
-		if (!object || !object->unknown || !object->had_unknown)
+		if (!object || !object->unknown || !(object->had_unknown || object->cut_stacks))
 			continue;
 		line.size = 0;
 		if (object->kind == REEL_OBJECT_JIT)
 			describe_jit(object, &complaints, &line);
 		else
 			(reel_object_is_kernel(object) ? describe_kernel : describe_file)(object, &complaints, &line);
+		complaints.lacks_names |= line.size && object->had_unknown;
 		if (line.size)
 			reel_intern_add(&complaints.lines, line.data, line.size);
 	}

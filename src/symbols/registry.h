@@ -38,6 +38,7 @@ struct reel_object {
 	bool ignores_offset;		       // The vdso has no file, and some kernels report its address instead.
 	enum reel_problem problem;
 	bool had_unknown, had_ambiguous;  // Set atomically.
+	bool cut_stacks;		  // Unwinding stopped in it, for want of its code. Set atomically.
 	struct reel_table sites, inlined; // By address, and by mangled name. Guarded by the binary's lock.
 	struct reel_arena arena;	  // For the sites.
 	pthread_mutex_t loading;

@@ -174,6 +174,9 @@ static void work_out_step(struct walk *walk, uint64_t ip, struct reel_cached_ste
 	    !reel_cfi_find(place->object->binary, ip + place->stretch.bias, &step->rule))
 		reel_symbols_fail(walk->resolver->symbols);
 	step->kind = step->rule ? simplify(walk->architecture, step) : kind_without_rule(place, ip);
+	if (!step->rule && step->kind == REEL_STEP_LAST && place->object->kind == REEL_OBJECT_FILE &&
+	    walk->record->event->attr.sample_type & PERF_SAMPLE_STACK_USER)
+		__atomic_store_n(&place->object->cut_stacks, true, __ATOMIC_RELAXED);
 }
 
 /** Valid until the next call. */

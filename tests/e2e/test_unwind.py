@@ -64,6 +64,8 @@ def test_unwinding_stops_at_a_file_that_is_missing():
     os.remove("app")
     in_app = [user_part(frames) for frames in stacks(path, "--buildid-dir", "none") if frames[0].dso.endswith("/app")]
     assert len(in_app) > 300 and {len(frames) for frames in in_app} == {1}
+    said = perfreel("inject", "--unwind", "-i", path, "-o", "short.data", "--buildid-dir", "none").stderr
+    assert "/app (build id" in said and "stacks end there" in said and "--symfs" in said
 
 
 def line_of(comment):
