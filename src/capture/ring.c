@@ -259,6 +259,7 @@ static size_t adopt_other(struct reel_ring_state *state, uint8_t *record, size_t
 		reel_store64(record + THROTTLE_ID, stable_id(state, load64(record + THROTTLE_ID)), false);
 		reel_store64(record + THROTTLE_STREAM_ID, load64(record + THROTTLE_ID), false);
 	} else if (type == REEL_RECORD_LOST) {
+		state->was_full = true;
 		state->lost_in_records += load64(record + LOST_COUNT);
 		reel_store64(record + LOST_ID, stable_id(state, load64(record + LOST_ID)), false);
 		reel_store64(record + LOST_COUNT, account_losses(state, state->lost_in_records, drained), false);
@@ -332,7 +333,7 @@ static uint64_t move_records(struct reel_ring_state *state, uint64_t head, uint8
 			state->may_have_lost = true;
 		}
 		if (load_head(state) - tail + REEL_RING_MIN_ROOM > state->ring.size)
-			state->may_have_lost = true;
+			state->may_have_lost = state->was_full = true;
 		tail += taken;
 		// Release: the kernel may reuse these bytes once it sees the tail, so our copy must finish first.
 		__atomic_store_n(&state->page->data_tail, tail, __ATOMIC_RELEASE);
@@ -410,6 +411,11 @@ size_t reel_ring_pending(const struct reel_ring *ring)
 	const struct reel_ring_state *state = REEL_CONTAINER(ring, struct reel_ring_state, ring);
 	uint64_t tail = load_tail(state);
 	return load_head(state) - tail + (state->may_have_lost ? LOST_SIZE : 0);
+}
+
+bool reel_ring_was_full(const struct reel_ring *ring)
+{
+	return REEL_CONTAINER(ring, struct reel_ring_state, ring)->was_full;
 }
 
 uint64_t reel_ring_lost(const struct reel_ring *ring)

@@ -37,7 +37,7 @@ struct reel_ring_state {
 	uint64_t scanned;		       // Of a task ring: members know all before this. Under the members' lock.
 	uint64_t lost_in_records, lost_closed; // What the kernel's LOST records add up to; what closed streams counted.
 	_Atomic uint64_t lost;
-	_Atomic bool may_have_lost;
+	_Atomic bool may_have_lost, was_full;
 	_Atomic uint64_t emptied_at; // The time before the last drain that left nothing; kept only if it is needed.
 	uint64_t last_stamp;	     // The latest time that we gave a record which had none.
 };

@@ -146,10 +146,14 @@ static struct reel_error *open_session(struct session *session)
 	return reel_recorder_watch(session->recorder, session->snapshot_signals, POLLIN, snapshot_signalled, session);
 }
 
-static size_t sample_ring_size(const struct reel_capture *capture)
+/** The size of the sample rings, or 0 if no ring was ever too small. */
+static size_t outgrown_ring_size(const struct reel_capture *capture)
 {
 	size_t count = reel_capture_ring_count(capture);
-	return count ? reel_capture_ring(capture, count - 1)->size : 0;
+	for (size_t at = 0; at < count; at++)
+		if (reel_ring_was_full(reel_capture_ring(capture, at)))
+			return reel_capture_ring(capture, count - 1)->size;
+	return 0;
 }
 
 /** As in perf, a command does not outlive its recording, and being ended by us is not its failure. */
@@ -201,7 +205,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 
 	struct reel_error *error = reel_recorder_run(session.recorder);
 	reel_record_spans_summarize(&session.spans);
-	reel_record_summarize(session.recorder, &session.options, sample_ring_size(session.capture));
+	reel_record_summarize(session.recorder, &session.options, outgrown_ring_size(session.capture));
 	reel_watching_finish(&session.options.watching);
 	*status = end_command(&session);
 	return error;

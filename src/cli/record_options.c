@@ -205,7 +205,7 @@ static const struct reel_option file_options[] = {
 	  "start a new file on SIGUSR2, and at a size (64M) or a time (1m)" },
 	{ 0, "timestamp-filename", NULL, reel_option_flag, FIELD(settings.timestamp_names),
 	  "name the last file FILE.YYYYMMDDhhmmssCC too" },
-	{ 0, "switch-max-files", "N", set_positive, FIELD(settings.retention.max_files),
+	{ 0, "switch-max-files", "N", reel_option_u64, FIELD(settings.retention.max_files),
 	  "keep this many timestamped files, earlier runs' included" },
 	{ 0, "switch-max-size", "SIZE", set_bytes, FIELD(settings.retention.max_bytes),
 	  "keep this many bytes of them" },

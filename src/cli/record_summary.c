@@ -14,9 +14,10 @@ void reel_record_announce(void *context, const struct reel_saved *saved)
 	if (!saved->path)
 		return;
 	if (saved->is_shortened)
-		reel_note(reel_console(), "%s covers %s of the window of %s, as the budget holds no more", saved->path,
-			  reel_format_duration(saved->range.end - saved->range.start).text,
-			  reel_format_duration(options->settings.window).text);
+		reel_note(reel_console(), "%s covers %s of the window of %s, as the budget%s holds no more",
+			  saved->path, reel_format_duration(saved->range.end - saved->range.start).text,
+			  reel_format_duration(options->settings.window).text,
+			  options->settings.switch_size ? " or the size for --switch-output" : "");
 	if (options->is_quiet)
 		return;
 	if (strcmp(saved->path, options->settings.output) != 0)
@@ -41,11 +42,17 @@ static void tell_ring_losses(struct reel_recorder *recorder, const struct reel_r
 		}
 		reel_buffer_printf(&cpus, "%sCPU %u: %s", cpus.size ? ", " : "", cpu, reel_format_count(lost).text);
 	}
-	reel_note(reel_console(),
-		  "lost %s records (%.2f%%) to full rings (%s); use larger ones (-m %zuK)%s, or record fewer events",
-		  reel_format_count(status->lost).text,
-		  100.0 * (double)status->lost / (double)(status->lost + status->samples), reel_buffer_string(&cpus),
-		  ring_size * RING_GROWTH / REEL_KIB(1), options->settings.threads ? "" : " or --threads");
+	double share = 100.0 * (double)status->lost / (double)(status->lost + status->samples);
+	if (!ring_size)
+		reel_note(reel_console(),
+			  "lost %s records (%.2f%%) in the kernel (%s), though no ring was full; sample less often",
+			  reel_format_count(status->lost).text, share, reel_buffer_string(&cpus));
+	else
+		reel_note(
+			reel_console(),
+			"lost %s records (%.2f%%) to full rings (%s); use larger ones (-m %zuK)%s, or record fewer events",
+			reel_format_count(status->lost).text, share, reel_buffer_string(&cpus),
+			ring_size * RING_GROWTH / REEL_KIB(1), options->settings.threads ? "" : " or --threads");
 	if (status->lost_tasks)
 		reel_note(reel_console(),
 			  "%s of them described tasks, so /proc was read again; tasks that it could not confirm are "

@@ -65,11 +65,7 @@ static struct reel_error *write_snapshot(const struct reel_depot *depot, struct 
 	REEL_TRY(reel_snapshot_write(&order->snapshot, delivery->path ? delivery->path : depot->settings->output,
 				     &result));
 	struct reel_range range = order->snapshot.coverage.range;
-	if (range.start != delivery->saved.range.start && order->snapshot.coverage.window) {
-		delivery->saved.is_shortened = true;
-		reel_note(depot->settings->observer, "the size given to --switch-output shortens a snapshot to %s",
-			  reel_format_duration(range.end - range.start).text);
-	}
+	delivery->saved.is_shortened = order->snapshot.coverage.flags & REEL_COVERAGE_SHORTENED;
 	delivery->saved.range = range;
 	delivery->saved.bytes = result.bytes;
 	delivery->saved.samples = result.samples;
