@@ -64,7 +64,7 @@ void reel_record_summarize(struct reel_recorder *recorder, const struct reel_rec
 {
 	struct reel_recorder_status status;
 	reel_recorder_status(recorder, &status);
-	if (!options->is_quiet && (options->settings.window || status.rotations))
+	if (!options->is_quiet && status.start_time && (options->settings.window || status.rotations))
 		reel_console_line("[ perfreel record: %s samples in all, %s lost ]",
 				  reel_format_count(status.samples).text,
 				  reel_format_count(status.lost + status.dropped).text);
