@@ -251,6 +251,9 @@ static void record(struct reel_recorder *recorder)
 	while (!atomic_load(&recorder->is_asked_to_stop) && !recorder->target.is_finished &&
 	       !reel_ledger_has_failed(&recorder->ledger))
 		reel_ledger_fail(&recorder->ledger, run_round(recorder));
+	// A snapshot that was asked for along with the stop is still owed.
+	if (!reel_ledger_has_failed(&recorder->ledger))
+		reel_ledger_fail(&recorder->ledger, reel_recorder_wait(recorder, 0));
 }
 
 /** What was recorded is saved even after a failure, but without the hooks, one of which may have been the cause. */

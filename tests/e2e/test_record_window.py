@@ -153,3 +153,13 @@ def test_two_recorders_cannot_share_a_spool():
         done = perfreel("record", *CLOCK, "--window", "1s", "--spool", "spool", "-o", "b", "--", "true", status=1)
         assert "another recorder" in done.stderr
         recorder.snapshot()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_snapshot_asked_for_just_before_the_end_is_finished(stop):
+    with Recorder(*CLOCK, "--window", "5s", "--no-final-snapshot", "--", "sh", "-c", "echo; exec sleep 60") as recorder:
+        wait_until(Path("log").read_text, "the command")
+        for number in (signal.SIGSTOP, signal.SIGUSR2, stop, signal.SIGCONT):
+            recorder.process.send_signal(number)
+        recorder.wait()
+    assert len(stamped()) == 1, recorder.messages
