@@ -180,6 +180,8 @@ static struct reel_error *read_first_file(struct reel_input *input, const struct
 	if (magic == REEL_MAGIC_NONE && !(options->stand_in && reel_tape_ahead(&tape).size))
 		return reel_sniff_error(tape.name, reel_tape_ahead(&tape));
 	REEL_TRY_ALLOC(input->meta = reel_meta_new(input->source->swap));
+	if (!input->is_stream && status->st_mtim.tv_sec > 0)
+		input->meta->written_ns = REEL_SECONDS((uint64_t)status->st_mtim.tv_sec) + status->st_mtim.tv_nsec;
 	if (magic == REEL_MAGIC_PIPE) {
 		input->form = REEL_FORM_PIPE;
 		reel_tape_skip(&tape, REEL_PIPE_HEADER_SIZE);

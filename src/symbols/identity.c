@@ -163,9 +163,10 @@ bool reel_changed_since_recording(const struct reel_meta *meta, int fd)
 	struct reel_clock_reference clock;
 	struct stat status;
 	uint64_t last = last_sample_time(meta);
-	if (!last || !reel_meta_clock(meta, &clock) || fstat(fd, &status))
-		return false;
-	return nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > clock.wall_ns + (last - clock.clock_ns);
+	// perf stores no wall-clock time unless asked to, but no sample is younger than its file.
+	uint64_t end =
+		last && reel_meta_clock(meta, &clock) ? clock.wall_ns + (last - clock.clock_ns) : meta->written_ns;
+	return end && !fstat(fd, &status) && nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec) > end;
 }
 
 /** Whether the image's path had been given to another file before the recording ended. */

@@ -58,5 +58,5 @@ bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd);
  * recorder puts a digest of the file's size and time in the high half, which is otherwise 0.
  */
 uint64_t reel_identity_stamp(const struct reel_file_identity *identity, int fd);
-/** Whether the file was written to after the last sample, as far as the recording gives a wall-clock time. */
+/** Whether the file was written to after the last sample, or if that has no date, after the recording was. */
 bool reel_changed_since_recording(const struct reel_meta *meta, int fd);

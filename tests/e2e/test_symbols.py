@@ -96,6 +96,13 @@ def test_another_build_at_the_path_gives_no_names(identity):
     assert profile(path, "--symfs", "root") == NAMED
 
 
+def test_a_file_that_was_written_over_since_gives_no_names():
+    path = Spinner(build("app", NO_ID)).add_to(recording(), os.stat("app")).save()
+    assert profile(path) == NAMED
+    shutil.copyfile(build("other", NO_ID, "-DSPIN=never_ran"), "app")
+    assert profile(path) == UNNAMED
+
+
 def test_a_file_may_be_cut_short_while_it_is_in_use():
     program = Spinner(build("app"))
     path = program.add_to(recording(), build_id("app"), addresses=[program.spin] * 100_000 + [program.main]).save()
