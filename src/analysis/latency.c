@@ -101,7 +101,7 @@ static struct reel_error *name_case(const struct summing *summing, const struct 
 	reel_span_print_details(record, &details);
 	item->comm = task.comm ? strdup(task.comm) : NULL;
 	item->details = strdup(reel_buffer_string(&details));
-	if (item->details && (item->comm || !task.comm))
+	if (item->details && !details.failed && (item->comm || !task.comm))
 		return NULL;
 	release_case(item);
 	return reel_error_nomem();

@@ -17,6 +17,7 @@
 #define MAX_CPU_SECONDS 5
 #define MAX_SECONDS 120
 #define MAX_PROGRAM_BYTES REEL_MIB(4)
+#define NO_MEMORY_STATUS 3
 
 /** Precedes a program's three arrays, and gives their lengths. All are 0 for a format that cannot be used. */
 struct lengths {
@@ -55,14 +56,17 @@ static _Noreturn void serve(int fd, const struct reel_tracing *tracing,
 	for (size_t i = 0; i < count; i++) {
 		REEL_LOCAL(reel_program) program = { 0 };
 		struct lengths lengths = { 0 };
+		errno = 0;
 		if (reel_program_compile(tracing, tracepoints[i], &program))
 			lengths = (struct lengths){ program.terms.count, program.steps.count, program.text.size };
+		if (errno == ENOMEM) // The parser has no other way to tell this from a bad format.
+			_exit(NO_MEMORY_STATUS);
 		reel_buffer_add(&message, &lengths, sizeof lengths);
 		reel_buffer_add(&message, program.terms.items, lengths.terms * sizeof(struct reel_term));
 		reel_buffer_add(&message, program.steps.items, lengths.steps * sizeof(struct reel_step));
 		reel_buffer_add(&message, program.text.data, lengths.text);
 		if (reel_io_flush(fd, "pipe", &message))
-			break;
+			_exit(message.failed ? NO_MEMORY_STATUS : 0);
 	}
 	_exit(0);
 }
@@ -78,16 +82,16 @@ static bool receive(int fd, void *data, size_t size)
 	return true;
 }
 
-static bool receive_program(int fd, struct reel_program *program)
+static bool receive_program(int fd, struct reel_program *program, bool *has_memory)
 {
 	struct lengths lengths;
 	if (!receive(fd, &lengths, sizeof lengths) || lengths.terms > REEL_PROGRAM_MAX_TERMS ||
 	    lengths.steps > REEL_PROGRAM_MAX_TERMS || lengths.text > MAX_PROGRAM_BYTES)
 		return false;
 	reel_buffer_fill(&program->text, 0, lengths.text + 1); // So that even an empty text has an address.
-	return !program->text.failed && reel_vec_resize(&program->terms, lengths.terms) &&
-	       reel_vec_resize(&program->steps, lengths.steps) &&
-	       receive(fd, program->terms.items, lengths.terms * sizeof(struct reel_term)) &&
+	*has_memory = !program->text.failed && reel_vec_resize(&program->terms, lengths.terms) &&
+		      reel_vec_resize(&program->steps, lengths.steps);
+	return *has_memory && receive(fd, program->terms.items, lengths.terms * sizeof(struct reel_term)) &&
 	       receive(fd, program->steps.items, lengths.steps * sizeof(struct reel_step)) &&
 	       receive(fd, program->text.data, lengths.text);
 }
@@ -135,18 +139,20 @@ static struct reel_error *run_child(const struct reel_tracing *tracing,
 		close(ends[0]);
 		serve(ends[1], tracing, tracepoints + *done, count - *done);
 	}
-	int errnum = errno;
+	int errnum = errno, status = 0;
+	bool has_memory = true;
 	close(ends[1]);
 	for (bool is_alive = child > 0; is_alive && *done < count; ++*done) {
-		is_alive = receive_program(ends[0], &programs[*done]);
+		is_alive = receive_program(ends[0], &programs[*done], &has_memory);
 		if (!is_alive || !is_sound(&programs[*done], tracepoints[*done]))
 			reel_program_release(&programs[*done]);
 	}
 	close(ends[0]);
 	if (child < 0)
 		return reel_error_system(errnum, "cannot start a process for reading tracepoint formats");
-	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+	while (waitpid(child, &status, 0) < 0 && errno == EINTR)
 		continue;
+	REEL_TRY_ALLOC(has_memory && !(WIFEXITED(status) && WEXITSTATUS(status) == NO_MEMORY_STATUS));
 	return NULL;
 }
 

@@ -147,6 +147,7 @@ static void print_task(const struct reel_timehist_task *task, struct reel_buffer
 	print_name(&name, &text);
 	reel_buffer_printf(out, "%*s %7d %10" PRIu64 " ", NAME_WIDTH, reel_buffer_string(&text),
 			   (int32_t)task->parent_pid, task->switches);
+	out->failed |= text.failed;
 	print_milliseconds(task->run_total, 8, out);
 	print_milliseconds(task->run_min, 6, out);
 	print_milliseconds(task->runs ? task->run_total / task->runs : 0, 7, out);

@@ -110,6 +110,7 @@ static struct reel_error *parse_constant(struct parser *parser, bool is_string)
 	if (is_string) {
 		REEL_LOCAL(reel_buffer) text = { 0 };
 		REEL_TRY(reel_expr_read_string(parser->source, &parser->at, &text));
+		REEL_TRY(reel_buffer_check(&text));
 		node.constant = reel_datum_string(
 			reel_arena_string(&parser->expr->arena, reel_buffer_string(&text), text.size));
 		REEL_TRY_ALLOC(node.constant.text.data && !text.failed);

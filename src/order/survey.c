@@ -100,7 +100,7 @@ static struct reel_error *accept(struct walk *walk, struct reel_record *record)
 	record->key.time = reel_time_shifted(record->key.time, walk->part->shift);
 	record->key.position = (uint64_t)walk->block->part << REEL_PART_SHIFT | walk->at;
 	REEL_TRY(add_to_stretch(walk, record));
-	reel_totals_count(&survey->totals, record);
+	REEL_TRY_ALLOC(reel_totals_count(&survey->totals, record));
 	if (reel_record_changes_tasks(record->type)) {
 		record->data = reel_arena_copy(&survey->changes.arena, record->data, record->size);
 		REEL_TRY_ALLOC(record->data && reel_vec_push(&survey->changes.records, *record));

@@ -19,9 +19,10 @@ bool reel_totals_start(struct reel_totals *totals, size_t event_count)
 	return true;
 }
 
-struct reel_cpu_tally *reel_totals_cpu(struct reel_totals *totals, uint32_t cpu)
+/* NULL when memory runs out. */
+static struct reel_cpu_tally *tally_of_cpu(struct reel_totals *totals, uint32_t cpu)
 {
-	if (cpu >= REEL_MAX_CPUS || !reel_vec_reserve(&totals->cpus, cpu + 1))
+	if (!reel_vec_reserve(&totals->cpus, cpu + 1))
 		return NULL;
 	while (totals->cpus.count <= cpu)
 		totals->cpus.items[totals->cpus.count++] = (struct reel_cpu_tally){ .tally = REEL_EMPTY_TALLY };
@@ -38,17 +39,19 @@ static void tally_sample(struct reel_tally *tally, const struct reel_record *rec
 	tally->period += reel_sample_period(record);
 }
 
-void reel_totals_count(struct reel_totals *totals, const struct reel_record *record)
+bool reel_totals_count(struct reel_totals *totals, const struct reel_record *record)
 {
-	struct reel_cpu_tally ignored = { 0 }, *cpu = NULL;
+	struct reel_cpu_tally ignored = { 0 }, *cpu = &ignored;
 	if (!reel_record_type_name(record->type)) {
 		totals->unknown_records++;
-		return;
+		return true;
 	}
 	if (record->type == REEL_RECORD_SAMPLE || record->type == REEL_RECORD_LOST ||
-	    record->type == REEL_RECORD_THROTTLE)
-		cpu = reel_totals_cpu(totals, reel_record_origin(record).cpu);
-	cpu = cpu ? cpu : &ignored;
+	    record->type == REEL_RECORD_THROTTLE) {
+		uint32_t number = reel_record_origin(record).cpu;
+		if (number < REEL_MAX_CPUS && !(cpu = tally_of_cpu(totals, number)))
+			return false;
+	}
 	totals->records[record->type] += record->type != REEL_RECORD_SAMPLE; // Samples are summed from the events.
 	if (record->type == REEL_RECORD_SAMPLE) {
 		tally_sample(&totals->events.items[record->event->index], record);
@@ -61,6 +64,7 @@ void reel_totals_count(struct reel_totals *totals, const struct reel_record *rec
 	} else if (record->type == REEL_RECORD_THROTTLE) {
 		cpu->throttles++;
 	}
+	return true;
 }
 
 static void merge_tally(struct reel_tally *finished, const struct reel_tally *counted)

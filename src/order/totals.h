@@ -8,9 +8,8 @@
 
 /** Empties the totals, with room for that many events. False when memory runs out. */
 bool reel_totals_start(struct reel_totals *totals, size_t event_count);
-/** NULL for a CPU that cannot be real, and when memory runs out. */
-struct reel_cpu_tally *reel_totals_cpu(struct reel_totals *totals, uint32_t cpu);
-void reel_totals_count(struct reel_totals *totals, const struct reel_record *record);
+/** False when memory runs out. */
+bool reel_totals_count(struct reel_totals *totals, const struct reel_record *record);
 /** Adds counted totals to finished ones, whose tallies have first_time 0 if they have no times. */
 bool reel_totals_merge(struct reel_totals *finished, const struct reel_totals *counted);
 void reel_totals_release(struct reel_totals *totals);
