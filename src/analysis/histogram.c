@@ -50,34 +50,14 @@ static bool keep(struct reel_histogram *histogram, uint64_t value)
 	return true;
 }
 
-static void sum_up(struct reel_histogram *histogram, uint64_t count, uint64_t total, uint64_t min, uint64_t max)
-{
-	histogram->min = histogram->count ? REEL_MIN(histogram->min, min) : min;
-	histogram->max = REEL_MAX(histogram->max, max);
-	histogram->total = reel_add_saturating(histogram->total, total);
-	histogram->count += count;
-}
-
 bool reel_histogram_add(struct reel_histogram *histogram, uint64_t value)
 {
 	if (!keep(histogram, value))
 		return false;
-	sum_up(histogram, 1, value, value, value);
-	return true;
-}
-
-bool reel_histogram_merge(struct reel_histogram *into, const struct reel_histogram *from)
-{
-	if (!from->count)
-		return true;
-	if (from->buckets && !use_buckets(into))
-		return false;
-	for (size_t i = 0; from->buckets && i < BUCKETS; i++)
-		into->buckets[i] += from->buckets[i];
-	REEL_EACH(value, &from->values)
-		if (!keep(into, *value))
-			return false;
-	sum_up(into, from->count, from->total, from->min, from->max);
+	histogram->min = histogram->count ? REEL_MIN(histogram->min, value) : value;
+	histogram->max = REEL_MAX(histogram->max, value);
+	histogram->total = reel_add_saturating(histogram->total, value);
+	histogram->count++;
 	return true;
 }
 

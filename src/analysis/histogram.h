@@ -15,9 +15,8 @@ struct reel_histogram {
 	size_t sorted;	   // How many values there were when they were last sorted.
 };
 
-/** Both give false when memory runs out. */
+/** False when memory runs out. */
 bool reel_histogram_add(struct reel_histogram *histogram, uint64_t value);
-bool reel_histogram_merge(struct reel_histogram *into, const struct reel_histogram *from);
 /** The least value that at least `per_mille` thousandths of all are at or below: 500 is the median. 0 if empty. */
 uint64_t reel_histogram_percentile(struct reel_histogram *histogram, unsigned per_mille);
 /** Exact counts by power of two: octave 0 holds 0, and octave n the values from 2^(n-1) up to 2^n - 1. */

@@ -5,7 +5,6 @@
 #include <stdint.h>
 
 #define REEL_PRINTF(text, first) __attribute__((format(printf, text, first)))
-#define REEL_MUST_USE __attribute__((warn_unused_result))
 
 enum reel_error_code {
 	REEL_ERR_SYSTEM = 1,  // A system call failed; see errnum.

@@ -19,12 +19,6 @@ static size_t decode(const uint8_t *text, size_t size, uint32_t *point)
 	return *point < least[length] || *point > 0x10ffff || (*point >= 0xd800 && *point <= 0xdfff) ? 0 : length;
 }
 
-size_t reel_utf8_length(const uint8_t *text, size_t size)
-{
-	uint32_t point;
-	return decode(text, size, &point);
-}
-
 /* C0 and C1 controls, line and paragraph separators, and the marks that reverse the direction of text. */
 static bool is_control(uint32_t point)
 {

@@ -3,8 +3,6 @@
 
 #include "base/buffer.h"
 
-/** The length of the well-formed UTF-8 sequence at the start of `text`, or 0. `size` is at least 1. */
-size_t reel_utf8_length(const uint8_t *text, size_t size);
 /** For a terminal or a line of text: control characters, direction overrides and malformed UTF-8 become \xNN. */
 void reel_escape_text(struct reel_buffer *out, const char *text, size_t length);
 /** A quoted JSON string that is also safe inside an HTML script element. Malformed UTF-8 becomes U+FFFD. */

@@ -238,10 +238,3 @@ struct reel_error *reel_capture_describe_tasks(struct reel_capture *capture, uin
 	}
 	return NULL;
 }
-
-struct reel_error *reel_capture_describe_process(struct reel_capture *capture, uint32_t pid, uint64_t time,
-						 struct reel_buffer *out)
-{
-	REEL_LOCAL(describer) describer = { .capture = capture, .out = out, .time = time };
-	return reel_proc_is_ours() ? add_process(&describer, pid) : NULL;
-}

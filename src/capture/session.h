@@ -64,6 +64,3 @@ bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time
 struct reel_error *reel_capture_describe_kernel(struct reel_capture *capture, uint64_t time, struct reel_buffer *out);
 /** For each process of the target: FORK and COMM of the leader, its MMAP2s, then FORK and COMM of each other thread. */
 struct reel_error *reel_capture_describe_tasks(struct reel_capture *capture, uint64_t time, struct reel_buffer *out);
-/** The same for any one process, such as a waker outside the target. Nothing if it is gone. */
-struct reel_error *reel_capture_describe_process(struct reel_capture *capture, uint32_t pid, uint64_t time,
-						 struct reel_buffer *out);

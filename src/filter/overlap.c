@@ -24,7 +24,6 @@ struct reel_overlap {
 	REEL_VEC(struct overlap_input) inputs;
 	uint64_t time;		// Of the records in `seen`.
 	struct reel_table seen; // Counts, of each content: those let through, and those of each input.
-	uint64_t dropped;
 };
 
 static XXH128_hash_t fold(XXH128_hash_t hash, const void *data, size_t size)
@@ -218,7 +217,6 @@ static struct reel_error *drop_repeats(void *context, struct reel_batch *batch)
 		if (!is_gone)
 			records[kept++] = record;
 	}
-	overlap->dropped += count - kept;
 	batch->records.count = kept;
 	return NULL;
 }
@@ -226,16 +224,10 @@ static struct reel_error *drop_repeats(void *context, struct reel_batch *batch)
 void reel_overlap_join(struct reel_overlap *overlap, struct reel_pass *pass)
 {
 	reel_table_clear(&overlap->seen);
-	overlap->dropped = 0;
 	if (pass->order == REEL_ORDER_FILE)
 		return;
 	pass->order = REEL_ORDER_TIME;
 	reel_pass_add(pass, (struct reel_stage){ drop_repeats, overlap, true });
-}
-
-uint64_t reel_overlap_dropped(const struct reel_overlap *overlap)
-{
-	return overlap->dropped;
 }
 
 void reel_overlap_free(struct reel_overlap *overlap)

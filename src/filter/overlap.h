@@ -12,8 +12,6 @@ struct reel_error *reel_overlap_new(const struct reel_recording *recording, stru
 struct reel_error *reel_overlap_new_for_merge(const struct reel_recording *recording, struct reel_overlap **overlap);
 /** Starts afresh, adds the stage, and turns REEL_ORDER_ANY into time order. It goes before all other stages. */
 void reel_overlap_join(struct reel_overlap *overlap, struct reel_pass *pass);
-/** The repeated records that the last pass dropped. */
-uint64_t reel_overlap_dropped(const struct reel_overlap *overlap);
 void reel_overlap_free(struct reel_overlap *overlap);
 REEL_DEFINE_AUTO(reel_overlap)
 

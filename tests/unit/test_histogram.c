@@ -8,19 +8,17 @@ static int compare(const void *a, const void *b)
 	return REEL_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-/** Values of every magnitude go into two histograms, which are then merged. */
-static void check_against_sorting(size_t exact_limit, size_t other_limit, bool is_exact)
+/** The values are of every magnitude. */
+static void check_against_sorting(size_t exact_limit, bool is_exact)
 {
 	static uint64_t values[COUNT];
 	uint64_t seed = exact_limit, octaves[REEL_HISTOGRAM_OCTAVES] = { 0 }, counts[REEL_HISTOGRAM_OCTAVES];
 	REEL_LOCAL(reel_histogram) all = { .exact_limit = exact_limit };
-	REEL_LOCAL(reel_histogram) other = { .exact_limit = other_limit };
 	for (size_t i = 0; i < COUNT; i++) {
 		values[i] = reel_random(&seed, 0) >> reel_random(&seed, 64);
 		octaves[values[i] ? 64 - __builtin_clzll(values[i]) : 0]++;
-		assert_true(reel_histogram_add(i % 3 ? &all : &other, values[i]));
+		assert_true(reel_histogram_add(&all, values[i]));
 	}
-	assert_true(reel_histogram_merge(&all, &other));
 	qsort(values, COUNT, sizeof *values, compare);
 
 	assert_int_equal(all.count, COUNT);
@@ -39,15 +37,14 @@ static void check_against_sorting(size_t exact_limit, size_t other_limit, bool i
 static void percentiles_are_exact_up_to_the_limit(void **state)
 {
 	(void)state;
-	check_against_sorting(COUNT, COUNT, true);
+	check_against_sorting(COUNT, true);
 }
 
 static void percentiles_are_close_beyond_it(void **state)
 {
 	(void)state;
-	check_against_sorting(100, 100, false);
-	check_against_sorting(COUNT, 100, false);
-	check_against_sorting(COUNT - 1, COUNT, false);
+	check_against_sorting(100, false);
+	check_against_sorting(COUNT - 1, false);
 }
 
 static void values_can_follow_a_percentile(void **state)
