@@ -31,6 +31,13 @@ void reel_program_release(struct reel_program *program)
 	reel_buffer_release(&program->text);
 }
 
+/** The parser does not check all of its allocations. */
+static void on_fault(int number)
+{
+	(void)number;
+	_exit(errno == ENOMEM ? NO_MEMORY_STATUS : 0);
+}
+
 /** The child's death is to be quiet: no handler of the parent's, no message and no core dump. */
 static void confine(void)
 {
@@ -39,6 +46,7 @@ static void confine(void)
 	sigemptyset(&none);
 	for (size_t i = 0; i < REEL_COUNT(fatal); i++)
 		signal(fatal[i], SIG_DFL);
+	signal(SIGSEGV, on_fault);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	prctl(PR_SET_DUMPABLE, 0);
 	setrlimit(RLIMIT_CPU, &(struct rlimit){ MAX_CPU_SECONDS, MAX_CPU_SECONDS });
