@@ -2,6 +2,7 @@
 
 #include <semaphore.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "api/face.h"
@@ -80,6 +81,8 @@ static struct reel_error *open_capture(struct perfreel_recorder *recorder,
 		.event_count = 1,
 		.pids = pid,
 		.frequency = options->frequency,
+		// A thread's own tracepoints show it leaving a CPU, but never coming back.
+		.switch_events = options->events && strstr(options->events, "sched:"),
 		.observer = &recorder->observer,
 	};
 	REEL_TRY(reel_capture_parse_stacks(options->call_graph ? options->call_graph : "fp", &capture.stacks));

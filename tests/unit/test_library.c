@@ -105,6 +105,20 @@ static void count_saved(void *context, const struct perfreel_error *error)
 	*(int *)context += !error;
 }
 
+/** The main thread's waits of at least that many nanoseconds. */
+static unsigned count_waits(uint64_t least)
+{
+	struct perfreel_reader_options options = { .size = sizeof options, .span = "offcpu", .events = "span:offcpu" };
+	struct perfreel_reader *reader;
+	const struct perfreel_sample *sample;
+	unsigned count = 0;
+	assert_done(perfreel_reader_open(PATH, &options, &reader));
+	while (!perfreel_reader_next(reader, &sample) && sample)
+		count += sample->tid == (uint32_t)getpid() && sample->period >= least;
+	perfreel_reader_close(reader);
+	return count;
+}
+
 static void a_process_records_its_own_tracepoints_and_keeps_its_signals(void **state)
 {
 	(void)state;
@@ -139,6 +153,7 @@ static void a_process_records_its_own_tracepoints_and_keeps_its_signals(void **s
 	}
 	assert_true(sleeps >= 5);
 	perfreel_reader_close(reader);
+	assert_true(count_waits(1000000) >= 5);
 }
 
 static int remove_file(void **state)
