@@ -48,7 +48,7 @@ struct reel_profile {
 
 /** The result is the same on any number of threads. */
 struct reel_error *reel_profile_build(struct reel_query *query, struct reel_symbols *symbols,
-				      const struct reel_profile_options *options, struct reel_profile **profile);
+				      const struct reel_profile_options *options, struct reel_profile **out);
 void reel_profile_free(struct reel_profile *profile);
 REEL_DEFINE_AUTO(reel_profile)
 

@@ -110,7 +110,6 @@ static struct reel_error *advance(struct perfreel_reader *reader)
 	while (!reader->has_ended && !(reader->record && next_of_record(reader))) {
 		reader->record = NULL;
 		if (reader->batch && reader->next_record < reader->batch->records.count) {
-			reel_batch_prefetch(reader->batch, reader->next_record);
 			reader->record = &reader->batch->records.items[reader->next_record++];
 			reader->next_counter = 0;
 			continue;

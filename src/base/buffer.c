@@ -66,7 +66,6 @@ void reel_buffer_vprintf(struct reel_buffer *buffer, const char *format, va_list
 		size_t room = buffer->capacity - buffer->size;
 		va_list copy;
 		va_copy(copy, arguments);
-		// NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): va_copy sets it.
 		int length = vsnprintf((char *)buffer->data + buffer->size, room, format, copy);
 		va_end(copy);
 		if (length < 0) {

@@ -24,11 +24,11 @@ struct reel_query_options {
 
 /** Adds the spans' events to the recording, and scans it unless it is streaming. */
 struct reel_error *reel_query_open(struct reel_recording *recording, const struct reel_query_options *options,
-				   struct reel_query **query);
+				   struct reel_query **out);
 /**
- * Runs `pass` behind the span and selector stages. Its stages see only selected records, and only those that it asks
+ * Runs the pass behind the span and selector stages. Its stages see only selected records, and only those that it asks
  * for: a range of its own narrows the query's. They may take up to four of the pass's places.
  */
-struct reel_error *reel_query_run(struct reel_query *query, const struct reel_pass *pass);
+struct reel_error *reel_query_run(struct reel_query *query, const struct reel_pass *wanted);
 void reel_query_free(struct reel_query *query);
 REEL_DEFINE_AUTO(reel_query)

@@ -36,7 +36,7 @@ struct reel_tracing {
 };
 
 /** Keeps no pointer into `blob`. */
-struct reel_error *reel_tracing_parse(struct reel_bytes blob, struct reel_tracing **tracing);
+struct reel_error *reel_tracing_parse(struct reel_bytes blob, struct reel_tracing **out);
 /** Appends a blob. Of each tracepoint only system and format are read, so the caller can put `tracing` together. */
 void reel_tracing_encode(const struct reel_tracing *tracing, struct reel_buffer *out);
 void reel_tracing_free(struct reel_tracing *tracing);

@@ -43,5 +43,5 @@ REEL_INLINE bool reel_sieve_keeps(const struct reel_sieve *sieve, const struct r
 }
 
 /** The batch is left in file order. */
-struct reel_error *reel_gather(const struct reel_gathering *gathering, size_t bucket, struct reel_gatherer *gatherer);
+struct reel_error *reel_gather(const struct reel_gathering *gathering, size_t number, struct reel_gatherer *gatherer);
 void reel_gatherer_release(struct reel_gatherer *gatherer);

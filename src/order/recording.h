@@ -61,7 +61,7 @@ struct reel_recording_options {
 };
 
 struct reel_error *reel_recording_open(const char *const *paths, size_t count,
-				       const struct reel_recording_options *options, struct reel_recording **recording);
+				       const struct reel_recording_options *options, struct reel_recording **out);
 void reel_recording_free(struct reel_recording *recording);
 REEL_DEFINE_AUTO(reel_recording)
 

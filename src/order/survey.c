@@ -175,7 +175,7 @@ static struct reel_error *judge(struct walk *walk, struct reel_record *record, e
 /* Any one record, or a stretch of damage. */
 static struct reel_error *step(struct walk *walk)
 {
-	struct reel_bytes bytes;
+	struct reel_bytes bytes = { 0 };
 	struct reel_record record;
 	REEL_TRY(look(walk, REEL_RECORD_HEADER_SIZE, &bytes));
 	size_t size = bytes.size >= REEL_RECORD_HEADER_SIZE ? reel_load16(bytes.data + 6, walk->meta->swap) : 0;

@@ -139,14 +139,14 @@ static struct reel_error *peek_record(const struct reel_meta *meta, struct reel_
 	*record = (struct reel_bytes){ 0 };
 	REEL_TRY(reel_tape_want(tape, at + REEL_RECORD_HEADER_SIZE));
 	struct reel_bytes ahead = reel_tape_ahead(tape);
-	if (ahead.size < at + REEL_RECORD_HEADER_SIZE ||
+	if (!ahead.data || ahead.size < at + REEL_RECORD_HEADER_SIZE ||
 	    !reel_header_is_sane(meta, (struct reel_bytes){ ahead.data + at, ahead.size - at }))
 		return NULL;
 	uint32_t type = reel_load32(ahead.data + at, meta->swap);
 	uint64_t size = reel_load16(ahead.data + at + 6, meta->swap);
 	REEL_TRY(reel_tape_want(tape, at + size));
 	ahead = reel_tape_ahead(tape);
-	if (type == REEL_RECORD_HEADER_TRACING_DATA && size >= 12 && size <= LONGEST_TRACING_HEADER &&
+	if (type == REEL_RECORD_HEADER_TRACING_DATA && size >= 12 && size <= LONGEST_TRACING_HEADER && ahead.data &&
 	    ahead.size >= at + size) {
 		size += reel_load32(ahead.data + at + REEL_RECORD_HEADER_SIZE, meta->swap);
 		REEL_TRY(reel_tape_want(tape, REEL_MIN(at + size, 2 * LONGEST_START)));

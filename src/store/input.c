@@ -31,8 +31,8 @@ void reel_input_add_damage(struct reel_input *input, struct reel_damage damage)
 {
 	struct reel_damage *last = input->damage.count ? reel_vec_last(&input->damage) : NULL;
 	input->damaged_bytes += damage.size;
-	if (last && last->file == damage.file && last->size && last->offset + last->size == damage.offset &&
-	    damage.size) {
+	if (input->damage.count && last->file == damage.file && last->size &&
+	    last->offset + last->size == damage.offset && damage.size) {
 		last->size += damage.size;
 		return;
 	}
@@ -251,12 +251,13 @@ static struct reel_error *read_directory(struct reel_input *input, const char *f
 					 const struct reel_input_options *options)
 {
 	REEL_AUTO(reel_error) error = add_member(input, folder, "data");
-	if (error && (error->errnum == ENOENT || error->errnum == EISDIR))
+	if (error && error->errnum != ENOENT && error->errnum != EISDIR)
+		return REEL_TAKE(error);
+	if (!input->source->files.count)
 		return reel_error_new(
 			REEL_ERR_CORRUPT,
 			"%s is a folder, but not a recording: it has no file named 'data'; name the recordings in it instead",
 			folder);
-	REEL_TRY(REEL_TAKE(error));
 	REEL_TRY(read_first_file(input, options));
 	input->form = REEL_FORM_DIRECTORY;
 	struct dirent **entries;
@@ -317,7 +318,7 @@ struct reel_error *reel_input_open(const char *path, const struct reel_input_opt
 		REEL_TRY(read_directory(input, path, options));
 	} else {
 		REEL_TRY(read_lone_file(input, options));
-		if (input->form == REEL_FORM_FILE && !input->lacks_attrs &&
+		if (input->form == REEL_FORM_FILE && !input->lacks_attrs && input->meta &&
 		    input->meta->features[REEL_FEATURE_DIR_FORMAT].data)
 			REEL_TRY(reopen_as_directory(&input, options));
 	}

@@ -43,8 +43,7 @@ struct reel_input_options {
 
 /** Reads the description, and decompresses perf's zstd stream. A pipe's records are left to store/feed.h.
  * For what is no recording, the error says what it seems to be. */
-struct reel_error *reel_input_open(const char *path, const struct reel_input_options *options,
-				   struct reel_input **input);
+struct reel_error *reel_input_open(const char *path, const struct reel_input_options *options, struct reel_input **out);
 void reel_input_free(struct reel_input *input);
 REEL_DEFINE_AUTO(reel_input)
 

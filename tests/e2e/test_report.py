@@ -38,10 +38,10 @@ def perf_rows(path):
 
 
 def joining_stubs(rows):
-    """perf 6.1 names the PLT entries of a library with indirect functions after their neighbours."""
+    """perf 6.1 leaves some PLT entries unnamed, and names others after their neighbours."""
     joined = collections.defaultdict(lambda: (0, 0))
     for (*key, sym), (samples, period) in rows.items():
-        key = (*key, "@plt" if sym.endswith("@plt") else sym)
+        key = (*key, "[unknown]" if sym.endswith("@plt") else sym)
         joined[key] = (joined[key][0] + samples, joined[key][1] + period)
     return joined
 

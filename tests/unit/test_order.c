@@ -94,8 +94,8 @@ static struct reel_recording *read_back(unsigned threads, struct reel_pass pass,
 static void assert_same(const struct list *got, const struct list *truth)
 {
 	assert_int_equal(got->samples.count, truth->samples.count);
-	require(!got->samples.count ||
-		!memcmp(got->samples.items, truth->samples.items, got->samples.count * sizeof(struct seen)));
+	require(got->samples.items && truth->samples.items);
+	assert_memory_equal(got->samples.items, truth->samples.items, got->samples.count * sizeof(struct seen));
 }
 
 static void add_rings(struct reel_fixture *fixture, struct list *truth, uint64_t *seed)
@@ -133,6 +133,7 @@ static void order_equals_a_stable_sort_for_any_layout_and_threads(void **state)
 		if (trial % 2)
 			reel_fixture_event(&fixture, "other", PERF_SAMPLE_ADDR);
 		add_rings(&fixture, &truth, &seed);
+		require(truth.samples.items);
 		reel_fixture_save(&fixture, path, trial % 4 == 3);
 		reel_vec_sort(&truth.samples, compare_seen);
 
