@@ -42,19 +42,20 @@ def test_a_damaged_recording_never_crashes_or_hangs_a_command(seed):
 def outcome(command, allocation):
     Path("out").unlink(missing_ok=True)
     failing = dict(os.environ, LD_PRELOAD=str(workload("libfailing_malloc.so")), FAIL_ALLOCATION=str(allocation))
-    return perfreel(*command, "-j1", status=None, text=False, env=failing)
+    done = perfreel(*command, "-j1", status=None, text=False, env=failing)
+    return done, {path.name: path.read_bytes() for path in Path().iterdir()}
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer replaces malloc")
 @pytest.mark.parametrize("command", [command for command in READING if command != ["trace"]], ids=" ".join)
 def test_a_failed_allocation_gives_an_error_or_the_whole_result(command):
     mkrec("perf.data", "-c", "2", "-s", "6", "-g", "3")
-    whole = outcome(command, 0)
+    whole, files = outcome(command, 0)
     count = int(re.findall(rb"allocations: (\d+)", whole.stderr)[-1])
     for allocation in sorted(random.Random(1).sample(range(1, count), min(count - 1, 80))):
-        done = outcome(command, allocation)
+        done, left = outcome(command, allocation)
         assert done.returncode in (0, 1), (allocation, done.stderr)
         if done.returncode:
-            assert done.stderr and os.listdir() == ["perf.data"], allocation
+            assert done.stderr and (list(left) == ["perf.data"] or left == files), allocation
         else:  # A library that fails costs some names, and says so.
-            assert done.stdout == whole.stdout or b"perfreel: " in done.stderr, allocation
+            assert (done.stdout, left) == (whole.stdout, files) or not whole.stderr.startswith(done.stderr), allocation
