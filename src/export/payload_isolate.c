@@ -35,6 +35,7 @@ void reel_program_release(struct reel_program *program)
 static void on_fault(int number)
 {
 	(void)number;
+	// NOLINTNEXTLINE(bugprone-signal-handler): reading errno is safe.
 	_exit(errno == ENOMEM ? NO_MEMORY_STATUS : 0);
 }
 
