@@ -164,7 +164,7 @@ struct reel_error *reel_describe_start(struct reel_input *input, struct reel_tap
 	size_t at = 0;
 	for (; at < LONGEST_START; at += record.size) {
 		REEL_TRY(peek_record(input->meta, tape, at, &record));
-		uint32_t type = record.size ? reel_load32(record.data, input->meta->swap) : 0;
+		uint32_t type = record.data ? reel_load32(record.data, input->meta->swap) : 0;
 		bool is_compressed = type == REEL_RECORD_COMPRESSED || type == REEL_RECORD_COMPRESSED2;
 		input->is_compressed |= is_compressed;
 		if (!type || is_compressed || type == REEL_RECORD_SAMPLE || type == REEL_RECORD_AUXTRACE)
