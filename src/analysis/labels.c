@@ -121,7 +121,8 @@ uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame
 	unsigned keys = labels->sort.mask | (as_frame ? BIT(DSO) | BIT(SYM) : 0);
 	uint32_t function = frame->function->number;
 	if (!(keys & (BIT(ADDR) | BIT(SRCLINE)))) {
-		__typeof__(*labeller->by_function) *known = &labeller->by_function[as_frame ? 1 + frame->is_inlined : 0];
+		__typeof__(*labeller->by_function) *known =
+			&labeller->by_function[as_frame ? 1 + frame->is_inlined : 0];
 		if (function >= known->count && !reel_vec_resize(known, function + 1))
 			return REEL_LABEL_LIMIT;
 		if (!known->items[function])

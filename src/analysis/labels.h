@@ -62,7 +62,7 @@ struct reel_labeller {
 	struct reel_table by_comm;
 	struct reel_intern task_keys, code_keys;
 	REEL_VEC(uint32_t) task_numbers, code_numbers; // By the numbers of those keys.
-	REEL_VEC(uint32_t) by_function[3]; // Numbers plus one: of code, frame and inlined frame labels.
+	REEL_VEC(uint32_t) by_function[3];	       // Numbers plus one: of code, frame and inlined frame labels.
 };
 
 uint32_t reel_label_task(struct reel_labeller *labeller, const char *comm, const struct reel_record *record);

@@ -29,7 +29,7 @@ static inline size_t reel_table_home(const struct reel_table *table, uint64_t ke
 /** NULL if absent. The pointer lasts until the table changes. Any number of threads may look at once. */
 static inline union reel_value *reel_table_find(const struct reel_table *table, uint64_t key)
 {
-	if (REEL_UNLIKELY(!table->count))
+	if (REEL_UNLIKELY(!table->slots))
 		return NULL;
 	if (REEL_UNLIKELY(!key))
 		return table->has_zero ? &table->slots[table->capacity].value : NULL;

@@ -90,6 +90,7 @@ static struct reel_error *collect(void *context, struct reel_chunk *chunk)
 			continue;
 		chunk->text.size = 0;
 		reel_export_detail(&chunk->text, row);
+		REEL_TRY(reel_buffer_check(&chunk->text));
 		point.detail = reel_arena_string(&profile->details, reel_buffer_string(&chunk->text), chunk->text.size);
 		REEL_TRY_ALLOC(!chunk->text.failed && point.detail && reel_vec_push(&track->markers, point));
 	}

@@ -122,7 +122,9 @@ static void quote_for_csv(struct reel_buffer *out, struct reel_bytes text)
 /** Quotes the escaped text that was built in `scratch`, and empties that. */
 static void quote_built(struct formatter *formatter, struct reel_buffer *out)
 {
-	if (formatter->is_json)
+	if (formatter->scratch.failed)
+		out->failed = true;
+	else if (formatter->is_json)
 		reel_escape_json(out, reel_buffer_string(&formatter->scratch), formatter->scratch.size);
 	else
 		quote_for_csv(out, reel_buffer_bytes(&formatter->scratch));

@@ -1,4 +1,4 @@
-/* One ELF file, mapped or read into memory. It holds no descriptor. libelf has no locks, so one thread at a time uses it. */
+/* One ELF file, mapped or read into memory, without a descriptor. libelf has no locks: one thread at a time. */
 #pragma once
 
 #include <gelf.h>

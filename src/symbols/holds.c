@@ -104,7 +104,8 @@ void reel_holds_add(struct reel_holds *holds, const struct reel_file_identity *i
 	*hold = (struct reel_hold){ reel_take_fd(&owned), *identity, status.st_mtim,
 				    status.st_size,	  false,     REEL_NEW_LEASE };
 	// If there is no memory to note it, it only goes without a copy.
-	if (status.st_nlink && !reel_path_is_packaged(path) && hold->size <= MAX_COPY && holds->to_copy.count < MAX_WAITING)
+	if (status.st_nlink && !reel_path_is_packaged(path) && hold->size <= MAX_COPY &&
+	    holds->to_copy.count < MAX_WAITING)
 		(void)reel_vec_push(&holds->to_copy, key_of(identity));
 	slot->pointer = REEL_TAKE(hold);
 }

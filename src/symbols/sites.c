@@ -16,8 +16,9 @@ static const struct reel_function *name_inlined(struct reel_symbols *symbols, st
 		reel_buffer_text(&name, mangled);
 	else
 		reel_demangle(mangled, &name);
-	const struct reel_function *function = reel_symbols_function(
-		symbols, object->unknown->dso, reel_object_is_kernel(object), reel_buffer_string(&name), name.size);
+	const struct reel_function *function =
+		reel_symbols_function(symbols, object->unknown->dso, reel_object_is_kernel(object),
+				      reel_buffer_string(&name), name.failed ? 0 : name.size);
 	if (known && function && !name.failed)
 		return known->pointer = (void *)function;
 	reel_symbols_fail(symbols);
