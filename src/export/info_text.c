@@ -161,7 +161,7 @@ static void print_coverage(struct page *page, const struct reel_meta *meta)
 		item(page, "with gaps");
 	end_list(page);
 	if (coverage.flags & REEL_COVERAGE_SHORTENED)
-		line(page, "window", "%s asked for, but shortened by the memory budget; a larger --budget keeps more",
+		line(page, "window", "%s asked for, but shortened to fit --budget or the size in --switch-output",
 		     reel_format_duration(coverage.window).text);
 	else if (coverage.window)
 		line(page, "window", "%s", reel_format_duration(coverage.window).text);

@@ -100,7 +100,7 @@ static void write_caveats(struct reel_json *json, const struct reel_overview *ov
 	reel_json_bool(json, "complete", is_complete);
 	reel_json_open(json, "caveats", '[');
 	if (flags & REEL_COVERAGE_SHORTENED)
-		reel_json_string(json, NULL, "the memory budget shortened the window");
+		reel_json_string(json, NULL, "a limit on memory or file size shortened the window");
 	if (flags & REEL_COVERAGE_FILTERED)
 		reel_json_string(json, NULL, "it was cut with selectors");
 	if (flags & REEL_COVERAGE_GAPS)

@@ -11,7 +11,7 @@ struct reel_recorder_id {
 };
 
 enum reel_coverage_flag {
-	REEL_COVERAGE_SHORTENED = 1, // The memory budget kept less than the window that was asked for.
+	REEL_COVERAGE_SHORTENED = 1, // A limit on memory or file size kept less than the window asked for.
 	REEL_COVERAGE_FILTERED = 2,  // Selectors left out records within the stretch.
 	REEL_COVERAGE_GAPS = 4,	     // It joins files that do not touch, or damage cost it records.
 };

@@ -100,6 +100,9 @@ struct reel_error *reel_recording_open(const char *const *paths, size_t count,
 {
 	if (!count || count > REEL_MAX_PARTS)
 		return reel_error_new(REEL_ERR_USAGE, "name between 1 and %d recordings", REEL_MAX_PARTS);
+	for (size_t i = 0, dashes = 0; i < count; i++)
+		if (!strcmp(paths[i], "-") && dashes++)
+			return reel_error_new(REEL_ERR_USAGE, "standard input holds one recording; name '-' only once");
 	REEL_AUTO(reel_recording) recording = calloc(1, sizeof *recording);
 	REEL_TRY_ALLOC(recording && (recording->index = calloc(1, sizeof *recording->index)));
 	recording->threads = options->threads ? REEL_MIN(options->threads, REEL_MAX_THREADS) : reel_usable_cpus();

@@ -110,6 +110,12 @@ def test_a_directory_without_its_rings_is_not_whole():
     assert "data.0 is missing" in perfreel("report", "--strict", "folder", status=1).stderr
 
 
+def test_standard_input_cannot_be_named_twice():
+    mkrec("file", "-c", "2", "-s", "3")
+    with open("file", "rb") as recording:
+        assert "only once" in perfreel("report", "-", "-", stdin=recording, status=2).stderr
+
+
 def test_files_joined_with_cat_do_not_pass_for_the_first():
     data = two_rings().as_file()
     done = perfreel("info", "--json", "-", input=data + data, text=False)

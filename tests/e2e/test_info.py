@@ -87,7 +87,7 @@ def test_a_snapshot_names_its_cause_and_a_shortened_window():
     [snapshot] = Path().glob("out.*")
     info, text = perfreel_json("info", snapshot), perfreel("info", snapshot).stdout
     coverage = info["inputs"][0]["coverage"]
-    assert coverage["shortened"] and coverage["window_ns"] == 60 * SECOND and "shortened by the memory budget" in text
+    assert coverage["shortened"] and coverage["window_ns"] == 60 * SECOND and "shortened to fit --budget" in text
     assert coverage["start_ns"] <= info["first_time_ns"] < info["last_time_ns"] <= coverage["end_ns"]
     assert [trigger["rule"] for trigger in info["triggers"]] == ["sched:sched_process_exit if comm == 'sh'"]
     assert "comm == 'sh'" in text.split("\nTriggers\n")[1].splitlines()[0]
