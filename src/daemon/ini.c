@@ -119,13 +119,15 @@ static void parse_line(char *text, struct parsed *parsed, struct reel_ini_line *
 {
 	char start[INIH_LINE + sizeof "\n_="];
 	snprintf(start, sizeof start, "%.*s%s", INIH_LINE - 1, text, *text == '[' ? "\n_=" : "");
+	*parsed->key = '\0';
 	bool is_bad = ini_parse_string(start, keep_names, parsed) != 0;
 	line->section = trim(parsed->section);
 	if (*text != '[') {
+		// inih passes over some lines without a complaint and without a key.
+		char *sign = is_bad || !*parsed->key ? NULL : strpbrk(text, "=:");
 		line->key = parsed->key;
-		line->value = is_bad ? "" : trim(text + strcspn(text, "=:") + 1);
-		line->problem =
-			is_bad || !*parsed->key ? "expected KEY = VALUE; to continue a line, end it with \\" : NULL;
+		line->value = sign ? trim(sign + 1) : "";
+		line->problem = sign ? NULL : "expected KEY = VALUE; to continue a line, end it with \\";
 		return;
 	}
 	char *end = strchr(text, ']');

@@ -94,6 +94,11 @@ def test_a_problem_is_reported_with_its_line(old, new, complaint):
     assert complaint in check(CLEAN.replace(old, new), status=1).stderr
 
 
+def test_a_line_without_a_key_does_not_take_the_last_one():
+    one_mark_inside_another = b"\xef\xbb\xef\xbb\xbf\xbf\n"
+    assert ":9: expected KEY = VALUE" in check(CLEAN.encode() + one_mark_inside_another, status=1).stderr
+
+
 def test_an_event_that_does_not_exist_is_a_problem():
     need_recording()
     assert "reel.conf:6: " in check(CLEAN.replace("sched_waking", "sched_walking"), status=1).stderr
