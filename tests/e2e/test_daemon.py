@@ -1,4 +1,4 @@
-"""The daemon with real recorders, which it must keep running whatever happens to them or to it."""
+"""The daemon with real recorders, which it must keep running whatever happens to them or to it. Threaded test."""
 import contextlib
 import os
 import random

@@ -1,4 +1,4 @@
-"""Names for generated code, from Node.js and from a JIT that reuses an address."""
+"""Names for generated code, from Node.js and from a JIT that reuses an address. Threaded test."""
 import collections
 import os
 from pathlib import Path

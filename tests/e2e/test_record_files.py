@@ -1,4 +1,4 @@
-"""Plain and rotated files, their names, retention and hooks, on real rings."""
+"""Plain and rotated files, their names, retention and hooks, on real rings. Threaded test."""
 import os
 import re
 import signal

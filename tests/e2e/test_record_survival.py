@@ -1,4 +1,4 @@
-"""Recording through kills, full, failing and stalled disks, and lost records."""
+"""Recording through kills, full, failing and stalled disks, and lost records. Threaded test."""
 import os
 import random
 import re

@@ -1,4 +1,4 @@
-"""Windows, their snapshots and their spools, on real rings."""
+"""Windows, their snapshots and their spools, on real rings. Threaded test."""
 import os
 import random
 import signal

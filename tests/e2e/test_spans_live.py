@@ -1,4 +1,4 @@
-"""Spans of real programs, against what those programs measured themselves."""
+"""Spans of real programs, against what those programs measured themselves. Threaded test."""
 import os
 import re
 import shutil
