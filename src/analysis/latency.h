@@ -3,7 +3,7 @@
 
 #include "analysis/histogram.h"
 #include "base/intern.h"
-#include "filter/query.h"
+#include "query/query.h"
 
 struct reel_latency_options {
 	const char *by; // Expressions with commas between them, or NULL.

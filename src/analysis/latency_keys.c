@@ -1,6 +1,6 @@
 #include "analysis/latency_keys.h"
 
-#include "filter/expr_tree.h"
+#include "expr/expr_tree.h"
 
 enum { MAX_KEYS = 8 };
 

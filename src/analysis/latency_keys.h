@@ -1,8 +1,8 @@
 /* What spans are grouped by: expressions over a span's own sample, or over those that it started and ended with. */
 #pragma once
 
-#include "filter/expr.h"
-#include "filter/spans.h"
+#include "expr/expr.h"
+#include "spans/spans.h"
 
 struct reel_latency_keys;
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analysis/stacks.h"
-#include "filter/query.h"
+#include "query/query.h"
 
 enum reel_row_role {
 	REEL_ROW_SAMPLE = 1, // One sample or span; or one counter of a sample that carries several.

@@ -1,8 +1,8 @@
 /* What a recording holds, or what its selectors keep of it. */
 #pragma once
 
-#include "filter/query.h"
 #include "format/facts.h"
+#include "query/query.h"
 
 struct reel_stored_fact {
 	struct reel_fact fact; // Its strings are in the summary's arena.

@@ -1,9 +1,9 @@
 #include "analysis/timehist.h"
 
-#include "analysis/timehist_events.h"
-#include "filter/overlap.h"
-#include "filter/span_losses.h"
 #include "format/task_records.h"
+#include "query/overlap.h"
+#include "sched/span_losses.h"
+#include "sched/timehist_events.h"
 
 /** Added to a CPU's number, this is the key of its idle task. */
 #define IDLE_KEY (UINT64_C(1) << 32)

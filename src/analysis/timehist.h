@@ -1,7 +1,7 @@
 /* The scheduler's history: for each stay of a thread on a CPU, how long it waited before and how long it ran. */
 #pragma once
 
-#include "filter/query.h"
+#include "query/query.h"
 
 /** A thread as a line names it. */
 struct reel_timehist_name {

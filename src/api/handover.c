@@ -1,6 +1,6 @@
 #include "api/handover.h"
 
-#include "base/parallel.h"
+#include "os/parallel.h"
 
 static struct reel_error *offer(void *context, struct reel_batch *batch)
 {

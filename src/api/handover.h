@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "filter/query.h"
+#include "query/query.h"
 
 struct reel_handover {
 	struct reel_query *query; // Borrowed.

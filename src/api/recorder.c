@@ -1,4 +1,4 @@
-#include "flight/recorder.h"
+#include "recorder/recorder.h"
 
 #include <semaphore.h>
 #include <stdio.h>
@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "api/face.h"
-#include "base/parallel.h"
-#include "flight/source.h"
+#include "os/parallel.h"
+#include "recorder/source.h"
 
 #define USUAL_WINDOW REEL_SECONDS(10)
 

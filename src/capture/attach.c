@@ -1,8 +1,8 @@
 /* Finds the target's threads, which may come and go meanwhile, and opens the events on each of them once. */
 #include <poll.h>
 
-#include "capture/proc.h"
 #include "capture/state.h"
+#include "os/proc.h"
 
 #define MAX_SCANS 16
 

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 
 #include "base/intern.h"
-#include "base/io.h"
-#include "capture/proc.h"
 #include "capture/state.h"
 #include "format/task_records.h"
+#include "os/io.h"
+#include "os/proc.h"
 
 #define KERNEL_NAME_SIZE 16
 

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "os/io.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU // The kernel gives it this inode number.
 

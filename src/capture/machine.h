@@ -2,8 +2,8 @@
 #pragma once
 
 #include "capture/options.h"
-#include "capture/pseudo.h"
 #include "format/build_id.h"
+#include "os/pseudo.h"
 
 #define REEL_PMU_FOLDER "bus/event_source/devices"
 #define REEL_PARANOID_UNKNOWN INT64_MIN

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/units.h"
 #include "capture/pmu.h"
-#include "capture/probe_sites.h"
+#include "elf/probe_sites.h"
+#include "os/io.h"
 
 struct probe_kind {
 	const char *prefix, *rest, *pmu;

@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "base/suggest.h"
-#include "capture/proc.h"
 #include "capture/state.h"
+#include "os/proc.h"
 
 #define MAX_TASK_ID (1U << 22)
 

@@ -4,10 +4,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "capture/pmu.h"
 #include "capture/state.h"
 #include "capture/tracepoints.h"
+#include "os/io.h"
 
 #define SPARE_DESCRIPTORS 1024 // For files, hooks and the binaries that are held open.
 #define LEAST_SPARE_DESCRIPTORS 16

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/suggest.h"
 #include "format/features.h"
 #include "format/tracing.h"
+#include "os/io.h"
 
 #define MAX_TEXT_SIZE REEL_MIB(16)
 

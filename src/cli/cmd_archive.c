@@ -1,10 +1,10 @@
 #include <stddef.h>
 #include <sys/stat.h>
 
-#include "base/parallel.h"
 #include "cli/console.h"
 #include "cli/reading.h"
-#include "filter/rewrite.h"
+#include "os/parallel.h"
+#include "rewrite/rewrite.h"
 #include "symbols/archive.h"
 #include "symbols/resolver.h"
 

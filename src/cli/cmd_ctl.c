@@ -3,14 +3,14 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "base/suggest.h"
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/options.h"
+#include "control/control_socket.h"
 #include "daemon/status.h"
-#include "flight/control_path.h"
-#include "flight/control_socket.h"
+#include "os/control_path.h"
+#include "os/io.h"
 
 #define UNSET UINT64_MAX
 /** For the commands that wait for no file and no process. */

@@ -3,16 +3,16 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "base/units.h"
 #include "capture/spec.h"
 #include "capture/tracepoints.h"
 #include "cli/console.h"
 #include "cli/record_spans.h"
 #include "cli/serving.h"
+#include "control/control_socket.h"
 #include "daemon/child.h"
 #include "daemon/status.h"
-#include "flight/control_socket.h"
+#include "os/io.h"
 
 #define QUICK_TIMEOUT REEL_SECONDS(15)
 

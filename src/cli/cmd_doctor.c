@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "base/json.h"
 #include "capture/checkup.h"
 #include "capture/machine.h"
 #include "cli/options.h"
+#include "os/io.h"
 
 extern const struct reel_command reel_command_doctor;
 

@@ -1,6 +1,6 @@
 /* perfreel dump */
 #include "cli/text_output.h"
-#include "export/dump.h"
+#include "text/dump.h"
 
 struct settings {
 	struct reel_dump_options dump;

@@ -1,9 +1,9 @@
 /* perfreel info */
-#include "base/io.h"
-#include "base/outfile.h"
 #include "cli/console.h"
 #include "cli/reading.h"
-#include "export/info.h"
+#include "os/io.h"
+#include "os/outfile.h"
+#include "text/info.h"
 
 struct settings {
 	bool json, verbose;

@@ -1,7 +1,7 @@
 /* perfreel inject: a new recording with durations as samples, or with its stack dumps unwound. */
 #include "cli/console.h"
 #include "cli/writing.h"
-#include "filter/span_definition.h"
+#include "spans/span_definition.h"
 #include "symbols/unwind.h"
 
 struct inject {

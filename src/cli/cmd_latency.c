@@ -1,7 +1,7 @@
-#include "base/io.h"
 #include "cli/console.h"
 #include "cli/text_output.h"
-#include "export/latency_text.h"
+#include "os/io.h"
+#include "text/latency_text.h"
 
 enum { DEFAULT_ROWS = 25, DEFAULT_WORST = 5, MAX_WORST = 10000 };
 

@@ -2,11 +2,11 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "base/json.h"
 #include "capture/catalog.h"
 #include "cli/console.h"
 #include "cli/options.h"
+#include "os/io.h"
 
 #define NAME_WIDTH 48
 

@@ -1,6 +1,6 @@
 /* perfreel merge: one recording from several. */
 #include "cli/writing.h"
-#include "filter/overlap.h"
+#include "query/overlap.h"
 
 struct merge {
 	struct reel_writing writing;

@@ -9,8 +9,8 @@
 #include "cli/console.h"
 #include "cli/record_spans.h"
 #include "cli/record_summary.h"
-#include "flight/source.h"
 #include "format/features.h"
+#include "recorder/source.h"
 
 /** How long a command that we told to end may take, before it is left to itself. */
 #define COMMAND_PATIENCE REEL_SECONDS(5)

@@ -2,8 +2,8 @@
 #include "capture/tracepoints.h"
 #include "cli/console.h"
 #include "cli/writing.h"
-#include "filter/repair.h"
-#include "flight/spool.h"
+#include "recorder/window/spool.h"
+#include "rewrite/repair.h"
 
 struct repair {
 	struct reel_writing writing;

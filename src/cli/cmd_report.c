@@ -1,9 +1,9 @@
 #include <stdio.h>
 
-#include "base/outfile.h"
 #include "cli/console.h"
 #include "cli/reading.h"
-#include "export/report.h"
+#include "os/outfile.h"
+#include "text/report.h"
 
 #define USUAL_BRANCH_PERCENT 0.5
 

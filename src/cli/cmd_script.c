@@ -1,8 +1,8 @@
 /* perfreel script */
-#include "base/io.h"
 #include "cli/text_output.h"
-#include "export/header_text.h"
-#include "export/script.h"
+#include "os/io.h"
+#include "text/header_text.h"
+#include "text/script.h"
 
 struct settings {
 	struct reel_script_options script;

@@ -1,7 +1,7 @@
-#include "base/io.h"
 #include "cli/console.h"
 #include "cli/text_output.h"
-#include "export/timehist_text.h"
+#include "os/io.h"
+#include "text/timehist_text.h"
 
 enum { DEFAULT_MAX_STACK = 5 };
 

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/text_output.h"
 #include "cli/trace_live.h"
+#include "os/io.h"
 
 struct arguments {
 	const char *output;

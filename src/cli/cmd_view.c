@@ -1,10 +1,10 @@
 #include "base/escape.h"
-#include "base/io.h"
-#include "base/outfile.h"
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/reading.h"
-#include "export/page.h"
+#include "os/io.h"
+#include "os/outfile.h"
+#include "page/page.h"
 
 extern const struct reel_command reel_command_view;
 

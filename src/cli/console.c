@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "base/units.h"
+#include "os/io.h"
 
 #define QUIET_START REEL_MS(500)
 #define TERMINAL_INTERVAL REEL_MS(100)

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "base/parallel.h"
 #include "base/units.h"
 #include "cli/console.h"
+#include "os/parallel.h"
 
 #define FIELD(member) offsetof(struct reel_reading, member)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "filter/query.h"
+#include "query/query.h"
 #include "symbols/symbols.h"
 
 enum reel_reading_use {

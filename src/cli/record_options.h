@@ -4,8 +4,8 @@
 #include "capture/options.h"
 #include "cli/options.h"
 #include "cli/watching.h"
-#include "filter/spans.h"
-#include "flight/settings.h"
+#include "recorder/shared/settings.h"
+#include "spans/spans.h"
 
 /** A vector as in base/vec.h. */
 struct reel_event_requests {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/record_options.h"
-#include "flight/recorder.h"
+#include "recorder/recorder.h"
 
 /** Zeroed, then planned, then attached. With no --span both calls do nothing. It outlives the recorder's run. */
 struct reel_record_spans {

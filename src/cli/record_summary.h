@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/record_options.h"
-#include "flight/recorder.h"
+#include "recorder/recorder.h"
 
 /** A reel_saved_fn; the context is the struct reel_record_options. */
 void reel_record_announce(void *context, const struct reel_saved *saved);

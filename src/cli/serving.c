@@ -7,10 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "base/units.h"
 #include "daemon/child.h"
 #include "daemon/daemon.h"
+#include "os/io.h"
 
 static struct reel_error *catch_signals(int *fd)
 {

@@ -1,8 +1,8 @@
 /* Where script and dump write: standard output, or a file that appears once it is complete. */
 #pragma once
 
-#include "base/outfile.h"
 #include "cli/reading.h"
+#include "os/outfile.h"
 
 /** `path` may be NULL, for standard output. Call this once the inputs are open. */
 struct reel_error *reel_text_output_open(struct reel_reading *reading, const char *path, struct reel_outfile **output);

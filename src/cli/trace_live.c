@@ -4,11 +4,11 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "base/io.h"
 #include "base/units.h"
 #include "cli/console.h"
-#include "flight/recorder.h"
-#include "flight/source.h"
+#include "os/io.h"
+#include "recorder/recorder.h"
+#include "recorder/source.h"
 
 /** A line waits for the next pass over the rings, and for the slack by which that stays behind the present. */
 #define INTERVAL REEL_MS(15)

@@ -1,8 +1,8 @@
 #include "cli/watching.h"
 
 #include "cli/console.h"
-#include "flight/control_perf.h"
-#include "flight/shell.h"
+#include "control/control_perf.h"
+#include "os/shell.h"
 
 #define FIELD(name) offsetof(struct reel_watching, name)
 

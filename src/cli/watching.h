@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "flight/control.h"
+#include "control/control.h"
 
 /** Start from REEL_WATCHING_INIT. Then parse, prepare, attach, run the recorder, and finish. */
 struct reel_watching {

@@ -1,7 +1,7 @@
 #include "cli/writing.h"
 
 #include "cli/console.h"
-#include "filter/machines.h"
+#include "rewrite/machines.h"
 
 struct reel_error *reel_option_zstd_level(void *field, const char *value)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/reading.h"
-#include "filter/rewrite.h"
+#include "rewrite/rewrite.h"
 
 struct reel_writing {
 	struct reel_reading reading;

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "daemon/disk.h"
 #include "daemon/state.h"
-#include "flight/control_path.h"
+#include "os/control_path.h"
 
 #define SURVEY_INTERVAL REEL_SECONDS(1)
 

@@ -12,9 +12,9 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
-#include "flight/control_path.h"
-#include "flight/shelf.h"
-#include "flight/spool.h"
+#include "os/control_path.h"
+#include "recorder/files/shelf.h"
+#include "recorder/window/spool.h"
 
 #define COMMAND_FIFO "control"
 #define REPLY_FIFO "ack"

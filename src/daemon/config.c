@@ -7,12 +7,12 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
 #include "base/suggest.h"
 #include "base/units.h"
+#include "control/control_socket.h"
 #include "daemon/ini.h"
-#include "flight/control_path.h"
-#include "flight/control_socket.h"
+#include "os/control_path.h"
+#include "os/io.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MAX_FILE_SIZE REEL_MIB(1)

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "daemon/log.h"
 #include "daemon/state.h"
-#include "flight/control_path.h"
+#include "os/control_path.h"
 
 enum { QUIET_TICK_MS = 250, BUSY_TICK_MS = 20, BASE_MODE = 0711 };
 

@@ -1,8 +1,8 @@
 /* A request of the daemon's to a recorder, whose answer comes later. */
 #pragma once
 
-#include "flight/control_client.h"
-#include "flight/control_poller.h"
+#include "control/control_client.h"
+#include "os/control_poller.h"
 
 struct reel_inquiry;
 

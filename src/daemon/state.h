@@ -1,10 +1,10 @@
 /* What the parts of the daemon share. Only they include this. */
 #pragma once
 
+#include "control/control_server.h"
 #include "daemon/daemon.h"
 #include "daemon/notify.h"
 #include "daemon/supervised.h"
-#include "flight/control_server.h"
 
 enum reel_daemon_phase { REEL_DAEMON_STARTING, REEL_DAEMON_RUNNING, REEL_DAEMON_STOPPING };
 

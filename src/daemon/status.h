@@ -1,7 +1,7 @@
 /* Shows the lines of control replies to people, to scripts and to Prometheus. */
 #pragma once
 
-#include "flight/control_client.h"
+#include "control/control_client.h"
 
 void reel_status_print(const struct reel_reply *reply, struct reel_buffer *out);
 /** One object. `status` adds "daemons" and "recorders"; "files" and "failures" are for the other commands. */

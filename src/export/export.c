@@ -4,9 +4,9 @@
 
 #include "analysis/longest.h"
 #include "base/escape.h"
-#include "base/io.h"
 #include "format/facts.h"
 #include "format/features.h"
+#include "os/io.h"
 
 #define WRITE_SIZE REEL_MIB(1)
 

@@ -3,7 +3,7 @@
 
 #include "analysis/rows.h"
 #include "base/json.h"
-#include "base/outfile.h"
+#include "os/outfile.h"
 
 struct reel_export {
 	struct reel_query *query;

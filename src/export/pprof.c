@@ -3,8 +3,8 @@
 
 #include "analysis/tally.h"
 #include "export/export.h"
-#include "export/gzip.h"
 #include "export/proto.h"
+#include "os/gzip.h"
 
 enum {
 	PROFILE_SAMPLE_TYPE = 1,

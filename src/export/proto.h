@@ -1,7 +1,7 @@
 /* Writes protocol buffers. */
 #pragma once
 
-#include "export/varint.h"
+#include "base/varint.h"
 
 void reel_proto_number(struct reel_buffer *out, uint32_t field, uint64_t value);
 /** Escaped as for a line of text, which also makes it well-formed UTF-8. */

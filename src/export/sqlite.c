@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/escape.h"
-#include "base/io.h"
 #include "export/export.h"
 #include "format/facts.h"
 #include "format/features.h"
+#include "os/io.h"
 
 static const char schema[] =
 	"PRAGMA journal_mode = OFF;\n"

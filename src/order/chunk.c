@@ -1,6 +1,6 @@
 #include "order/chunk.h"
 
-#include "base/io.h"
+#include "os/io.h"
 
 struct reel_chunk *reel_chunk_new(const struct reel_chunk *model)
 {

@@ -1,10 +1,10 @@
 #include "order/pass.h"
 
-#include "base/parallel.h"
 #include "format/counters.h"
 #include "order/presort.h"
 #include "order/rotation.h"
 #include "order/stream.h"
+#include "os/parallel.h"
 
 /* With its list of records, a bucket of this size stays in a core's own cache. */
 #define UNSORTED_BUCKET REEL_KIB(128)

@@ -1,9 +1,9 @@
 #include "order/recording.h"
 
 #include "base/intern.h"
-#include "base/parallel.h"
 #include "order/scan.h"
 #include "order/totals.h"
+#include "os/parallel.h"
 #include "store/feed.h"
 
 /* A pipe that ends within this much, and this many milliseconds, is read like a file: in exact order. */

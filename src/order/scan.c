@@ -4,10 +4,10 @@
  */
 #include "order/scan.h"
 
-#include "base/parallel.h"
 #include "order/rotation.h"
 #include "order/survey.h"
 #include "order/totals.h"
+#include "os/parallel.h"
 #include "store/describe.h"
 
 #define BLOCK_SIZE REEL_MIB(4)

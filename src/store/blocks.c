@@ -4,8 +4,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "base/io.h"
-#include "base/parallel.h"
+#include "os/io.h"
+#include "os/parallel.h"
 
 enum {
 	BLOCKS_PER_THREAD = 4, // So that starting the threads costs little.

@@ -1,6 +1,6 @@
 #include "store/header.h"
 
-#include "base/io.h"
+#include "os/io.h"
 #include "store/describe.h"
 #include "store/source.h"
 

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "os/io.h"
 #include "store/describe.h"
 #include "store/feed.h"
 #include "store/header.h"

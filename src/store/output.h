@@ -1,7 +1,7 @@
 /* Where a writer writes: a file, a pipe or a directory that appears under its name only when it is complete. */
 #pragma once
 
-#include "base/outfile.h"
+#include "os/outfile.h"
 #include "store/input.h"
 
 struct reel_output {

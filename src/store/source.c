@@ -5,8 +5,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "base/io.h"
 #include "format/abi.h"
+#include "os/io.h"
 
 struct reel_error *reel_source_add_file(struct reel_source *source, const char *path, int fd)
 {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 
-#include "base/io.h"
 #include "base/vec.h"
+#include "os/io.h"
 
 #define BLOCK_SIZE REEL_MIB(1)
 #define MOST_BLOCKS_IN_MEMORY 128

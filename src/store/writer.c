@@ -1,7 +1,7 @@
 /* The way of a record into a block. */
 #include <unistd.h>
 
-#include "base/io.h"
+#include "os/io.h"
 #include "store/writer_state.h"
 
 enum {

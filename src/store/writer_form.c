@@ -6,7 +6,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "os/io.h"
 #include "store/writer_state.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "symbols/archive.h"
 
-#include "symbols/bundle.h"
-#include "symbols/cache_writer.h"
+#include "symbols/files/bundle.h"
+#include "symbols/files/cache_writer.h"
 #include "symbols/registry.h"
 #include "symbols/sources.h"
 

@@ -1,7 +1,7 @@
 #include "symbols/binary.h"
 
+#include "elf/elf_symbols.h"
 #include "symbols/cfi.h"
-#include "symbols/elf_symbols.h"
 #include "symbols/sources.h"
 
 #define MIN_PAGE_SIZE REEL_KIB(4)

@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "symbols/finder.h"
-#include "symbols/symtab.h"
+#include "elf/symtab.h"
+#include "symbols/files/finder.h"
 #include "tasks/maps.h"
 
 struct reel_binary {

@@ -2,9 +2,9 @@
 
 #include <fnmatch.h>
 
+#include "base/hex.h"
 #include "base/table.h"
-#include "symbols/hex.h"
-#include "symbols/identity.h"
+#include "symbols/files/identity.h"
 
 #define DUMP_MAGIC 0x4A695444
 #define DUMP_HEADER_SIZE 40

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "symbols/bundle.h"
-#include "symbols/process.h"
+#include "os/process.h"
+#include "symbols/files/bundle.h"
 #include "symbols/registry.h"
 
 #define NAME_SIZE 48

@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "base/io.h"
 #include "format/features.h"
-#include "symbols/bundle.h"
-#include "symbols/process.h"
+#include "os/io.h"
+#include "os/process.h"
+#include "symbols/files/bundle.h"
 #include "symbols/registry.h"
 
 // A module's first function is at its start, but for a little padding.

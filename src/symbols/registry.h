@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/intern.h"
+#include "elf/kallsyms.h"
 #include "symbols/binary.h"
 #include "symbols/jit.h"
-#include "symbols/kallsyms.h"
 #include "symbols/symbols.h"
 
 enum reel_object_kind {

@@ -1,6 +1,6 @@
 #include "symbols/sites.h"
 
-#include "symbols/demangle.h"
+#include "elf/demangle.h"
 #include "symbols/sources.h"
 
 static const struct reel_function *name_inlined(struct reel_symbols *symbols, struct reel_object *object,

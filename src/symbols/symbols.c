@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
-#include "symbols/debuginfod.h"
+#include "os/io.h"
+#include "symbols/files/debuginfod.h"
 #include "symbols/registry.h"
 
 #define UNKNOWN "[unknown]"

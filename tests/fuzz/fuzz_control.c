@@ -1,7 +1,7 @@
 /* A line of the control protocol. What parses must mean the same once it is written and parsed again. */
 #include <stdlib.h>
 
-#include "flight/control_message.h"
+#include "control/control_message.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,8 +1,8 @@
 /* What people type. The first byte picks the language: events, triggers, selectors or spans. */
 #include "capture/spec.h"
-#include "filter/query.h"
-#include "flight/trigger_rule.h"
 #include "fuzz.h"
+#include "query/query.h"
+#include "triggers/trigger_rule.h"
 
 /* It looks in made-up folders, and at no program, so that no input leads it to a file of this machine. */
 static struct reel_error *parse_events(const char *text)

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/io.h"
 #include "cli/options.h"
 #include "fuzz.h"
+#include "os/io.h"
 
 #define REEL_COMMAND(name) extern const struct reel_command reel_command_##name;
 #include "commands.inc"

@@ -1,8 +1,8 @@
 /* A tracepoint's format file, then a NUL, then a payload: parsed, read field by field, and printed. */
-#include "export/payload.h"
 #include "format/features.h"
 #include "format/tracing.h"
 #include "fuzz.h"
+#include "text/payload.h"
 
 static void read_fields(const struct reel_tracepoint *tracepoint, struct reel_bytes raw)
 {

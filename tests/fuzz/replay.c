@@ -1,8 +1,8 @@
 /* Runs a fuzz target once on each file, where there is no libFuzzer. */
 #include <fcntl.h>
 
-#include "base/io.h"
 #include "fuzz.h"
+#include "os/io.h"
 
 int main(int argc, char **argv)
 {

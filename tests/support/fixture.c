@@ -1,8 +1,8 @@
 #include "support/fixture.h"
 
-#include "base/io.h"
-#include "base/outfile.h"
 #include "format/features.h"
+#include "os/io.h"
+#include "os/outfile.h"
 
 struct reel_event *reel_fixture_event(struct reel_fixture *fixture, const char *name, uint64_t more)
 {

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "base/units.h"
-#include "flight/recorder.h"
-#include "flight/source.h"
+#include "recorder/recorder.h"
+#include "recorder/source.h"
 
 #define REEL_SIMULATION_START REEL_SECONDS(100)
 #define REEL_SIMULATION_EVENTS 7

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <zstd.h>
 
-#include "base/io.h"
+#include "os/io.h"
 
 enum { HEADER_SIZE_AT = 8, DATA_AT = 40, BITMAP_AT = 72, MOST_PER_RECORD = 1 << 17 };
 

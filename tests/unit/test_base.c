@@ -1,10 +1,10 @@
 /* Threaded test: containers, text and the worker pool. */
 #include "base/escape.h"
-#include "base/parallel.h"
 #include "base/radix.h"
 #include "base/ranges.h"
 #include "base/table.h"
 #include "base/units.h"
+#include "os/parallel.h"
 #include "support/check.h"
 
 static void table_equals_an_array_under_random_changes(void **state)

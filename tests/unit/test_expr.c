@@ -1,8 +1,8 @@
 /* The expression language, against known answers and against wider arithmetic. */
 #include <fnmatch.h>
 
-#include "filter/expr.h"
-#include "filter/glob.h"
+#include "expr/expr.h"
+#include "expr/glob.h"
 #include "support/traced.h"
 
 static const char format[] = REEL_TRACED_START REEL_TRACED_FIELD("char comm[8]", 8, 8, 1)

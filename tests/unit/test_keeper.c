@@ -6,9 +6,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "base/io.h"
+#include "os/io.h"
+#include "recorder/binaries/keeper.h"
 #include "support/fixture.h"
-#include "symbols/keeper.h"
 
 enum { START = 0x10000, LENGTH = 0x1000, ABSENT_PID = 0x7ffffff0, PATH_SIZE = 64 };
 

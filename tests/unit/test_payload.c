@@ -4,9 +4,9 @@
 #include <glob.h>
 
 #include "base/arena.h"
-#include "base/io.h"
-#include "export/payload.h"
+#include "os/io.h"
 #include "support/traced.h"
+#include "text/payload.h"
 
 #define PAYLOAD_SIZE 84
 #define FIELDS                                                                                                         \

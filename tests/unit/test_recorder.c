@@ -1,9 +1,9 @@
 /* Threaded test: the whole recorder on simulated rings, whose every sample and name is known. */
 #include <unistd.h>
 
-#include "flight/spool.h"
 #include "format/coverage.h"
 #include "format/sample.h"
+#include "recorder/window/spool.h"
 #include "support/audit.h"
 
 #define START REEL_SIMULATION_START

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/parallel.h"
+#include "os/parallel.h"
 #include "support/fixture.h"
 #include "symbols/resolver.h"
 

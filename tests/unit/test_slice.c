@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "filter/slice.h"
+#include "slice/slice.h"
 #include "support/fixture.h"
 #include "support/written.h"
 #include "tasks/restate.h"

@@ -1,5 +1,5 @@
 /* The span stage as a recorder drives it: batch by batch, with watches, edges and limits. */
-#include "filter/span_set.h"
+#include "spans/span_set.h"
 #include "support/fixture.h"
 
 static const char *const call = "call = begin -> end";

@@ -1,7 +1,7 @@
 /* Symbol tables, kallsyms lists and demangling. */
+#include "elf/demangle.h"
+#include "elf/kallsyms.h"
 #include "support/check.h"
-#include "symbols/demangle.h"
-#include "symbols/kallsyms.h"
 
 /** "" where there is no symbol. */
 static const char *name_at(const struct reel_symtab *table, uint64_t address, struct reel_buffer *name)

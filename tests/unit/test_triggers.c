@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
-#include "flight/control_message.h"
-#include "flight/trigger_limits.h"
-#include "flight/trigger_meter.h"
-#include "flight/trigger_rule.h"
+#include "control/control_message.h"
 #include "support/check.h"
+#include "triggers/trigger_limits.h"
+#include "triggers/trigger_meter.h"
+#include "triggers/trigger_rule.h"
 
 static void check_rule(const char *text, const char *meaning)
 {

@@ -1,5 +1,5 @@
 /*
- * The data in a page, as src/export/page_data.c writes it: one line of JSON, then the columns, gzipped, in base64.
+ * The data in a page, as src/page/page_data.c writes it: one line of JSON, then the columns, gzipped, in base64.
  * Times are nanoseconds from `origin_ns`. The script travels with its data, so this format can change freely.
  */
 

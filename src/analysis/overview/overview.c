@@ -1,0 +1,169 @@
+#include "analysis/overview/overview.h"
+
+enum { FEWEST_BINS = 200, MOST_BINS = 1 << 16, MOST_CASES = 20000, FEWEST_CASES = 100 };
+/** Cells are projected to the whole recording once they have used this part of the budget. */
+enum { PROJECTION_START = 16 };
+
+/** What is given up when there are too many cells: time and processes in turn, so that neither goes entirely. */
+static const struct rung {
+	size_t buckets;
+	uint32_t processes;
+} ladder[] = { { 1024, UINT32_MAX }, { 512, 256 }, { 256, 32 }, { 128, 8 }, { 64, 2 }, { 16, 0 } };
+
+static unsigned shift_to(const struct reel_cells *cells, size_t buckets)
+{
+	unsigned shift = 0;
+	while ((cells->bucket_count - 1) >> shift >= buckets)
+		shift++;
+	return shift;
+}
+
+static bool coarsen_time(struct reel_overview *overview, unsigned shift)
+{
+	overview->shift += shift;
+	return reel_cells_coarsen(&overview->cells, shift, NULL);
+}
+
+/** Buckets fill one after another, so those so far tell what all will need. Coarsening early costs much less. */
+static bool has_too_many(const struct reel_overview *overview)
+{
+	const double margin = 2;
+	size_t count = overview->cells.count, budget = overview->options.cells;
+	if (count > budget || count < budget / PROJECTION_START)
+		return count > budget;
+	double share_seen = (double)overview->samples_seen / (double)overview->outline.samples;
+	return overview->samples_seen && overview->cells.bucket_count > PROJECTION_START * 4 &&
+	       (double)count > margin * share_seen * (double)budget;
+}
+
+bool reel_overview_fit_cells(struct reel_overview *overview)
+{
+	struct reel_cells *cells = &overview->cells;
+	while (has_too_many(overview) && overview->rung < REEL_COUNT(ladder)) {
+		const struct rung *rung = &ladder[overview->rung];
+		if (cells->bucket_count > rung->buckets) {
+			if (!coarsen_time(overview, 1))
+				return false;
+			continue;
+		}
+		overview->rung++;
+		if (rung->processes != UINT32_MAX && reel_roster_fold(&overview->roster, rung->processes) &&
+		    !reel_cells_coarsen(cells, 0, overview->roster.folding.items))
+			return false;
+	}
+	return true;
+}
+
+struct reel_error *reel_overview_fit(struct reel_overview *overview)
+{
+	overview->lanes.budget = overview->options.segments;
+	reel_lanes_fit(&overview->lanes);
+	return reel_overview_fit_cells(overview) ? NULL : reel_error_nomem();
+}
+
+/** Finds whether there are lanes, and what says best how busy a CPU is: the lanes, a clock, or any other event. */
+static void choose_sources(struct reel_overview *overview, const struct reel_query *query)
+{
+	size_t spans = 0;
+	const struct reel_event *offcpu = NULL, *best = NULL;
+	REEL_EACH(slot, &query->recording->kinds) {
+		const struct reel_event *kind = *slot;
+		if (!reel_selector_wants(query->selector, kind) || reel_event_is_fact(kind))
+			continue;
+		spans += reel_span_role(kind) == REEL_ROLE_SPAN;
+		if (reel_span_role(kind) == REEL_ROLE_SPAN && reel_span_flavor(kind) == REEL_SPAN_OFFCPU)
+			offcpu = kind;
+		else if (reel_span_role(kind) == REEL_NOT_A_SPAN && kind->layout.cpu &&
+			 (!best || reel_event_class(kind) < reel_event_class(best)) &&
+			 reel_kind_has_samples(query->recording, kind))
+			best = kind;
+	}
+	size_t cases = overview->options.cases / REEL_MAX(spans, 1U);
+	overview->options.cases = REEL_MAX((size_t)FEWEST_CASES, REEL_MIN((size_t)MOST_CASES, cases));
+	overview->has_lanes = offcpu && !overview->options.totals_only;
+	overview->load_source = overview->has_lanes && overview->options.has_every_wait ? offcpu : best;
+	overview->load_kind = overview->load_source ? overview->load_source->kind : UINT32_MAX;
+}
+
+static struct reel_error *lay_out(struct reel_overview *overview)
+{
+	const struct reel_overview_options *options = &overview->options;
+	size_t bins = options->bins / overview->recording->kinds.count;
+	bins = REEL_MAX((size_t)FEWEST_BINS, REEL_MIN((size_t)MOST_BINS, bins));
+	overview->duration = overview->outline.range.end - overview->outline.range.start;
+	for (overview->bin_width = 1; overview->duration / overview->bin_width >= bins;)
+		overview->bin_width *= 10;
+	overview->bin_count = (overview->duration - 1) / overview->bin_width + 1;
+	overview->roster.ranks = &overview->outline.ranks;
+	overview->lanes = (struct reel_lanes){ .load = &overview->load,
+					       .has_every_wait = options->has_every_wait,
+					       .duration = overview->duration,
+					       .budget = options->segments };
+	uint32_t cpus = overview->load_source && !options->totals_only ? overview->outline.cpus : 0;
+	REEL_TRY_ALLOC(reel_cpu_load_init(&overview->load, cpus, overview->duration, options->cpu_bins));
+	REEL_TRY_ALLOC(reel_vec_resize(&overview->by_kind, overview->recording->kinds.count));
+	REEL_TRY_ALLOC(reel_vec_resize(&overview->cpu_times, overview->outline.cpus));
+	REEL_TRY_ALLOC(reel_cells_init(&overview->cells, overview->bin_count, overview->bin_width));
+	if (options->totals_only)
+		REEL_TRY_ALLOC(coarsen_time(overview, shift_to(&overview->cells, 1)));
+	return NULL;
+}
+
+/** If many waits never end, the recording does not tell when threads return, and lanes would show them as running. */
+static bool misses_waits(const struct reel_overview *overview, const struct reel_spans *spans)
+{
+	for (size_t i = 0; spans && i < reel_spans_count(spans); i++) {
+		struct reel_span_counts counts = reel_spans_counts(spans, i);
+		uint64_t at_the_edges = 2 * overview->roster.threads.count;
+		if (strcmp(counts.name, "offcpu") == 0)
+			return counts.unmatched_starts > counts.after_loss + at_the_edges + counts.matched;
+	}
+	return false;
+}
+
+struct reel_error *reel_overview_gather(struct reel_overview *overview, struct reel_query *query,
+					struct reel_symbols *symbols, const struct reel_overview_options *options)
+{
+	overview->options = *options;
+	overview->recording = query->recording;
+	REEL_TRY(reel_outline_take(&overview->outline, query));
+	choose_sources(overview, query);
+	REEL_TRY(lay_out(overview));
+	REEL_TRY(reel_rows_read(&(struct reel_row_reader){ .query = query,
+							   .symbols = symbols,
+							   .roles = REEL_ROW_SAMPLE | REEL_ROW_RECORD,
+							   .phase = "summing",
+							   .stacks = &overview->stacks,
+							   .take = reel_overview_take,
+							   .context = overview }));
+	overview->lanes.lanes.count = REEL_MIN(overview->lanes.lanes.count, overview->roster.threads.count);
+	REEL_EACH(lane, &overview->lanes.lanes)
+		REEL_TRY_ALLOC(reel_lanes_close(&overview->lanes, lane));
+	if (overview->has_lanes && misses_waits(overview, query->spans)) {
+		reel_lanes_release(&overview->lanes);
+		reel_cpu_load_release(&overview->load);
+	}
+	REEL_EACH(event, &overview->events)
+		reel_longest_trim(&(*event)->longest);
+	return NULL;
+}
+
+void reel_overview_release(struct reel_overview *overview)
+{
+	REEL_EACH(event, &overview->events) {
+		free((*event)->activity);
+		reel_histogram_release(&(*event)->durations);
+		reel_longest_release(&(*event)->longest);
+		free(*event);
+	}
+	reel_vec_release(&overview->events);
+	reel_vec_release(&overview->by_kind);
+	reel_outline_release(&overview->outline);
+	reel_stacks_release(&overview->stacks);
+	reel_roster_release(&overview->roster);
+	reel_cells_release(&overview->cells);
+	reel_lanes_release(&overview->lanes);
+	reel_cpu_load_release(&overview->load);
+	reel_vec_release(&overview->losses);
+	reel_vec_release(&overview->cpu_times);
+}

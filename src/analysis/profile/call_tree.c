@@ -1,0 +1,127 @@
+#include "analysis/profile/call_tree.h"
+
+/* A stack on its way down the tree. */
+struct reel_tree_path {
+	const struct reel_profile_stack *stack;
+	int32_t at, end; // Levels; `end` is the first that is not part of the path.
+	uint32_t rank;	 // Of the frame at `at`.
+};
+
+/* The paths that share a node. */
+struct reel_tree_branch {
+	size_t first, count;
+	uint32_t rank;
+	struct reel_tree_node node;
+};
+
+#define ENDED UINT32_MAX
+
+void reel_call_tree_release(struct reel_call_tree *tree)
+{
+	free(tree->frame_ranks);
+	reel_vec_release(&tree->nodes);
+	reel_vec_release(&tree->paths);
+	reel_vec_release(&tree->branches);
+}
+
+/* False if the stack adds nothing to the row. A row that no code key names has no level of its own to leave out. */
+static bool start_path(const struct reel_call_tree *tree, const struct reel_profile_row *row,
+		       struct reel_tree_path *path)
+{
+	const struct reel_profile_options *options = &tree->profile->options;
+	const struct reel_level *levels = path->stack->levels;
+	int32_t depth = path->stack->depth, own = reel_sort_has(&options->sort, REEL_SORT_SYM);
+	bool outwards = tree->direction == REEL_TREE_CALLERS;
+	int32_t level = options->children && !outwards ? depth - 1 : 0;
+	while (options->children && level >= 0 && level < depth && levels[level].code != row->code)
+		level += outwards ? 1 : -1;
+	if (level < 0 || level == depth || levels[level].code != row->code)
+		return false;
+	path->at = outwards ? level + own : options->children ? level - own : depth - 1;
+	path->end = outwards ? depth : -1;
+	return true;
+}
+
+static struct reel_error *start_paths(struct reel_call_tree *tree, const struct reel_profile_row *row)
+{
+	const struct reel_profile_stack *stacks = tree->profile->stacks.items;
+	size_t low = 0, count = tree->profile->stacks.count;
+	for (size_t high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (stacks[middle].kind != row->kind ? stacks[middle].kind < row->kind :
+						       stacks[middle].task < row->task)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	tree->paths.count = 0;
+	for (; low < count && stacks[low].kind == row->kind && stacks[low].task == row->task; low++) {
+		struct reel_tree_path path = { .stack = &stacks[low] };
+		REEL_TRY_ALLOC(!start_path(tree, row, &path) || reel_vec_push(&tree->paths, path));
+	}
+	return NULL;
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+	const struct reel_tree_path *a = left, *b = right;
+	return REEL_COMPARE(a->rank, b->rank);
+}
+
+/* The costliest last, as branches are taken from the back. */
+static int compare_branches(const void *left, const void *right)
+{
+	const struct reel_tree_branch *a = left, *b = right;
+	if (a->node.cost.period != b->node.cost.period)
+		return REEL_COMPARE(a->node.cost.period, b->node.cost.period);
+	return REEL_COMPARE(b->rank, a->rank);
+}
+
+/* Groups paths by their next frame, moves them past it, and queues the groups that cost enough. */
+static struct reel_error *split(struct reel_call_tree *tree, struct reel_cost total, size_t first, size_t count,
+				uint32_t depth)
+{
+	struct reel_tree_path *paths = tree->paths.items;
+	size_t queued = tree->branches.count, end = first + count;
+	for (struct reel_tree_path *path = paths + first; path < paths + end; path++)
+		path->rank = path->at == path->end ? ENDED : tree->frame_ranks[path->stack->levels[path->at].frame];
+	qsort(paths + first, count, sizeof *paths, compare_paths);
+	while (first < end && paths[first].rank != ENDED) {
+		uint32_t frame = paths[first].stack->levels[paths[first].at].frame;
+		struct reel_tree_branch branch = { first,
+						   0,
+						   paths[first].rank,
+						   { .label = &tree->profile->labels.frames.labels.items[frame],
+						     .depth = depth } };
+		for (; first < end && paths[first].rank == branch.rank; first++, branch.count++) {
+			reel_cost_add(&branch.node.cost, paths[first].stack->cost);
+			paths[first].at += tree->direction == REEL_TREE_CALLERS ? 1 : -1;
+		}
+		if (reel_cost_percent(branch.node.cost, total) >= tree->least_percent)
+			REEL_TRY_ALLOC(reel_vec_push(&tree->branches, branch));
+	}
+	if (tree->branches.count > queued) {
+		qsort(tree->branches.items + queued, tree->branches.count - queued, sizeof *tree->branches.items,
+		      compare_branches);
+		tree->branches.items[queued].node.is_last = true;
+	}
+	return NULL;
+}
+
+struct reel_error *reel_call_tree_build(struct reel_call_tree *tree, const struct reel_profile_event *event,
+					const struct reel_profile_row *row)
+{
+	tree->nodes.count = tree->branches.count = 0;
+	if (reel_cost_percent(reel_row_cost(tree->profile, row), event->total) < tree->least_percent)
+		return NULL;
+	REEL_TRY_ALLOC(tree->frame_ranks || (tree->frame_ranks = reel_label_ranks(&tree->profile->labels.frames)));
+	REEL_TRY(start_paths(tree, row));
+	if (tree->paths.count)
+		REEL_TRY(split(tree, event->total, 0, tree->paths.count, 0));
+	while (tree->branches.count) {
+		struct reel_tree_branch branch = tree->branches.items[--tree->branches.count];
+		REEL_TRY_ALLOC(reel_vec_push(&tree->nodes, branch.node));
+		REEL_TRY(split(tree, event->total, branch.first, branch.count, branch.node.depth + 1));
+	}
+	return NULL;
+}

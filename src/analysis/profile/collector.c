@@ -1,0 +1,194 @@
+#include "analysis/profile/collector.h"
+
+#include "format/counters.h"
+#include "symbols/many.h"
+
+/* All collectors' tables together stay below this, unless they hold stacks. */
+#define TABLE_MEMORY REEL_MIB(192)
+#define GRID_MEMORY REEL_MIB(128)
+#define LARGEST_GRID REEL_MIB(24)
+#define SUMS_IN_CACHE 65536
+
+void reel_collector_release(struct reel_collector *collector)
+{
+	reel_resolver_free(collector->resolver);
+	reel_labeller_release(&collector->labeller);
+	reel_sums_release(&collector->sums);
+	reel_grid_release(&collector->grid);
+	reel_intern_release(&collector->stacks);
+	reel_vec_release(&collector->levels);
+}
+
+static struct reel_error *too_many_rows(void)
+{
+	return reel_error_new(REEL_ERR_LIMIT,
+			      "out of memory, or more than 16 million distinct tasks, places or stacks; "
+			      "use fewer --sort keys, or select less of the recording");
+}
+
+/* A large profile's sums do not fit the cache, so all of a group's are asked for before the first is used. */
+static struct reel_error *add_group(struct reel_collector *collector, const struct reel_record *records,
+				    const struct reel_resolved *resolved, size_t count)
+{
+	const unsigned id_keys = 1U << REEL_SORT_PID | 1U << REEL_SORT_TID | 1U << REEL_SORT_CPU;
+	const bool by_ids = collector->labeller.shared->sort.mask & id_keys;
+	const struct reel_grid grid = collector->grid;
+	uint32_t tasks[REEL_MANY], codes[REEL_MANY];
+	uint64_t *cells[REEL_MANY];
+	REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, count));
+	for (size_t i = 0; i < count; i++) {
+		bool is_same = i && !by_ids && resolved->comms[i] == resolved->comms[i - 1];
+		tasks[i] =
+			is_same ? tasks[i - 1] : reel_label_task(&collector->labeller, resolved->comms[i], &records[i]);
+		codes[i] = reel_label_function(&collector->labeller, resolved->functions[i]);
+	}
+	for (size_t i = 0; i < count; i++) {
+		cells[i] = reel_grid_cell(&grid, records[i].event->kind, tasks[i], codes[i]);
+		if (cells[i])
+			__builtin_prefetch(cells[i], 1);
+		else
+			__builtin_prefetch(
+				&collector->sums.slots[reel_sums_home(
+					&collector->sums, reel_sum_key(records[i].event->kind, tasks[i], codes[i]))],
+				1);
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct reel_cost cost = { 1, reel_sample_period(&records[i]) };
+		if (cells[i] && reel_grid_add(cells[i], cost.period))
+			continue;
+		if (tasks[i] == REEL_LABEL_LIMIT || codes[i] == REEL_LABEL_LIMIT)
+			return too_many_rows();
+		if (cells[i])
+			reel_cost_add(&cost, reel_grid_take(cells[i]));
+		reel_sums_add(&collector->sums, reel_sum_key(records[i].event->kind, tasks[i], codes[i]), cost);
+	}
+	return NULL;
+}
+
+/* Sized for the labels that are known, and made anew if as many sums again have fallen outside it. */
+static struct reel_error *tend_grid(struct reel_collector *collector, const struct reel_recording *recording)
+{
+	struct reel_labels *labels = collector->labeller.shared;
+	if (collector->sums.count < 2 * collector->sums_at_grid + SUMS_IN_CACHE)
+		return NULL;
+	pthread_mutex_lock(&labels->lock);
+	size_t tasks = labels->tasks.labels.count, codes = labels->code.labels.count;
+	pthread_mutex_unlock(&labels->lock);
+	REEL_TRY_ALLOC(reel_grid_drain(&collector->grid, &collector->sums));
+	REEL_TRY_ALLOC(reel_grid_make(&collector->grid, tasks, recording->kinds.count, codes + codes / 8,
+				      REEL_MIN(GRID_MEMORY / recording->threads, LARGEST_GRID)));
+	collector->sums_at_grid = collector->sums.count;
+	return NULL;
+}
+
+static struct reel_error *collect_flat(struct reel_collector *collector, const struct reel_recording *recording,
+				       const struct reel_records *records)
+{
+	struct reel_resolved resolved;
+	for (size_t at = 0, count; at < records->count; at += count) {
+		const struct reel_record *group = &records->items[at];
+		count = reel_resolve_many(collector->resolver, reel_recording_tasks(recording, group), group,
+					  records->count - at, &resolved);
+		REEL_TRY(add_group(collector, group, &resolved, count));
+	}
+	return tend_grid(collector, recording);
+}
+
+static bool add_level(const struct reel_collecting *collecting, struct reel_collector *collector,
+		      const struct reel_frame *frame)
+{
+	struct reel_level level = {
+		.code = reel_label_code(&collector->labeller, frame, false),
+		.frame = collecting->profile->options.trees ? reel_label_code(&collector->labeller, frame, true) : 0,
+	};
+	return level.code != REEL_LABEL_LIMIT && level.frame != REEL_LABEL_LIMIT &&
+	       reel_vec_push(&collector->levels, level);
+}
+
+/* The number of the sample's stack, or without stacks the label of its code. */
+static uint32_t number_place(const struct reel_collecting *collecting, struct reel_collector *collector,
+			     const struct reel_tasks *tasks, const struct reel_record *record)
+{
+	struct reel_stack stack = { 0 };
+	uint64_t ip = reel_sample_ip(record);
+	collector->levels.count = 0;
+	if (collecting->with_stacks || collecting->profile->options.inlines)
+		stack = reel_resolver_stack(collector->resolver, tasks, record);
+	// Own cost belongs to the sample's ip, with which a call chain need not start.
+	if (!stack.count || (stack.frames[0].ip != ip && record->event->layout.ip)) {
+		struct reel_frame own;
+		reel_resolver_frame(collector->resolver, tasks, record, reel_record_misc(record) & REEL_MISC_CPUMODE,
+				    ip, &own);
+		if (stack.count && stack.frames[0].function == own.function)
+			stack = (struct reel_stack){ stack.frames + 1,
+						     stack.count - 1 }; // The same call, but for the skid.
+		if (!add_level(collecting, collector, &own))
+			return REEL_LABEL_LIMIT;
+	}
+	for (size_t i = 0; i < stack.count && (collecting->with_stacks || !collector->levels.count); i++)
+		if (!add_level(collecting, collector, &stack.frames[i]))
+			return REEL_LABEL_LIMIT;
+	if (!collecting->with_stacks)
+		return collector->levels.items[0].code;
+	uint32_t number = reel_intern_add(&collector->stacks, collector->levels.items,
+					  collector->levels.count * sizeof(struct reel_level));
+	return REEL_MIN(number, REEL_LABEL_LIMIT);
+}
+
+static struct reel_error *collect_one(const struct reel_collecting *collecting, struct reel_collector *collector,
+				      const struct reel_record *record)
+{
+	const struct reel_tasks *tasks = reel_recording_tasks(collecting->query->recording, record);
+	uint32_t task = reel_label_task(&collector->labeller,
+					reel_resolver_task(collector->resolver, tasks, record)->comm, record);
+	uint32_t place = number_place(collecting, collector, tasks, record);
+	if (task == REEL_LABEL_LIMIT || place == REEL_LABEL_LIMIT)
+		return too_many_rows();
+	size_t counters = reel_sample_counter_count(record);
+	REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, counters + 1));
+	if (!counters)
+		reel_sums_add(&collector->sums, reel_sum_key(record->event->kind, task, place),
+			      (struct reel_cost){ 1, reel_sample_period(record) });
+	for (size_t i = 0; i < counters; i++) {
+		struct reel_counter counter = reel_sample_counter(record, i);
+		if (counter.value)
+			reel_sums_add(&collector->sums, reel_sum_key(counter.event->kind, task, place),
+				      (struct reel_cost){ 1, counter.value });
+	}
+	return NULL;
+}
+
+static bool is_flat(const struct reel_collecting *collecting)
+{
+	const struct reel_profile_options *options = &collecting->profile->options;
+	return !collecting->has_counters && !collecting->with_stacks && !options->inlines &&
+	       !reel_sort_has(&options->sort, REEL_SORT_ADDR) && !reel_sort_has(&options->sort, REEL_SORT_SRCLINE);
+}
+
+static struct reel_error *hand_over(struct reel_collecting *collecting, struct reel_collector *collector)
+{
+	pthread_mutex_lock(&collecting->profile->labels.lock);
+	bool merged = reel_sums_merge(&collecting->overflow, &collector->sums);
+	pthread_mutex_unlock(&collecting->profile->labels.lock);
+	reel_sums_release(&collector->sums);
+	return merged ? NULL : reel_error_nomem();
+}
+
+struct reel_error *reel_collect(void *context, struct reel_batch *batch)
+{
+	struct reel_collecting *collecting = context;
+	const struct reel_recording *recording = collecting->query->recording;
+	struct reel_collector *collector = &collecting->profile->collectors.items[batch->thread];
+	collector->labeller.shared = &collecting->profile->labels;
+	REEL_TRY_ALLOC(collector->resolver || (collector->resolver = reel_resolver_new(collecting->symbols)));
+	if (is_flat(collecting)) {
+		REEL_TRY(collect_flat(collector, recording, &batch->records));
+	} else {
+		REEL_EACH(record, &batch->records)
+			REEL_TRY(collect_one(collecting, collector, record));
+	}
+	if (!collecting->with_stacks &&
+	    collector->sums.capacity * sizeof(struct reel_sum) > TABLE_MEMORY / recording->threads)
+		REEL_TRY(hand_over(collecting, collector));
+	return reel_resolver_check(collector->resolver);
+}

@@ -1,0 +1,35 @@
+/* One thread's share of a profile: it sums samples as they lie, in no order. Private to analysis/profile. */
+#pragma once
+
+#include "analysis/profile/grid.h"
+#include "analysis/profile/profile.h"
+
+static inline struct reel_profile_row reel_sum_row(uint64_t key)
+{
+	return (struct reel_profile_row){ .kind = key >> 48,
+					  .task = key >> 24 & REEL_LABEL_LIMIT,
+					  .code = key & REEL_LABEL_LIMIT };
+}
+
+struct reel_collector {
+	struct reel_resolver *resolver; // Owned.
+	struct reel_labeller labeller;
+	struct reel_sums sums;
+	struct reel_grid grid;	   // Takes over from `sums` once that outgrows the cache.
+	size_t sums_at_grid;	   // How many there were when the grid was made.
+	struct reel_intern stacks; // Arrays of struct reel_level.
+	REEL_VEC(struct reel_level) levels;
+	char apart[64]; // Keeps two threads' collectors off one cache line.
+};
+
+struct reel_collecting {
+	struct reel_profile *profile;
+	const struct reel_query *query;
+	struct reel_symbols *symbols;
+	bool with_stacks, has_counters;
+	struct reel_sums overflow; // What collectors have handed over to stay small. The labels' lock guards it.
+};
+
+/** A parallel stage over samples, with a struct reel_collecting. */
+struct reel_error *reel_collect(void *context, struct reel_batch *batch);
+void reel_collector_release(struct reel_collector *collector);

@@ -1,0 +1,21 @@
+/* A recorder's control channels: its socket and perf's --control. All runs on the recorder's thread. */
+#pragma once
+
+#include "control/control_socket.h"
+#include "triggers/triggers.h"
+
+/** All is borrowed, and outlives the control. */
+struct reel_control_options {
+	struct reel_recorder *recorder;
+	const struct reel_recorder_settings *settings;
+	struct reel_triggers *triggers;
+	const char *perf_control; // As --control takes it; or NULL.
+};
+
+struct reel_control;
+
+struct reel_error *reel_control_new(const struct reel_control_options *options, struct reel_control **control);
+/** Opens the socket, as reel_socket_listen does. */
+struct reel_error *reel_control_listen(struct reel_control *control, const char *path, gid_t group);
+/** Answers those who asked the recorder to stop, so call it once all files are complete. */
+void reel_control_free(struct reel_control *control);

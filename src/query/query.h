@@ -1,0 +1,34 @@
+/* A recording as a command sees it: with its spans as samples, and only what the selectors keep. */
+#pragma once
+
+#include "order/recording.h"
+#include "query/overlap.h"
+#include "query/selector.h"
+#include "spans/spans.h"
+
+struct reel_query {
+	struct reel_recording *recording; // Borrowed.
+	struct reel_selector *selector;	  // Owned.
+	struct reel_spans *spans;	  // Owned; NULL if none were asked for.
+	struct reel_overlap *overlap;	  // Owned; NULL unless inputs repeat each other.
+	struct reel_range range;	  // What --time means in this recording.
+};
+
+struct reel_query_options {
+	const struct reel_selection *selection;
+	const char *const *spans;
+	size_t span_count;
+	const struct reel_span_options *span_options;
+	bool for_sums; // Its passes will all ask for REEL_ORDER_ANY.
+};
+
+/** Adds the spans' events to the recording, and scans it unless it is streaming. */
+struct reel_error *reel_query_open(struct reel_recording *recording, const struct reel_query_options *options,
+				   struct reel_query **out);
+/**
+ * Runs the pass behind the span and selector stages. Its stages see only selected records, and only those that it asks
+ * for: a range of its own narrows the query's. They may take up to four of the pass's places.
+ */
+struct reel_error *reel_query_run(struct reel_query *query, const struct reel_pass *wanted);
+void reel_query_free(struct reel_query *query);
+REEL_DEFINE_AUTO(reel_query)

@@ -1,0 +1,257 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "os/io.h"
+#include "os/parallel.h"
+#include "recorder/binaries/keeper_state.h"
+#include "symbols/files/cache_writer.h"
+#include "symbols/files/identity.h"
+
+#define BUSY_POLL REEL_MS(10)
+#define QUIET_POLL REEL_MS(100)
+#define BUSY_FOR REEL_SECONDS(2)
+// Early copies may take this much of the disk's bandwidth on average, in bursts of up to COPY_BURST.
+#define COPY_BYTES_PER_SECOND REEL_MIB(8)
+#define COPY_BURST REEL_SECONDS(32)
+
+/* The keeper's thread */
+
+static int copy_of(const struct reel_hold *loan)
+{
+	REEL_AUTO_CLOSE int copy = -1;
+	REEL_AUTO(reel_error) error = reel_io_temporary(&copy);
+	if (!error)
+		error = reel_copy_range(loan->fd, copy, "a temporary file", 0, loan->size);
+	return !error && reel_hold_is_intact(loan) ? reel_take_fd(&copy) : -1;
+}
+
+/** Lets go of the lock meanwhile. *paid_until is when the copies so far will have been within the average. */
+static bool copy_next(struct reel_keeper *keeper, uint64_t now, uint64_t *paid_until)
+{
+	struct reel_hold loan;
+	if (*paid_until > now + COPY_BURST || !reel_holds_next_to_copy(&keeper->holds, &loan))
+		return false;
+	*paid_until = REEL_MAX(*paid_until, now) + REEL_SECONDS(loan.size) / COPY_BYTES_PER_SECOND;
+	pthread_mutex_unlock(&keeper->lock);
+	int copy = copy_of(&loan);
+	pthread_mutex_lock(&keeper->lock);
+	if (copy >= 0)
+		reel_holds_use_copy(&keeper->holds, &loan, copy);
+	close(loan.fd);
+	return true;
+}
+
+static void *tend(void *argument)
+{
+	struct reel_keeper *keeper = argument;
+	uint64_t paid_until = 0, busy_until = 0;
+	pthread_mutex_lock(&keeper->lock);
+	while (!keeper->is_stopping) {
+		uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
+		enum reel_jit_activity activity = reel_jit_watch_poll(&keeper->watch);
+		if (activity != REEL_JIT_QUIET)
+			busy_until = now + BUSY_FOR;
+		if (copy_next(keeper, now, &paid_until))
+			continue;
+		uint64_t wake = now + (activity != REEL_JIT_NO_MAPS && now < busy_until ? BUSY_POLL : QUIET_POLL);
+		struct timespec until = { (time_t)(wake / REEL_SECONDS(1)), (long)(wake % REEL_SECONDS(1)) };
+		if (activity == REEL_JIT_NO_MAPS && !keeper->holds.to_copy.count)
+			pthread_cond_wait(&keeper->work, &keeper->lock);
+		else
+			pthread_cond_timedwait(&keeper->work, &keeper->lock, &until);
+	}
+	pthread_mutex_unlock(&keeper->lock);
+	return NULL;
+}
+
+struct reel_error *reel_keeper_new(const struct reel_keeper_options *options, const struct reel_observer *observer,
+				   struct reel_keeper **keeper)
+{
+	REEL_AUTO(reel_keeper) made = malloc(sizeof *made);
+	REEL_TRY_ALLOC(made);
+	*made = (struct reel_keeper){
+		.options = *options,
+		.observer = observer,
+		.cache = options->no_cache ? NULL : reel_cache_directory(options->buildid_dir),
+		.vdso = reel_elf_own_vdso(),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.watch.clock = options->clock,
+		.saving = PTHREAD_MUTEX_INITIALIZER,
+	};
+	pthread_condattr_t attributes;
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(&made->work, &attributes);
+	pthread_condattr_destroy(&attributes);
+	if (!made->options.cache_limit)
+		made->options.cache_limit = REEL_KEEPER_DEFAULT_CACHE_LIMIT;
+	if (!made->cache && !options->no_cache)
+		reel_note(observer, "binaries will not be cached, as HOME is not set; name a cache with --buildid-dir");
+	if (made->cache)
+		REEL_TRY(reel_thread_start(&made->thread, tend, made));
+	made->has_thread = made->cache;
+	*keeper = REEL_TAKE(made);
+	return NULL;
+}
+
+void reel_keeper_free(struct reel_keeper *keeper)
+{
+	if (!keeper)
+		return;
+	if (keeper->has_thread) {
+		pthread_mutex_lock(&keeper->lock);
+		keeper->is_stopping = true;
+		pthread_cond_signal(&keeper->work);
+		pthread_mutex_unlock(&keeper->lock);
+		pthread_join(keeper->thread, NULL);
+	}
+	pthread_cond_destroy(&keeper->work);
+	reel_holds_release(&keeper->holds);
+	reel_jit_watch_release(&keeper->watch);
+	reel_elf_free(keeper->vdso);
+	free(keeper->cache);
+	free(keeper);
+}
+
+/* Identifying. Each of these may change map->identity. */
+
+/** Takes over the descriptor of the process's jitdump; with -1, tags an anonymous map. */
+static void watch_process(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time, int dump_fd)
+{
+	REEL_AUTO_CLOSE int dump = dump_fd;
+	if (!keeper->cache)
+		return;
+	pthread_mutex_lock(&keeper->lock);
+	struct reel_watched *process = reel_jit_watch_get(&keeper->watch, map->pid, time);
+	if (process && dump >= 0) {
+		reel_auto_close(&process->dump_fd);
+		process->dump_fd = reel_take_fd(&dump);
+	} else if (process) {
+		map->identity = (struct reel_file_identity){ .generation = process->tag };
+	}
+	if (process && process->map_fd < 0) {
+		reel_jit_watch_reopen(&keeper->watch, process);
+		if (process->map_fd >= 0)
+			pthread_cond_signal(&keeper->work);
+	}
+	pthread_mutex_unlock(&keeper->lock);
+}
+
+static bool renew_hold(struct reel_keeper *keeper, const struct reel_file_identity *identity)
+{
+	pthread_mutex_lock(&keeper->lock);
+	struct reel_hold *hold = reel_holds_find(&keeper->holds, identity);
+	if (hold)
+		hold->lease = REEL_NEW_LEASE;
+	pthread_mutex_unlock(&keeper->lock);
+	return hold;
+}
+
+static bool is_elf(int fd)
+{
+	char magic[SELFMAG];
+	return pread(fd, magic, sizeof magic, 0) == sizeof magic && !memcmp(magic, ELFMAG, sizeof magic);
+}
+
+static void identify_file(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time)
+{
+	struct reel_file_identity *identity = &map->identity;
+	if (identity->build_id.size && (!keeper->cache || renew_hold(keeper, identity)))
+		return;
+	REEL_AUTO_CLOSE int fd = reel_open_mapped(map);
+	if (fd < 0)
+		return;
+	if (!is_elf(fd)) {
+		if (reel_jit_is_dump(map->path))
+			watch_process(keeper, map, time, reel_take_fd(&fd));
+		else if (reel_path_is_memfd(map->path))
+			watch_process(keeper, map, time, -1);
+		return;
+	}
+	// A file without a build id keeps its inode. An id of our making would stop perf from using the file at all.
+	struct reel_file_identity by_id = { 0 };
+	if (!identity->build_id.size && reel_build_id_from_file(fd, &by_id.build_id))
+		*identity = by_id;
+	else if (!identity->build_id.size)
+		identity->generation = reel_identity_stamp(identity, fd);
+	if (!keeper->cache || renew_hold(keeper, identity))
+		return;
+	pthread_mutex_lock(&keeper->lock);
+	reel_holds_add(&keeper->holds, identity, map->path, reel_take_fd(&fd));
+	pthread_cond_signal(&keeper->work);
+	pthread_mutex_unlock(&keeper->lock);
+}
+
+static void identify(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time)
+{
+	bool has_id = map->identity.build_id.size;
+	if ((map->misc & REEL_MISC_CPUMODE) == PERF_RECORD_MISC_KERNEL) {
+		if (!has_id)
+			map->identity.build_id = reel_path_is_kernel(map->path) ? reel_running_kernel_id() :
+										  reel_running_module_id(map->path);
+	} else if (!strcmp(map->path, REEL_VDSO_NAME)) {
+		if (!has_id && keeper->vdso && reel_vdso_is_like_ours(map->start))
+			map->identity.build_id = keeper->vdso->build_id;
+	} else if (reel_jit_is_anonymous(map->path)) {
+		watch_process(keeper, map, time, -1);
+	} else if (map->path[0] == '/') {
+		identify_file(keeper, map, time);
+	}
+}
+
+static void see_map(struct reel_keeper *keeper, const struct reel_record *record, uint8_t *bytes)
+{
+	enum { IDENTITY_OFFSET = 40, IDENTITY_SIZE = 24, MISC_OFFSET = 4 };
+	struct reel_mmap_record map;
+	if (!reel_mmap_decode(record, &map) || map.misc & REEL_MISC_MMAP_DATA)
+		return;
+	identify(keeper, &map, record->key.time);
+	// Encode it anew without its path, to take the identity's bytes and the flag that says which form they have.
+	REEL_LOCAL(reel_buffer) encoded = { .swap = record->event->layout.swap };
+	map.path = "";
+	if (!reel_mmap_encode(&map, NULL, NULL, &encoded) || encoded.failed)
+		return;
+	memcpy(bytes + MISC_OFFSET, encoded.data + MISC_OFFSET, sizeof map.misc);
+	memcpy(bytes + IDENTITY_OFFSET, encoded.data + IDENTITY_OFFSET, IDENTITY_SIZE);
+}
+
+static void see_new_program(struct reel_keeper *keeper, uint32_t pid, uint64_t time)
+{
+	pthread_mutex_lock(&keeper->lock);
+	reel_jit_watch_succeed(&keeper->watch, pid, time);
+	pthread_mutex_unlock(&keeper->lock);
+}
+
+void reel_keeper_see(struct reel_keeper *keeper, const struct reel_record *record, uint8_t *bytes)
+{
+	struct reel_comm_record comm;
+	struct reel_fork_record fork;
+	if (record->type == REEL_RECORD_MMAP2)
+		see_map(keeper, record, bytes);
+	else if (record->type == REEL_RECORD_COMM && reel_comm_decode(record, &comm) &&
+		 (comm.misc & (REEL_MISC_COMM_EXEC | REEL_MISC_RESTATED)) == REEL_MISC_COMM_EXEC)
+		see_new_program(keeper, comm.pid, record->key.time);
+	else if (record->type == REEL_RECORD_FORK && reel_fork_decode(record, &fork) && fork.pid == fork.tid &&
+		 !(fork.misc & REEL_MISC_FORK_NO_MAPS))
+		see_new_program(keeper, fork.pid, record->key.time);
+}
+
+void reel_keeper_sweep(struct reel_keeper *keeper, const struct reel_tasks *tasks, uint64_t oldest)
+{
+	pthread_mutex_lock(&keeper->lock);
+	const struct reel_image *image;
+	for (size_t position = 0; keeper->cache && (image = reel_tasks_next_image(tasks, &position));) {
+		struct reel_hold *hold = reel_holds_find(&keeper->holds, &image->identity);
+		struct reel_watched *process = reel_table_get(&keeper->watch.by_tag, image->identity.generation);
+		if (hold)
+			hold->lease.is_mapped = true;
+		if (process)
+			process->lease.is_mapped = true;
+	}
+	uint64_t now = reel_clock_now(keeper->options.clock);
+	reel_holds_expire(&keeper->holds, now, oldest);
+	reel_jit_watch_expire(&keeper->watch, now, oldest);
+	if (keeper->watch.by_pid.count)
+		pthread_cond_signal(&keeper->work);
+	pthread_mutex_unlock(&keeper->lock);
+}

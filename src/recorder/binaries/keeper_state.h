@@ -1,0 +1,27 @@
+/* Inside struct reel_keeper. */
+#pragma once
+
+#include <pthread.h>
+
+#include "elf/elf_file.h"
+#include "recorder/binaries/jit_watch.h"
+#include "recorder/binaries/keeper.h"
+
+struct reel_keeper {
+	struct reel_keeper_options options;
+	const struct reel_observer *observer; // Borrowed.
+	char *cache;			      // Owned; NULL if nothing is cached.
+	struct reel_elf *vdso;		      // Owned; or NULL.
+	pthread_t thread;		      // Copies files early, and watches perf maps grow.
+	bool has_thread;
+
+	pthread_mutex_t lock; // Guards the next group. Nobody reads or writes a file's content under it.
+	pthread_cond_t work;
+	struct reel_holds holds;
+	struct reel_jit_watch watch;
+	bool is_stopping;
+
+	pthread_mutex_t saving; // Guards the rest: one recording is saved at a time.
+	uint64_t complained_at;
+	bool told_of_removal;
+};

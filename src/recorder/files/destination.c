@@ -1,0 +1,114 @@
+#include "recorder/files/destination.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "store/output.h"
+
+bool reel_destination_is_stream(const char *path)
+{
+	struct stat status;
+	if (!strcmp(path, "-"))
+		return true;
+	// /dev/stdout and its like name a descriptor, whatever kind of file that is.
+	if ((!strncmp(path, "/dev/", 5) || !strncmp(path, "/proc/", 6)) && strncmp(path, "/dev/shm/", 9) != 0 &&
+	    lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
+		return true;
+	// Any other link is replaced and not followed, as another user may have planted it.
+	return lstat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISCHR(status.st_mode));
+}
+
+struct reel_error *reel_destination_open_stream(const char *path, int *fd)
+{
+	*fd = strcmp(path, "-") ? open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY) :
+				  fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+	if (*fd < 0)
+		return reel_error_system(errno, "cannot open %s", path);
+	if (isatty(*fd))
+		return reel_error_new(REEL_ERR_USAGE, "a recording is not for a terminal; redirect it, or use -o FILE");
+	return NULL;
+}
+
+struct reel_error *reel_destination_make_folders(const char *path)
+{
+	REEL_AUTO_FREE char *folder = strdup(path);
+	REEL_TRY_ALLOC(folder);
+	for (char *slash = folder + strspn(folder, "/"); (slash = strchr(slash, '/')); *slash++ = '/') {
+		*slash = '\0';
+		struct stat status;
+		if (lstat(folder, &status) < 0 && mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
+			return reel_error_system(errno, "cannot create the folder %s", folder);
+	}
+	return NULL;
+}
+
+struct reel_error *reel_destination_create(const char *path, bool is_directory, int *fd)
+{
+	if (is_directory)
+		*fd = mkdir(path, S_IRWXU) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	else
+		*fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (*fd < 0)
+		return reel_error_system(errno, "cannot create %s", path);
+	flock(*fd, LOCK_EX | LOCK_NB); // A courtesy: some file systems have no locks.
+	return NULL;
+}
+
+struct reel_error *reel_destination_check(const char *path)
+{
+	struct stat status;
+	if (lstat(path, &status) < 0 || S_ISLNK(status.st_mode))
+		return NULL;
+	if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+		return reel_error_new(REEL_ERR_USAGE, "%s is not a file; choose another -o", path);
+	REEL_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+		return reel_error_new(REEL_ERR_SYSTEM, "another recorder is writing %s; choose another -o", path);
+	if (!S_ISDIR(status.st_mode))
+		return NULL;
+	REEL_AUTO(reel_input) input = NULL;
+	REEL_AUTO(reel_error) error = reel_input_open(path, &(struct reel_input_options){ 0 }, &input);
+	if (error || input->form != REEL_FORM_DIRECTORY)
+		return reel_error_new(REEL_ERR_USAGE, "%s is a directory; name a file, such as %s/perf.data", path,
+				      path);
+	return NULL;
+}
+
+struct reel_error *reel_destination_set_aside(const char *path)
+{
+	struct stat status;
+	if (lstat(path, &status) < 0)
+		return NULL;
+	REEL_TRY(reel_destination_check(path));
+	if (S_ISREG(status.st_mode) && !status.st_size)
+		return reel_shelf_remove(path);
+	REEL_LOCAL(reel_buffer) name = { 0 };
+	reel_buffer_printf(&name, "%s.old", path);
+	const char *old = reel_buffer_string(&name);
+	REEL_TRY(reel_buffer_check(&name));
+	REEL_TRY(reel_shelf_remove(old));
+	return rename(path, old) < 0 ? reel_error_system(errno, "cannot rename %s to %s", path, old) : NULL;
+}
+
+void reel_destination_shelve(const struct reel_depot *depot, struct reel_delivery *delivery)
+{
+	delivery->error =
+		reel_shelf_put(depot->shelf, reel_shelf_rename, (void *)depot->settings->output, &delivery->path);
+	delivery->is_shelved = !delivery->error;
+}
+
+bool reel_destination_has_room(const char *path, uint64_t wanted)
+{
+	REEL_AUTO_FREE char *copy = strdup(path);
+	struct statvfs disk;
+	if (!copy || statvfs(dirname(copy), &disk) < 0 || !disk.f_blocks)
+		return true;
+	uint64_t free_bytes = (uint64_t)(geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize;
+	return free_bytes >= REEL_MIN(wanted, (uint64_t)disk.f_blocks * disk.f_frsize / 4);
+}

@@ -1,0 +1,261 @@
+/* A recorder's face to its hooks and to other threads. */
+#include <errno.h>
+
+#include "format/task_records.h"
+#include "recorder/files/destination.h"
+#include "recorder/recorder_parts.h"
+
+struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settings, struct reel_ring_source *source,
+				     struct reel_recorder **out)
+{
+	REEL_TRY(reel_recorder_settings_check(settings));
+	REEL_AUTO(reel_recorder) recorder = calloc(1, sizeof *recorder);
+	REEL_TRY_ALLOC(recorder);
+	recorder->settings = *settings;
+	recorder->source = source;
+	recorder->is_stream = settings->output && reel_destination_is_stream(settings->output);
+	reel_ledger_init(&recorder->ledger, settings->observer);
+	recorder->ledger.status.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
+	reel_requests_init(&recorder->requests);
+	pthread_mutex_init(&recorder->source_lock, NULL);
+	REEL_TRY(reel_mailbox_open(&recorder->mailbox));
+	REEL_TRY_ALLOC(recorder->tasks = reel_tasks_new(REEL_TASKS_PRESENT));
+	REEL_TRY(reel_meta_clone(source->meta, &recorder->meta));
+	REEL_TRY(reel_meta_set_string(recorder->meta, REEL_FEATURE_VERSION, REEL_RECORDER_MARK REEL_VERSION));
+	*out = REEL_TAKE(recorder);
+	return NULL;
+}
+
+void reel_recorder_free(struct reel_recorder *recorder)
+{
+	if (!recorder)
+		return;
+	reel_vec_release(&recorder->hooks);
+	reel_vec_release(&recorder->watches);
+	reel_vec_release(&recorder->polled);
+	reel_tasks_free(recorder->tasks);
+	reel_meta_free(recorder->meta);
+	reel_mailbox_close(&recorder->mailbox);
+	reel_requests_release(&recorder->requests);
+	reel_ledger_release(&recorder->ledger);
+	pthread_mutex_destroy(&recorder->source_lock);
+	free(recorder);
+}
+
+struct reel_meta *reel_recorder_meta(struct reel_recorder *recorder)
+{
+	return recorder->meta;
+}
+
+struct reel_error *reel_recorder_declare(struct reel_recorder *recorder, const char *name, uint64_t more_fields,
+					 struct reel_event **event)
+{
+	const uint64_t fixed_fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+				      PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
+				      PERF_SAMPLE_PERIOD;
+	const struct reel_attr *first = &recorder->meta->events.items[0]->attr;
+	struct reel_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_BPF_OUTPUT,
+		.sample_period = 1,
+		.sample_type = (first->sample_type & fixed_fields) | more_fields,
+		.flags = first->flags & (UINT64_C(1) << REEL_ATTR_SAMPLE_ID_ALL | UINT64_C(1) << REEL_ATTR_USE_CLOCKID),
+		.clockid = first->clockid,
+	};
+	REEL_TRY(reel_meta_add_event(recorder->meta, &attr, name, event));
+	return reel_meta_add_id(recorder->meta, *event, reel_meta_unused_id(recorder->meta));
+}
+
+struct reel_error *reel_recorder_add_hook(struct reel_recorder *recorder, const struct reel_recorder_hook *hook)
+{
+	REEL_TRY_ALLOC(reel_vec_push(&recorder->hooks, *hook));
+	return NULL;
+}
+
+const struct reel_tasks *reel_recorder_tasks(const struct reel_recorder *recorder)
+{
+	return recorder->tasks;
+}
+
+/* Descriptors */
+
+static struct reel_watch *find_watch(struct reel_recorder *recorder, int fd)
+{
+	REEL_EACH(watch, &recorder->watches)
+		if (watch->fd == fd)
+			return watch;
+	return NULL;
+}
+
+struct reel_error *reel_recorder_watch(struct reel_recorder *recorder, int fd, short events, reel_watch_fn *ready,
+				       void *context)
+{
+	reel_recorder_unwatch(recorder, fd);
+	REEL_TRY_ALLOC(reel_vec_push(&recorder->watches, (struct reel_watch){ fd, events, ready, context }));
+	return NULL;
+}
+
+void reel_recorder_unwatch(struct reel_recorder *recorder, int fd)
+{
+	struct reel_watch *watch = find_watch(recorder, fd);
+	if (watch)
+		*watch = recorder->watches.items[--recorder->watches.count];
+}
+
+struct reel_error *reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout)
+{
+	recorder->polled.count = 0;
+	REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ recorder->mailbox.fd, POLLIN, 0 }));
+	REEL_EACH(watch, &recorder->watches)
+		REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ watch->fd, watch->events, 0 }));
+	struct timespec limit = { (time_t)(timeout / REEL_SECONDS(1)), (long)(timeout % REEL_SECONDS(1)) };
+	if (ppoll(recorder->polled.items, recorder->polled.count, &limit, NULL) < 0)
+		return errno == EINTR ? NULL : reel_error_system(errno, "cannot wait for events");
+	if (recorder->polled.items[0].revents)
+		reel_mailbox_run(&recorder->mailbox);
+	// Each is looked up afresh, as a callback may add and remove watches.
+	REEL_EACH(entry, &recorder->polled) {
+		const struct reel_watch *watch = entry->revents ? find_watch(recorder, entry->fd) : NULL;
+		if (watch)
+			REEL_TRY(watch->ready(watch->context, entry->fd, entry->revents));
+	}
+	return NULL;
+}
+
+/* Requests */
+
+uint64_t reel_recorder_now(const struct reel_recorder *recorder)
+{
+	return recorder->source->calls->now(recorder->source);
+}
+
+struct reel_error *reel_recorder_inject(struct reel_recorder *recorder, struct reel_bytes records)
+{
+	struct reel_bytes rest = records;
+	for (struct reel_record record; reel_records_next(recorder->meta, &rest, &record);)
+		continue;
+	if (rest.size)
+		return reel_error_new(REEL_ERR_USAGE, "an added record is malformed, or of no declared event");
+	return reel_requests_inject(&recorder->requests, records);
+}
+
+struct reel_error *reel_recorder_snapshot(struct reel_recorder *recorder, const struct reel_snapshot_request *request,
+					  uint64_t *ticket)
+{
+	const struct reel_recorder_settings *settings = &recorder->settings;
+	if (!settings->output)
+		return reel_error_new(REEL_ERR_USAGE, "this recorder keeps nothing that could be saved");
+	if (!settings->window && request->path)
+		return reel_error_new(REEL_ERR_USAGE, "a snapshot under a name of its own needs --window");
+	if (!settings->window && recorder->is_stream)
+		return reel_error_new(REEL_ERR_USAGE, "%s is a stream, and cannot be rotated", settings->output);
+	uint64_t now = reel_recorder_now(recorder);
+	struct reel_range range = { request->range.start, request->range.end ?: now + 1 };
+	range.start = range.start ?: reel_sub_saturating(range.end, settings->window);
+	REEL_TRY(reel_requests_add(&recorder->requests, request, range, ticket));
+	reel_mailbox_wake(&recorder->mailbox);
+	return NULL;
+}
+
+void reel_recorder_move_end(struct reel_recorder *recorder, uint64_t ticket, uint64_t end)
+{
+	reel_requests_move_end(&recorder->requests, ticket, end);
+	reel_mailbox_wake(&recorder->mailbox);
+}
+
+struct reel_error *reel_recorder_amend(struct reel_recorder *recorder, uint64_t ticket, struct reel_bytes records)
+{
+	return reel_requests_amend(&recorder->requests, ticket, records);
+}
+
+struct reel_error *reel_recorder_rotate(struct reel_recorder *recorder, reel_saved_fn *done, void *context)
+{
+	return reel_recorder_snapshot(recorder, &(struct reel_snapshot_request){ .done = done, .context = context },
+				      NULL);
+}
+
+void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_state state)
+{
+	reel_ledger_lock(&recorder->ledger)->state = state;
+	reel_ledger_unlock(&recorder->ledger);
+}
+
+/** Whether a start and an end could be paired, now or by whoever reads the file. */
+static bool has_span_events(const struct reel_meta *meta)
+{
+	REEL_EACH(event, &meta->events) {
+		const struct reel_attr *attr = &(*event)->attr;
+		if (attr->type == PERF_TYPE_TRACEPOINT || attr->type >= PERF_TYPE_MAX ||
+		    reel_attr_has(attr, REEL_ATTR_CONTEXT_SWITCH))
+			return true;
+	}
+	return false;
+}
+
+/** A loss of nothing: it keeps a span from starting before a pause and ending after it. */
+static struct reel_error *mark_break(struct reel_recorder *recorder)
+{
+	if (!has_span_events(recorder->meta))
+		return NULL;
+	REEL_LOCAL(reel_buffer) record = { 0 };
+	struct reel_origin origin = { .time = reel_recorder_now(recorder) };
+	reel_lost_encode(0, recorder->meta->events.items[0], &origin, &record);
+	REEL_TRY(reel_buffer_check(&record));
+	return reel_requests_inject(&recorder->requests, reel_buffer_bytes(&record));
+}
+
+/** The state changes only under the source's lock, once the run has begun. */
+static struct reel_error *enable_locked(struct reel_recorder *recorder, const char *event, bool on)
+{
+	enum reel_recorder_state state = reel_ledger_lock(&recorder->ledger)->state;
+	reel_ledger_unlock(&recorder->ledger);
+	if (state != REEL_RECORDER_RECORDING && state != REEL_RECORDER_PAUSED)
+		return reel_error_new(REEL_ERR_CANCELLED, "the recorder is not running");
+	REEL_TRY(recorder->source->calls->enable(recorder->source, event, on));
+	if (on || !event)
+		reel_recorder_set_state(recorder, on ? REEL_RECORDER_RECORDING : REEL_RECORDER_PAUSED);
+	recorder->has_been_on |= state == REEL_RECORDER_RECORDING;
+	return recorder->has_been_on ? mark_break(recorder) : NULL;
+}
+
+struct reel_error *reel_recorder_enable(struct reel_recorder *recorder, const char *event, bool on)
+{
+	pthread_mutex_lock(&recorder->source_lock);
+	struct reel_error *error = enable_locked(recorder, event, on);
+	pthread_mutex_unlock(&recorder->source_lock);
+	return error;
+}
+
+void reel_recorder_stop(struct reel_recorder *recorder)
+{
+	atomic_store(&recorder->is_asked_to_stop, true);
+	reel_mailbox_wake(&recorder->mailbox);
+}
+
+/* Status */
+
+void reel_recorder_status(struct reel_recorder *recorder, struct reel_recorder_status *status)
+{
+	size_t waiting;
+	reel_requests_earliest(&recorder->requests, &waiting);
+	*status = *reel_ledger_lock(&recorder->ledger);
+	reel_ledger_unlock(&recorder->ledger);
+	status->snapshots_pending = waiting + atomic_load(&recorder->outbox.unannounced);
+}
+
+bool reel_recorder_next_loss(struct reel_recorder *recorder, size_t *position, uint32_t *cpu, uint64_t *lost)
+{
+	reel_ledger_lock(&recorder->ledger);
+	bool has_more = *position < recorder->ledger.kernel.losses.count;
+	if (has_more) {
+		*cpu = recorder->ledger.kernel.losses.items[*position].cpu;
+		*lost = recorder->ledger.kernel.losses.items[(*position)++].count;
+	}
+	reel_ledger_unlock(&recorder->ledger);
+	return has_more;
+}
+
+void reel_recorder_report(struct reel_recorder *recorder, struct reel_error *error)
+{
+	reel_ledger_report(&recorder->ledger, error);
+}

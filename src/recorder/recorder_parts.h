@@ -1,0 +1,69 @@
+/* The inside of a recorder, for the files that make it up. */
+#pragma once
+
+#include <poll.h>
+
+#include "recorder/drain.h"
+#include "recorder/flow.h"
+#include "recorder/requests.h"
+#include "recorder/shared/sink.h"
+
+struct reel_watch {
+	int fd;
+	short events;
+	reel_watch_fn *ready;
+	void *context;
+};
+
+/** On the records' clock; UINT64_MAX is never. */
+struct reel_timers {
+	uint64_t enable, stop, upkeep, hurry, target;
+	uint64_t rotate; // When the next file is due. Always a whole number of periods after the start.
+};
+
+struct reel_recorder {
+	struct reel_recorder_settings settings;
+	struct reel_ring_source *source; // Borrowed.
+	struct reel_meta *meta;		 // Owned.
+	struct reel_tasks *tasks;	 // Owned.
+	bool is_stream;
+	struct reel_hooks hooks;
+	REEL_VEC(struct reel_watch) watches;
+	REEL_VEC(struct pollfd) polled;
+
+	/* These are shared with other threads. */
+	struct reel_ledger ledger; // Its status holds the state.
+	struct reel_requests requests;
+	struct reel_mailbox mailbox;
+	atomic_bool is_asked_to_stop;
+	pthread_mutex_t source_lock;
+	bool has_been_on; // Under that lock.
+
+	/* These last for the run. */
+	struct reel_places places;
+	struct reel_slab_pool *pool; // Owned.
+	struct reel_keeper *keeper;  // Owned; or NULL.
+	struct reel_shelf *shelf;    // Owned; NULL without an output, like the sink.
+	struct reel_sink *sink;	     // Owned.
+	struct reel_drain *drain;    // Owned.
+	struct reel_outbox outbox;
+	struct reel_depot depot;
+	struct reel_flow flow;
+	struct reel_chunks taken;
+	struct reel_timers timers;
+	struct reel_target_state target;
+	uint64_t start_time;
+	uint64_t file_start;		  // Of the last cut.
+	uint64_t rate_time, rate_samples; // At the last upkeep.
+};
+
+void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_state state);
+/** Waits for at most `timeout`, and then runs the watches that are ready and the errands that have come. */
+struct reel_error *reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout);
+
+/** Gives the flow what has been drained or injected. Every ring has been drained since *time. */
+struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_t *time);
+/** Takes the stream as far as `time`, and ends each file that is due on the way. */
+struct reel_error *reel_recorder_advance(struct reel_recorder *recorder, uint64_t time);
+/** Ends the stream at `end`, and orders the last files. Every request is answered, whatever fails. */
+struct reel_error *reel_recorder_conclude(struct reel_recorder *recorder, uint64_t end);

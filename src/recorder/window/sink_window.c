@@ -1,0 +1,267 @@
+/* A window, with a thread that writes its snapshots. */
+#include "recorder/files/destination.h"
+#include "recorder/shared/sink.h"
+#include "recorder/window/snapshot.h"
+#include "recorder/window/stow.h"
+
+/** A trigger is noticed some time after its cause, and wants a whole window before that. */
+#define TRIGGER_MARGIN REEL_MS(250)
+
+enum {
+	MAX_WRITING = 64, // Each snapshot in the queue has a copy of the task state.
+	PINNED_SHARE = 4, // Snapshots may hold this part of the budget before the window gives way to them.
+};
+
+struct window_sink {
+	struct reel_sink sink;
+	const struct reel_depot *depot; // Borrowed.
+	struct reel_window window;
+	struct reel_stow *stow; // Owned; NULL if the chunks stay as they are.
+	struct reel_worker writer;
+	atomic_size_t writing;
+	uint64_t start, watermark;
+	REEL_VEC(struct reel_range) unannounced; // Of each snapshot, as it was taken.
+	bool has_told_of_budget, keeps_spool;
+};
+
+struct order {
+	struct reel_errand errand;
+	struct window_sink *owner; // Borrowed.
+	struct reel_snapshot snapshot;
+	struct reel_delivery *delivery;
+};
+
+static struct window_sink *window_of(const struct reel_sink *sink)
+{
+	return REEL_CONTAINER(sink, struct window_sink, sink);
+}
+
+static struct reel_error *name_file(const struct reel_depot *depot, struct reel_output *output,
+				    struct reel_delivery *delivery)
+{
+	const struct reel_recorder_settings *settings = depot->settings;
+	delivery->saved.is_stream = output->form == REEL_FORM_PIPE;
+	if (delivery->path)
+		return reel_output_commit_as(output, delivery->path, true);
+	if (delivery->saved.kind != REEL_SAVED_FINAL || settings->timestamp_names) {
+		REEL_TRY(reel_shelf_put(depot->shelf, reel_shelf_commit, output, &delivery->path));
+		delivery->is_shelved = true;
+		return NULL;
+	}
+	REEL_TRY_ALLOC(delivery->path = strdup(settings->output));
+	if (!delivery->saved.is_stream)
+		REEL_TRY(reel_destination_set_aside(settings->output));
+	return reel_output_commit_as(output, settings->output, true);
+}
+
+static struct reel_error *write_snapshot(const struct reel_depot *depot, struct order *order)
+{
+	struct reel_delivery *delivery = order->delivery;
+	REEL_AUTO(reel_meta) meta = NULL;
+	REEL_TRY(reel_meta_clone(depot->meta, &meta));
+	REEL_TRY(reel_depot_renew_clock(meta));
+	order->snapshot.meta = meta;
+	REEL_LOCAL(reel_snapshot_result) result = { 0 };
+	REEL_TRY(reel_snapshot_write(&order->snapshot, delivery->path ? delivery->path : depot->settings->output,
+				     &result));
+	struct reel_range range = order->snapshot.coverage.range;
+	delivery->saved.is_shortened = order->snapshot.coverage.flags & REEL_COVERAGE_SHORTENED;
+	delivery->saved.range = range;
+	delivery->saved.bytes = result.bytes;
+	delivery->saved.samples = result.samples;
+	return name_file(depot, result.output, delivery);
+}
+
+static void fulfil(struct reel_errand *errand)
+{
+	struct order *order = REEL_CONTAINER(errand, struct order, errand);
+	const struct reel_depot *depot = order->owner->depot;
+	struct reel_error *error = write_snapshot(depot, order);
+	if (error) {
+		order->delivery->error = reel_error_context(error, "a snapshot failed");
+		reel_outbox_prune(depot->outbox);
+	}
+	reel_snapshot_release(&order->snapshot);
+	atomic_fetch_sub(&order->owner->writing, 1);
+	reel_delivery_send(order->delivery);
+	free(order);
+}
+
+/** What only unwritten snapshots hold, or is on its way to the window. */
+static uint64_t pinned_bytes(const struct window_sink *owner)
+{
+	return reel_sub_saturating(atomic_load(reel_slab_pool_account(owner->depot->pool)), owner->window.bytes);
+}
+
+static struct reel_error *admit(const struct window_sink *owner, const struct reel_cut *cut)
+{
+	const struct reel_recorder_settings *settings = owner->depot->settings;
+	size_t writing = atomic_load(&owner->writing);
+	if (cut->delivery->saved.kind == REEL_SAVED_FINAL)
+		return NULL;
+	if (!cut->path && owner->depot->is_stream)
+		return reel_error_new(REEL_ERR_USAGE, "a snapshot needs a file's name for -o, and %s is none",
+				      settings->output);
+	uint64_t pinned = pinned_bytes(owner);
+	if (writing >= MAX_WRITING ||
+	    (writing && pinned > settings->budget / PINNED_SHARE && pinned + owner->window.bytes > settings->budget))
+		return reel_error_new(REEL_ERR_LIMIT,
+				      "a snapshot was refused, since earlier ones are still waiting for "
+				      "the disk; take fewer, or raise --budget");
+	return NULL;
+}
+
+static bool is_shortened(const struct window_sink *owner, uint64_t wanted_start)
+{
+	return owner->depot->settings->window != UINT64_MAX &&
+	       owner->window.budget_tail > REEL_MAX(wanted_start, owner->start);
+}
+
+static struct reel_error *freeze(struct window_sink *owner, const struct reel_cut *cut, struct reel_snapshot *snapshot)
+{
+	const struct reel_depot *depot = owner->depot;
+	struct reel_saved *saved = &cut->delivery->saved;
+	uint64_t start = REEL_MAX(cut->range.start, owner->window.tail);
+	saved->range = (struct reel_range){ REEL_MIN(start, owner->watermark), owner->watermark };
+	saved->is_shortened = is_shortened(owner, cut->range.start);
+	snapshot->max_size = depot->settings->switch_size;
+	snapshot->writer = reel_depot_writer_options(depot);
+	snapshot->coverage = (struct reel_coverage){
+		.recorder = depot->recorder,
+		.range = saved->range,
+		.window = depot->settings->window == UINT64_MAX ? 0 : depot->settings->window,
+		.flags = saved->is_shortened ? REEL_COVERAGE_SHORTENED : 0,
+	};
+	REEL_TRY_ALLOC(!cut->path || (cut->delivery->path = strdup(cut->path)));
+	REEL_TRY(reel_window_state(&owner->window, &snapshot->state));
+	REEL_TRY(reel_window_pin(&owner->window, saved->range, &snapshot->chunks));
+	if (cut->records.size)
+		REEL_TRY(reel_depot_pack(depot, cut->records, saved->range, &snapshot->chunks));
+	REEL_TRY_ALLOC(reel_vec_push(&owner->unannounced, saved->range));
+	return NULL;
+}
+
+static struct reel_error *order_snapshot(struct window_sink *owner, const struct reel_cut *cut)
+{
+	REEL_TRY(admit(owner, cut));
+	REEL_AUTO_FREE struct order *order = calloc(1, sizeof *order);
+	REEL_TRY_ALLOC(order);
+	*order = (struct order){ .errand.run = fulfil, .owner = owner, .delivery = cut->delivery };
+	struct reel_error *error = freeze(owner, cut, &order->snapshot);
+	if (error) {
+		reel_snapshot_release(&order->snapshot);
+		cut->delivery->saved.range = (struct reel_range){ 0 };
+		return error;
+	}
+	atomic_fetch_add(&owner->writing, 1);
+	reel_mailbox_post(&owner->writer.mailbox, &REEL_TAKE(order)->errand);
+	return NULL;
+}
+
+static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunks, uint64_t watermark,
+			       const struct reel_cut *cut)
+{
+	struct window_sink *owner = window_of(sink);
+	struct reel_error *error = reel_window_add(&owner->window, chunks);
+	reel_chunks_clear(chunks);
+	owner->watermark = REEL_MAX(owner->watermark, watermark);
+	struct reel_error *refusal = cut ? order_snapshot(owner, cut) : NULL;
+	if (refusal) {
+		cut->delivery->error = refusal;
+		reel_delivery_send(cut->delivery);
+	}
+	return error;
+}
+
+static void publish(struct window_sink *owner, struct reel_range coverage, bool shortened)
+{
+	const struct reel_recorder_settings *settings = owner->depot->settings;
+	struct reel_recorder_status *status = reel_ledger_lock(owner->depot->ledger);
+	status->coverage = coverage;
+	status->is_shortened = shortened;
+	reel_ledger_unlock(owner->depot->ledger);
+	if (!shortened || owner->has_told_of_budget)
+		return;
+	owner->has_told_of_budget = true;
+	reel_note(settings->observer, "the budget of %s shortens the window from %s to about %s; raise --budget%s",
+		  reel_format_size(settings->budget).text, reel_format_duration(settings->window).text,
+		  reel_format_duration(coverage.end - coverage.start).text, settings->compression ? "" : ", or add -z");
+}
+
+static struct reel_error *tidy(struct reel_sink *sink, uint64_t hold)
+{
+	struct window_sink *owner = window_of(sink);
+	const struct reel_recorder_settings *settings = owner->depot->settings;
+	// Dropping what a snapshot holds frees nothing, so the window gives way only once the disk has clearly stalled.
+	uint64_t pinned = pinned_bytes(owner), share = settings->budget / PINNED_SHARE, budget = settings->budget;
+	if (pinned > share && atomic_load(&owner->writing))
+		budget = REEL_MAX(reel_sub_saturating(budget, pinned), share);
+	uint64_t wanted = reel_sub_saturating(owner->watermark, settings->window);
+	REEL_TRY(reel_window_trim(&owner->window, REEL_MIN(hold, reel_sub_saturating(wanted, TRIGGER_MARGIN)), budget));
+
+	uint64_t start = REEL_MAX(wanted, owner->window.tail);
+	struct reel_range coverage = { REEL_MIN(start, owner->watermark), owner->watermark };
+	publish(owner, coverage, is_shortened(owner, wanted));
+	return owner->stow ? reel_stow_advance(owner->stow, coverage, is_shortened(owner, wanted)) : NULL;
+}
+
+static uint64_t oldest(const struct reel_sink *sink)
+{
+	const struct window_sink *owner = window_of(sink);
+	uint64_t time = owner->window.tail;
+	REEL_EACH(range, &owner->unannounced)
+		time = REEL_MIN(time, range->start);
+	return time;
+}
+
+static void saved(struct reel_sink *sink, const struct reel_saved *file)
+{
+	struct window_sink *owner = window_of(sink);
+	owner->keeps_spool |= file->kind == REEL_SAVED_FINAL && file->error;
+	// A size limit can have moved the file's start.
+	struct reel_range *closest = NULL;
+	REEL_EACH(range, &owner->unannounced)
+		if (range->end == file->range.end && range->start <= file->range.start &&
+		    (!closest || range->start > closest->start))
+			closest = range;
+	if (closest)
+		*closest = owner->unannounced.items[--owner->unannounced.count];
+}
+
+static void free_sink(struct reel_sink *sink)
+{
+	struct window_sink *owner = window_of(sink);
+	reel_worker_stop(&owner->writer);
+	reel_stow_free(owner->stow, owner->keeps_spool);
+	reel_window_release(&owner->window);
+	reel_vec_release(&owner->unannounced);
+	free(owner);
+}
+
+/** Finds out now, and not at the incident, that a snapshot cannot be written. */
+static struct reel_error *try_output(const struct reel_depot *depot)
+{
+	const char *path = depot->settings->output;
+	if (depot->is_stream || depot->settings->paths_are_given)
+		return NULL;
+	REEL_TRY(reel_destination_check(path));
+	REEL_AUTO(reel_output) output = NULL;
+	return reel_output_create(path, reel_depot_writer_options(depot).form, &output);
+}
+
+struct reel_error *reel_sink_for_window(const struct reel_depot *depot, struct reel_bytes state, uint64_t start,
+					struct reel_sink **sink)
+{
+	static const struct reel_sink_calls calls = { take, tidy, oldest, saved, free_sink };
+	struct window_sink *owner = calloc(1, sizeof *owner);
+	REEL_TRY_ALLOC(owner);
+	owner->sink.calls = &calls;
+	owner->depot = depot;
+	owner->start = owner->watermark = start;
+	*sink = &owner->sink;
+	REEL_TRY(try_output(depot));
+	REEL_TRY(reel_window_open(&owner->window, depot->meta, state, start));
+	if (depot->settings->compression || depot->settings->spool)
+		REEL_TRY(reel_stow_new(depot, &owner->window, &owner->stow));
+	return reel_worker_start(&owner->writer, "reel-snapshot");
+}

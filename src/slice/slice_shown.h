@@ -1,0 +1,63 @@
+/*
+ * For the slicer: what a reader of the current file believes about tasks, and the records that correct it.
+ *
+ * Every task record that is written also goes to a mirror. Before a record that names a task, the mirror is compared
+ * with the truth, and the difference is restated. So it does not matter why the file lacks something: the record may
+ * lie before the slice, have been filtered out, or belong to another input.
+ */
+#pragma once
+
+#include "format/sample.h"
+#include "slice/slice_builds.h"
+#include "tasks/restate.h"
+
+#define REEL_SHOWN_CACHE 8192
+
+/** A thread for which the mirror was found right. */
+struct reel_verdict {
+	uint32_t pid, tid, input;
+	bool with_maps;
+	uint64_t epoch, until;
+};
+
+struct reel_shown {
+	const struct reel_slicer_options *options; // Borrowed. It has a source even for the present state.
+	struct reel_builds *builds;		   // Borrowed; hears of each image that the file maps.
+	struct reel_buffer restated;		   // To be written before the record at hand.
+
+	struct reel_tasks *mirror; // Owned.
+	size_t mirrored;	   // Bytes of `restated` that it has seen.
+	struct reel_key clock;	   // Of the last record that it saw.
+	struct reel_table by_tid;  // To an index into `threads`.
+	REEL_VEC(struct reel_shown_thread) threads;
+	struct reel_table agreed;	      // By input and pid, to an owned struct reel_agreement.
+	REEL_VEC(struct reel_maps *) kernels; // By input: the version that the file has.
+	uint64_t kernel_since;
+	uint32_t generations;
+	bool has_forgotten;	  // The file may know of tasks that the mirror does not.
+	bool was_agreed;	  // On the maps of its process, just before the MMAP at hand.
+	uint64_t next_forgetting; // A time.
+
+	uint64_t epoch; // Changes whenever a verdict may have become untrue.
+	struct reel_verdict cache[REEL_SHOWN_CACHE];
+};
+
+/** Also the first call, on a zeroed struct with its first two members set. */
+struct reel_error *reel_shown_start_file(struct reel_shown *shown);
+/** Appends to `restated` what the file must say before this record, and from then on takes both as written. */
+struct reel_error *reel_shown_prepare(struct reel_shown *shown, const struct reel_record *record);
+/** Follows each task record, once it has been written or passed over. */
+struct reel_error *reel_shown_advance(struct reel_shown *shown, const struct reel_record *record, bool was_written);
+/** Whether a task record should be passed over, and left for restating. */
+bool reel_shown_defers(const struct reel_shown *shown, const struct reel_record *record);
+void reel_shown_release(struct reel_shown *shown);
+
+/** Whether a record of this thread is sure to need no preparing, provided that it is not late. */
+REEL_INLINE bool reel_shown_knows(const struct reel_shown *shown, const struct reel_record *record, uint32_t pid,
+				  uint32_t tid)
+{
+	const struct reel_verdict *verdict = &shown->cache[tid % REEL_SHOWN_CACHE];
+	return verdict->tid == tid && verdict->pid == pid && verdict->epoch == shown->epoch &&
+	       verdict->input == record->event->input && record->key.time < verdict->until &&
+	       (verdict->with_maps || record->type != REEL_RECORD_SAMPLE);
+}

@@ -1,0 +1,66 @@
+/* Shared by the parts of slice/slice_shown.h. */
+#pragma once
+
+#include "slice/slice_shown.h"
+
+/** What perf has for a tid, and the mirror does not tell. */
+struct reel_shown_thread {
+	uint32_t pid;
+	/* A FORK of the leader gives perf a new address space, and leaves the other threads with the old one. */
+	uint32_t generation;
+	uint64_t since;	 // When something was last restated about it.
+	uint32_t input;	 // Whose truth it was last compared with.
+	bool is_shared;	 // Inputs take turns in describing it, so that what one lacks is not therefore stale.
+	bool has_exited; // In this file.
+	bool was_renamed, was_remapped; // Since then.
+};
+
+/** Two versions of a process's maps that were found to agree. Both are held, so their addresses stay theirs. */
+struct reel_agreement {
+	struct reel_maps *truth, *mirror;
+};
+
+/** The work for one record. */
+struct reel_visit {
+	struct reel_shown *shown;
+	const struct reel_slice_source *source;
+	uint32_t input;
+	struct reel_key key; // The moment whose truth counts.
+	uint64_t until;	     // What was compared holds before this time.
+	struct reel_restatement to;
+};
+
+/* slice_model.c: the truth, and what the file has said. What is not found is NULL. */
+
+uint32_t reel_shown_input(const struct reel_shown *shown, const struct reel_record *record);
+struct reel_visit reel_visit_begin(struct reel_shown *shown, const struct reel_record *record);
+void reel_shown_hold(const struct reel_shown *shown, struct reel_maps **held, const struct reel_maps *maps);
+void reel_shown_agree(const struct reel_shown *shown, struct reel_agreement *agreement, const struct reel_maps *truth,
+		      const struct reel_maps *mirror);
+struct reel_agreement *reel_visit_agreement(const struct reel_visit *visit, uint32_t pid);
+struct reel_agreement *reel_visit_add_agreement(const struct reel_visit *visit, uint32_t pid);
+void reel_shown_forget_threads(struct reel_shown *shown);
+struct reel_shown_thread *reel_shown_thread(const struct reel_shown *shown, uint32_t tid);
+/** Notes that perf has made a thread anew. A leader starts a generation, and any other joins its leader's. */
+struct reel_error *reel_visit_introduce(const struct reel_visit *visit, uint32_t pid, uint32_t tid);
+struct reel_task reel_visit_truth(struct reel_visit *visit, uint32_t pid, uint32_t tid);
+struct reel_task reel_shown_task(const struct reel_shown *shown, uint32_t pid, uint32_t tid);
+const struct reel_maps *reel_shown_kernel(const struct reel_shown *shown);
+struct reel_error *reel_shown_apply(struct reel_shown *shown, struct reel_record record);
+/** Brings the mirror up to the end of what was restated. */
+struct reel_error *reel_visit_apply(const struct reel_visit *visit);
+
+/* slice_sync.c: the records that close the gap between them. */
+
+struct reel_error *reel_visit_sync_task(struct reel_visit *visit, uint32_t pid, uint32_t tid, bool with_maps);
+struct reel_error *reel_visit_sync_kernel(struct reel_visit *visit);
+/**
+ * Readers sort a late sample ahead of the state that was restated for its successors. So it gets a copy of its own,
+ * which those records then overrule, and which changes nothing for a reader that has already passed them.
+ */
+struct reel_error *reel_visit_repeat_for_late(struct reel_visit *visit, uint32_t pid, uint32_t tid);
+/**
+ * New versions of perf script forget a thread at its EXIT, and with a leader the process's maps, although samples
+ * follow. For any other reader these records change nothing.
+ */
+struct reel_error *reel_visit_repeat_after_exit(struct reel_visit *visit, const struct reel_record *sample);

@@ -1,0 +1,321 @@
+#include "spans/span_definition.h"
+
+#include <ctype.h>
+#include <xxhash.h>
+
+#include "expr/expr_tree.h"
+#include "format/facts.h"
+#include "spans/spans.h"
+
+static const struct preset {
+	const char *name;
+	enum reel_span_flavor flavor;
+	const char *pairs[REEL_SPAN_MAX_PAIRS], *claim;
+	const char *signs[2]; // A recording with one of these events was made for it.
+} presets[] = {
+	{ .name = "offcpu", .flavor = REEL_SPAN_OFFCPU, .signs = { "sched:sched_switch" } },
+	{ .name = "wakeup", .flavor = REEL_SPAN_WAKEUP, .signs = { "sched:sched_waking", "sched:sched_wakeup" } },
+	{ .name = "syscall",
+	  .flavor = REEL_SPAN_SYSCALL,
+	  .signs = { "raw_syscalls:sys_exit" },
+	  .pairs = { "raw_syscalls:sys_enter -> raw_syscalls:sys_exit" } },
+	// A flush has no sector, and the third key keeps it apart from a request for sector 0.
+	{ .name = "block",
+	  .flavor = REEL_SPAN_BLOCK,
+	  .signs = { "block:block_rq_complete" },
+	  .pairs = { "block:block_rq_issue(dev, sector, nr_sector == 0) -> "
+		     "block:block_rq_complete(dev, sector, nr_sector == 0)" },
+	  .claim = "block:block_getrq(dev, sector, nr_sector == 0)" },
+	{ .name = "irq",
+	  .flavor = REEL_SPAN_IRQ,
+	  .signs = { "irq:irq_handler_exit", "irq:softirq_exit" },
+	  .pairs = { "irq:irq_handler_entry(@cpu, irq) -> irq:irq_handler_exit(@cpu, irq)",
+		     "irq:softirq_entry(@cpu, vec) -> irq:softirq_exit(@cpu, vec)" } },
+	{ .name = "sched-stat", .flavor = REEL_SPAN_STAT },
+};
+
+struct parser {
+	const char *text;
+	size_t at;
+};
+
+const char *reel_span_preset_name(size_t index)
+{
+	return index < REEL_COUNT(presets) ? presets[index].name : NULL;
+}
+
+const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *position)
+{
+	while (*position < REEL_COUNT(presets)) {
+		const struct preset *preset = &presets[(*position)++];
+		if (preset->flavor == REEL_SPAN_WAKEUP && !reel_span_find_event(meta, "sched:sched_switch"))
+			continue;
+		for (size_t i = 0; i < REEL_COUNT(preset->signs) && preset->signs[i]; i++)
+			if (reel_span_find_event(meta, preset->signs[i]))
+				return preset->name;
+	}
+	return NULL;
+}
+
+static struct reel_error *fail(const struct parser *parser, const char *problem)
+{
+	return reel_expr_fail(parser->text, reel_expr_skip_blanks(parser->text, parser->at), "%s", problem);
+}
+
+static char peek(struct parser *parser)
+{
+	while (isspace((unsigned char)parser->text[parser->at]))
+		parser->at++;
+	return parser->text[parser->at];
+}
+
+static bool take(struct parser *parser, const char *token)
+{
+	if (!peek(parser) || strncmp(parser->text + parser->at, token, strlen(token)) != 0)
+		return false;
+	parser->at += strlen(token);
+	return true;
+}
+
+/** A word that stands alone: "delta", but not the start of "delta:tick". */
+static bool take_word(struct parser *parser, const char *word)
+{
+	struct parser ahead = *parser;
+	if (!take(&ahead, word))
+		return false;
+	char next = ahead.text[ahead.at];
+	if (next && !isspace((unsigned char)next) && next != '(')
+		return false;
+	*parser = ahead;
+	return true;
+}
+
+size_t reel_span_definition_name(const char *definition, const char **name)
+{
+	while (isspace((unsigned char)*definition))
+		definition++;
+	*name = definition;
+	size_t length = 0;
+	while (isalnum((unsigned char)definition[length]) || definition[length] == '_' ||
+	       (definition[length] == '-' && definition[length + 1] != '>'))
+		length++;
+	return length;
+}
+
+static struct reel_error *parse_event(struct parser *parser, char **event)
+{
+	char first = peek(parser);
+	const char *start = parser->text + parser->at;
+	size_t length = 0;
+	if (first == '"' || first == '\'') {
+		const char *end = strchr(++start, first);
+		if (!end)
+			return fail(parser, "this quote is not closed");
+		length = (size_t)(end - start);
+		parser->at += length ? 2 : 0;
+	} else {
+		while (start[length] && !isspace((unsigned char)start[length]) && !strchr("()", start[length]) &&
+		       strncmp(start + length, "->", 2) != 0)
+			length++;
+	}
+	if (!length)
+		return fail(parser, "expected an event, such as sched:sched_switch");
+	parser->at += length;
+	REEL_TRY_ALLOC(*event = strndup(start, length));
+	return NULL;
+}
+
+static struct reel_error *parse_keys(struct parser *parser, struct reel_span_side *side)
+{
+	if (!take(parser, "("))
+		return reel_expr_parse("@tid", &side->keys[side->key_count++]);
+	if (take(parser, ")"))
+		return NULL;
+	do {
+		if (side->key_count == REEL_SPAN_MAX_KEYS)
+			return fail(parser, "a key has at most 4 parts");
+		REEL_TRY(reel_expr_parse_prefix(parser->text, &parser->at, &side->keys[side->key_count++]));
+	} while (take(parser, ","));
+	return take(parser, ")") ? NULL : fail(parser, "expected ',' or ')'");
+}
+
+static struct reel_error *parse_side(struct parser *parser, bool allow_any, struct reel_span_side *side)
+{
+	struct parser ahead = *parser;
+	if (!take_word(&ahead, "any"))
+		REEL_TRY(parse_event(parser, &side->event));
+	else if (allow_any)
+		*parser = ahead;
+	else
+		return fail(parser, "'any' can only follow 'delta' or '->'");
+	REEL_TRY(parse_keys(parser, side));
+	if (take_word(parser, "if"))
+		REEL_TRY(reel_expr_parse_prefix(parser->text, &parser->at, &side->condition));
+	return NULL;
+}
+
+static struct reel_error *parse_pair(struct parser *parser, struct reel_span_pair *pair)
+{
+	REEL_TRY(parse_side(parser, false, &pair->start));
+	if (!take(parser, "->"))
+		return fail(parser, "expected '->' and the event that ends the span");
+	peek(parser);
+	struct parser at_end = *parser;
+	REEL_TRY(parse_side(parser, true, &pair->end));
+	if (pair->start.key_count != pair->end.key_count)
+		return fail(&at_end, "the end's key must have as many parts as the start's");
+	return NULL;
+}
+
+bool reel_span_side_has_key(const struct reel_span_side *side, const char *name)
+{
+	for (size_t i = 0; i < side->key_count; i++)
+		if (!strcmp(reel_expr_text(side->keys[i]), name))
+			return true;
+	return false;
+}
+
+/** Calls nest within a thread or a CPU. A request does not, nor a system call: its second start means a missed end. */
+static bool nests_by_default(const struct reel_span_pair *pair)
+{
+	if (!pair->end.event || strstr(pair->start.event, "sys_enter") || strstr(pair->start.event, "sched_"))
+		return false;
+	return (reel_span_side_has_key(&pair->start, "@tid") && reel_span_side_has_key(&pair->end, "@tid")) ||
+	       (reel_span_side_has_key(&pair->start, "@cpu") && reel_span_side_has_key(&pair->end, "@cpu"));
+}
+
+static struct reel_error *parse_body(struct parser *parser, struct reel_span_definition *definition)
+{
+	struct reel_span_pair *pair = &definition->pairs[definition->pair_count++];
+	definition->is_delta = take_word(parser, "delta");
+	if (definition->is_delta) {
+		REEL_TRY(parse_side(parser, true, &pair->start));
+	} else {
+		bool nested = take_word(parser, "nested");
+		bool flat = !nested && take_word(parser, "flat");
+		REEL_TRY(parse_pair(parser, pair));
+		definition->nests = nested || (!flat && nests_by_default(pair));
+	}
+	return peek(parser) ? fail(parser, "expected 'if' and a condition, or nothing more") : NULL;
+}
+
+static struct reel_error *use_preset(struct reel_span_definition *definition)
+{
+	const struct preset *preset = presets;
+	while (preset < presets + REEL_COUNT(presets) && strcmp(preset->name, definition->name) != 0)
+		preset++;
+	if (preset == presets + REEL_COUNT(presets)) {
+		definition->is_reference = true;
+		return NULL;
+	}
+	definition->flavor = preset->flavor;
+	for (size_t i = 0; i < REEL_SPAN_MAX_PAIRS && preset->pairs[i]; i++)
+		REEL_TRY(parse_pair(&(struct parser){ preset->pairs[i], 0 },
+				    &definition->pairs[definition->pair_count++]));
+	return preset->claim ? parse_side(&(struct parser){ preset->claim, 0 }, false, &definition->claim) : NULL;
+}
+
+/** Blanks make no difference. It is stored, so it must stay as it is. */
+static uint64_t fingerprint_of(const char *text)
+{
+	uint64_t hash = 0;
+	for (; *text; text++)
+		if (!isspace((unsigned char)*text))
+			hash = XXH64(text, 1, hash);
+	return hash;
+}
+
+static struct reel_error *parse(const char *text, struct reel_span_definition *definition)
+{
+	const char *name;
+	size_t length = reel_span_definition_name(text, &name);
+	struct parser parser = { text, (size_t)(name - text) };
+	if (length > REEL_SPAN_MAX_NAME)
+		return fail(&parser, "this name is too long");
+	memcpy(definition->name, name, length);
+	parser.at += length;
+	if (length && !peek(&parser))
+		return use_preset(definition);
+	if (!length || !take(&parser, "="))
+		return fail(&parser, "expected a preset, 'NAME = START -> END' or 'NAME = delta EVENT'");
+	definition->fingerprint = fingerprint_of(text);
+	return parse_body(&parser, definition);
+}
+
+static void release_side(struct reel_span_side *side)
+{
+	free(side->event);
+	for (size_t i = 0; i < side->key_count; i++)
+		reel_expr_free(side->keys[i]);
+	reel_expr_free(side->condition);
+}
+
+static void release(struct reel_span_definition *definition)
+{
+	for (size_t i = 0; i < definition->pair_count; i++) {
+		release_side(&definition->pairs[i].start);
+		release_side(&definition->pairs[i].end);
+	}
+	release_side(&definition->claim);
+}
+
+struct reel_error *reel_span_definitions_parse(const char *const *texts, size_t count,
+					       struct reel_span_definitions *definitions)
+{
+	for (size_t i = 0; i < count; i++) {
+		REEL_TRY_ALLOC(reel_vec_resize(definitions, definitions->count + 1));
+		struct reel_span_definition *added = reel_vec_last(definitions);
+		struct reel_error *error = parse(texts[i], added);
+		if (error)
+			return reel_error_context(error, "--span");
+		const struct reel_span_definition *same = definitions->items;
+		while (strcmp(same->name, added->name) != 0)
+			same++;
+		if (same == added)
+			continue;
+		if (same->fingerprint != added->fingerprint)
+			return reel_error_new(REEL_ERR_USAGE, "two spans are named %s; rename one", added->name);
+		release(added);
+		definitions->count--;
+	}
+	return NULL;
+}
+
+void reel_span_definitions_release(struct reel_span_definitions *definitions)
+{
+	REEL_EACH(definition, definitions)
+		release(definition);
+	reel_vec_release(definitions);
+}
+
+bool reel_span_event_matches(const struct reel_event *event, const char *name)
+{
+	size_t length = strlen(name);
+	const struct reel_tracepoint *tracepoint = event->tracepoint;
+	if (tracepoint) {
+		size_t system = strlen(tracepoint->system);
+		bool has_system = !strncmp(name, tracepoint->system, system) && name[system] == ':';
+		return !strcmp(event->name, name) || !strcmp(name + (has_system ? system + 1 : 0), tracepoint->name);
+	}
+	if (strncmp(event->name, name, length) != 0)
+		return false;
+	const char *rest = event->name + length;
+	return !*rest || *rest == '/' || (*rest == ':' && !rest[1 + strspn(rest + 1, "ukhpPGHISDWe")]);
+}
+
+const struct reel_event *reel_span_find_event(const struct reel_meta *meta, const char *name)
+{
+	const struct reel_event *exact = reel_meta_find_event(meta, name);
+	for (size_t i = 0; !exact && i < meta->events.count; i++)
+		if (reel_span_event_matches(meta->events.items[i], name))
+			return meta->events.items[i];
+	return exact;
+}
+
+bool reel_span_event_is_real(const struct reel_event *event)
+{
+	const uint64_t needed = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	bool is_dummy = event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
+	return (event->attr.sample_type & needed) == needed && !is_dummy && !reel_span_role(event) &&
+	       !reel_event_is_fact(event);
+}

@@ -1,0 +1,349 @@
+/* The span stage in a pass over recordings. */
+#include <inttypes.h>
+
+#include "format/coverage.h"
+#include "format/features.h"
+#include "spans/span_set.h"
+
+/** How much may wait behind a span whose maps have changed. */
+#define HOLD_LIMIT REEL_MIB(32)
+
+/** What one input says that it covers. */
+struct cover {
+	bool is_known;
+	struct reel_recorder_id recorder;
+	struct reel_range range;
+};
+
+static struct cover cover_of(const struct reel_part *part)
+{
+	REEL_LOCAL(reel_coverage) coverage = { 0 };
+	if (!reel_coverage_decode(part->input->meta, &coverage))
+		return (struct cover){ 0 };
+	struct cover cover = { true, coverage.recorder, coverage.range };
+	if (cover.range.start && cover.range.end < REEL_FAKE_TIME) {
+		cover.range.start += (uint64_t)part->shift;
+		cover.range.end += (uint64_t)part->shift;
+	} else {
+		cover.range = (struct reel_range){ 0 };
+	}
+	return cover;
+}
+
+/** The files of one recorder share an engine, so that a span can start in one and end in the next. */
+static struct reel_error *connect_ports(struct reel_spans *spans)
+{
+	REEL_LOCAL(reel_table) by_recorder = { 0 };
+	for (size_t i = 0; i < spans->ports.count; i++) {
+		const struct reel_part *part = &spans->recording->parts.items[i];
+		struct reel_span_port *port = &spans->ports.items[i];
+		struct cover cover = cover_of(part);
+		uint64_t recorder = reel_load64(cover.recorder.bytes, false);
+		port->meta = part->input->meta;
+		port->tasks = part->tasks;
+		port->engine = recorder ? reel_table_get(&by_recorder, recorder) : NULL;
+		if (port->engine)
+			continue;
+		REEL_TRY(reel_spans_add_engine(spans, &port->engine));
+		union reel_value *slot = reel_table_put(&by_recorder, recorder);
+		REEL_TRY_ALLOC(slot);
+		slot->pointer = port->engine;
+	}
+	return NULL;
+}
+
+static bool stores_spans(const struct reel_recording *recording)
+{
+	for (size_t i = 0; i < recording->kinds.count; i++)
+		if (reel_span_role(recording->kinds.items[i]))
+			return true;
+	return false;
+}
+
+struct reel_error *reel_spans_for_recording(struct reel_recording *recording, const char *const *definitions,
+					    size_t count, const struct reel_span_options *options,
+					    struct reel_spans **spans)
+{
+	bool has_stored = stores_spans(recording);
+	*spans = NULL;
+	if (!count && !has_stored)
+		return NULL;
+	REEL_AUTO(reel_spans) made = NULL;
+	REEL_TRY(reel_spans_new(definitions, count, options, recording->parts.count, &made));
+	made->recording = recording;
+	made->observer = recording->observer;
+	made->has_stored = has_stored;
+	made->output.hold_limit = HOLD_LIMIT;
+	REEL_TRY(connect_ports(made));
+	REEL_TRY(reel_spans_bind(made, definitions, count));
+	REEL_TRY(reel_recording_list_events(recording));
+	*spans = REEL_TAKE(made);
+	return NULL;
+}
+
+/** The span was stamped early because its maps were about to go, so its user frames cannot come along. */
+static struct reel_error *move_to_start(struct reel_span_output *output, const struct reel_record *record,
+					uint64_t own_start)
+{
+	struct reel_span span;
+	if (!reel_span_can_build(record->event) || !reel_span_decode(record, &span))
+		return NULL;
+	const struct reel_span_source stack = {
+		.ip = reel_sample_ip(record),
+		.misc = reel_record_misc(record) & REEL_MISC_CPUMODE,
+		.is_kept = true,
+		.is_stale = true,
+		.record = *record,
+	};
+	const struct reel_span_sample sample = {
+		.event = record->event,
+		.stack = &stack,
+		.key = { own_start, 0 },
+		.pid = reel_sample_pid(record),
+		.tid = reel_sample_tid(record),
+		.cpu = reel_sample_cpu(record),
+		.period = reel_sample_period(record),
+	};
+	struct reel_record moved;
+	REEL_TRY_ALLOC(reel_span_sample_build(&sample, &span, &output->batch->arena, 0, &moved));
+	moved.key.time = output->range.start;
+	return reel_span_output_pass(output, &moved);
+}
+
+/** Cuts a stored span to the range. One that is stamped outside moves to the nearer edge. */
+static struct reel_error *keep_stored(struct reel_spans *spans, const struct reel_record *record)
+{
+	struct reel_span_output *output = &spans->output;
+	struct reel_range range = output->range;
+	struct reel_span span;
+	if (reel_spans_computes(spans, record->event))
+		return NULL;
+	if (!reel_span_decode(record, &span))
+		return reel_span_output_pass(output, record);
+	if (span.end - span.start < spans->options.min_duration)
+		return NULL;
+	// The payload is on its input's own clock.
+	uint64_t shift = (uint64_t)spans->recording->parts.items[record->event->input].shift;
+	struct reel_range own = { range.start ? range.start - shift : 0,
+				  range.end == UINT64_MAX ? UINT64_MAX : range.end - shift };
+	if (span.start >= own.start && span.until < own.end)
+		return reel_span_output_pass(output, record);
+
+	struct reel_record cut = *record;
+	uint8_t *copy = reel_arena_copy(&output->batch->arena, record->data, record->size);
+	REEL_TRY_ALLOC(cut.data = copy);
+	if (!reel_span_clip(record, copy, own))
+		return NULL;
+	if (span.until >= own.end)
+		reel_span_cut_short(record, copy, own.end);
+	if (cut.key.time < range.start)
+		return move_to_start(output, &cut, own.start);
+	if (cut.key.time >= range.end) {
+		cut.key = (struct reel_key){ range.end - 1, UINT64_MAX };
+		reel_record_patch_time(record, copy, own.end - 1);
+	}
+	return reel_span_output_pass(output, &cut);
+}
+
+static struct reel_error *keep_wanted(struct reel_spans *spans, const struct reel_record *record)
+{
+	bool is_sample = record->type == REEL_RECORD_SAMPLE;
+	if (!(is_sample ? spans->wanted.items[record->event->kind] : spans->wants_records))
+		return NULL;
+	if (is_sample && spans->has_stored && reel_span_role(record->event))
+		return keep_stored(spans, record);
+	return record->key.time < spans->output.range.end || spans->output.range.end == UINT64_MAX ?
+		       reel_span_output_pass(&spans->output, record) :
+		       NULL;
+}
+
+static bool skips_hits(const struct reel_spans *spans)
+{
+	REEL_EACH(port, &spans->ports)
+		for (size_t event = 0; event < port->hooks.count; event++)
+			if (port->hooks.items[event] && reel_span_event_skips(port->meta->events.items[event]))
+				return true;
+	return false;
+}
+
+/** Only the command line tells. What follows "--" there is the workload's. */
+static bool is_of_some_cpus(const struct reel_meta *meta)
+{
+	REEL_LOCAL(reel_buffer) text = { 0 };
+	reel_meta_print_cmdline(meta, &text);
+	const char *line = reel_buffer_string(&text), *command = strstr(line, " -- ");
+	size_t length = command ? (size_t)(command - line) : strlen(line);
+	return memmem(line, length, " -C", 3) || memmem(line, length, " --cpu", 6);
+}
+
+static void warn(struct reel_spans *spans)
+{
+	const struct reel_span_port *first = &spans->ports.items[0];
+	if ((first->offcpu || first->wakeup) && is_of_some_cpus(first->meta))
+		reel_note(spans->observer,
+			  "only some CPUs were recorded, so a thread's time on the others counts as waiting");
+	uint64_t missed_returns = 0;
+	for (size_t i = 0; i < spans->engines.count; i++)
+		missed_returns += spans->engines.items[i]->missed_returns;
+	for (size_t i = 0; i < spans->definitions.count; i++) {
+		struct reel_span_counts counts = reel_spans_counts(spans, i);
+		enum reel_span_flavor flavor = spans->definitions.items[i].flavor;
+		if (counts.after_loss)
+			reel_note(spans->observer, "%" PRIu64 " spans of %s are left out, as events %s",
+				  counts.after_loss, counts.name,
+				  skips_hits(spans) ? "were sampled at a frequency; record tracepoints with -c 1" :
+						      "went missing meanwhile");
+		if (counts.evicted)
+			reel_note(spans->observer,
+				  "%" PRIu64 " spans of %s were given up, as too many were open at once; "
+				  "check that the keys of its start and its end agree",
+				  counts.evicted, counts.name);
+		if (!counts.is_stored && missed_returns > counts.matched &&
+		    (flavor == REEL_SPAN_OFFCPU || flavor == REEL_SPAN_WAKEUP))
+			reel_note(spans->observer,
+				  "most spans of %s are missing, as the recording does not tell when its threads get a "
+				  "CPU back; record all CPUs with -a, or add --switch-events",
+				  counts.name);
+	}
+	spans->has_warned = true;
+}
+
+static struct reel_error *run(void *context, struct reel_batch *batch)
+{
+	struct reel_spans *spans = context;
+	REEL_TRY(reel_spans_process(spans, batch, keep_wanted));
+	if (batch->is_last && !spans->has_warned)
+		warn(spans);
+	return NULL;
+}
+
+static struct reel_error *run_find_losses(void *context, struct reel_batch *batch)
+{
+	return reel_spans_find_losses(context, batch);
+}
+
+static bool may_lack_events(const struct reel_spans *spans)
+{
+	REEL_EACH(part, &spans->recording->parts)
+		if (part->totals.records[REEL_RECORD_LOST])
+			return true;
+	return skips_hits(spans);
+}
+
+/** The time between two files of one recorder that do not touch is like a loss on every CPU. */
+static struct reel_error *find_gaps(struct reel_spans *spans)
+{
+	REEL_LOCAL_VEC(struct reel_range) ranges = { 0 };
+	REEL_EACH(part, &spans->recording->parts)
+		REEL_TRY_ALLOC(reel_vec_push(&ranges, cover_of(part).range));
+	for (size_t i = 0; i < ranges.count; i++) {
+		struct reel_span_engine *engine = spans->ports.items[i].engine;
+		uint64_t end = ranges.items[i].end, resumes = UINT64_MAX;
+		for (size_t other = 0; other < ranges.count; other++)
+			if (spans->ports.items[other].engine == engine && ranges.items[other].end > end)
+				resumes = REEL_MIN(resumes, ranges.items[other].start);
+		if (end && resumes > end && resumes != UINT64_MAX)
+			REEL_TRY_ALLOC(reel_vec_push(&engine->losses.stretches,
+						     (struct reel_span_loss){ end - 1, resumes, REEL_NO_ID }));
+	}
+	return NULL;
+}
+
+static struct reel_error *find_losses(struct reel_spans *spans)
+{
+	if (spans->knows_losses)
+		return NULL;
+	if (may_lack_events(spans)) {
+		struct reel_pass pass = { .order = REEL_ORDER_TIME, .phase = "finding losses" };
+		reel_pass_add(&pass, (struct reel_stage){ run_find_losses, spans, true });
+		REEL_TRY(reel_recording_run(spans->recording, &pass));
+	}
+	REEL_TRY(find_gaps(spans));
+	for (size_t i = 0; i < spans->engines.count; i++)
+		reel_span_losses_settle(&spans->engines.items[i]->losses);
+	spans->knows_losses = true;
+	return NULL;
+}
+
+static void set_edges(struct reel_spans *spans)
+{
+	for (size_t i = 0; i < spans->ports.count; i++) {
+		const struct reel_part *part = &spans->recording->parts.items[i];
+		struct reel_span_engine *engine = spans->ports.items[i].engine;
+		struct reel_range range = cover_of(part).range;
+		if (!range.end)
+			range = (struct reel_range){ part->totals.all.first_time, part->totals.all.last_time };
+		if (range.start && (!engine->begin || range.start < engine->begin))
+			engine->begin = range.start;
+		engine->end = REEL_MAX(engine->end, range.end);
+		engine->is_per_task |= part->totals.records[REEL_RECORD_SWITCH] > 0;
+	}
+	for (size_t i = 0; i < spans->engines.count; i++) {
+		struct reel_span_engine *engine = spans->engines.items[i];
+		engine->finish_after = REEL_MIN(spans->output.range.end, REEL_FAKE_TIME) - 1;
+		if (spans->engines.count > 1 && engine->end)
+			engine->finish_after = REEL_MIN(engine->finish_after, engine->end);
+	}
+}
+
+/** Gives whether any span is computed. */
+static bool choose_kinds(struct reel_spans *spans, const bool *wanted)
+{
+	bool computes = false;
+	for (size_t kind = 0; kind < spans->wanted.count; kind++) {
+		spans->wanted.items[kind] = !wanted || wanted[kind];
+		// Only its own records tell where a stream begins and ends.
+		spans->read.items[kind] = spans->wanted.items[kind] || spans->recording->is_streaming;
+	}
+	REEL_EACH(port, &spans->ports) {
+		for (size_t event = 0; event < port->hooks.count; event++)
+			spans->read.items[port->meta->events.items[event]->kind] |= port->hooks.items[event] != NULL;
+		REEL_EACH(outlet, &port->outlets)
+			computes |= outlet->is_computed;
+	}
+	return computes;
+}
+
+static bool wants_stored(const struct reel_spans *spans)
+{
+	for (size_t kind = 0; spans->has_stored && kind < spans->wanted.count; kind++)
+		if (spans->wanted.items[kind] && reel_span_role(spans->recording->kinds.items[kind]))
+			return true;
+	return false;
+}
+
+struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *pass)
+{
+	struct reel_recording *recording = spans->recording;
+	for (size_t i = 0; i < spans->engines.count; i++)
+		reel_span_engine_reset(spans->engines.items[i]);
+	reel_span_output_release(&spans->output);
+	REEL_TRY_ALLOC(reel_vec_resize(&spans->wanted, recording->kinds.count) &&
+		       reel_vec_resize(&spans->read, recording->kinds.count));
+	struct reel_range range = pass->range.end ? pass->range : REEL_ALL_TIME;
+	bool computes = choose_kinds(spans, pass->kinds);
+	bool is_narrowed = range.start || range.end != UINT64_MAX || spans->options.min_duration;
+	bool cuts_stored = wants_stored(spans) && is_narrowed && pass->order != REEL_ORDER_FILE && !pass->as_stored;
+	if (!computes && !cuts_stored)
+		return NULL;
+
+	spans->output.range = range;
+	spans->wants_records = !pass->samples_only;
+	spans->finds_losses_by_batch = computes && recording->is_streaming;
+	if (!recording->is_streaming)
+		REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
+	if (computes && !recording->is_streaming)
+		REEL_TRY(find_losses(spans));
+	for (size_t i = 0; i < spans->ports.count; i++) {
+		spans->ports.items[i].tasks = recording->parts.items[i].tasks;
+		spans->ports.items[i].shift = recording->parts.items[i].shift;
+	}
+	set_edges(spans);
+
+	pass->order = REEL_ORDER_TIME;
+	pass->range = (struct reel_range){ 0, cuts_stored ? UINT64_MAX : range.end };
+	pass->samples_only &= !computes;
+	pass->kinds = spans->read.items;
+	reel_pass_add(pass, (struct reel_stage){ run, spans, true });
+	return NULL;
+}
