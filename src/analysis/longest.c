@@ -73,8 +73,8 @@ static uint32_t flags_of(const struct reel_span *span)
 	       (span->woken_by_interrupt ? REEL_CASE_BY_INTERRUPT : 0);
 }
 
-struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_chunk *chunk, const struct reel_row *row,
-				    uint32_t task, uint32_t slice)
+struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *chunk,
+				    const struct reel_row *row, uint32_t task, uint32_t slice)
 {
 	struct reel_row waker;
 	REEL_TRY(reel_chunk_waker(chunk, row, &waker));

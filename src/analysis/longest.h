@@ -49,8 +49,8 @@ static inline bool reel_longest_wants(const struct reel_longest *longest, uint64
 }
 
 /** For a row with a span, within `take`. */
-struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_chunk *chunk, const struct reel_row *row,
-				    uint32_t task, uint32_t slice);
+struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *chunk,
+				    const struct reel_row *row, uint32_t task, uint32_t slice);
 void reel_longest_trim(struct reel_longest *longest);
 void reel_longest_release(struct reel_longest *longest);
 

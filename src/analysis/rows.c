@@ -2,22 +2,22 @@
 
 #include "format/counters.h"
 #include "format/facts.h"
-#include "symbols/many.h"
+#include "symbols/resolve_batch.h"
 
 /** A companion is written next to its span. Records of the same time can come between them in a merge. */
 enum { COMPANION_REACH = 64 };
 
 /** What each thread keeps. */
 struct worker {
-	struct reel_chunk chunk;
+	struct reel_row_batch chunk;
 	struct walk *walk;		// Borrowed.
 	struct reel_batch *batch;	// Borrowed; the one that it carries.
 	struct reel_resolver *resolver; // Owned.
 	struct reel_stacks stacks;
 	struct reel_stack_import import;
 	/* Rows without call chains are resolved some at a time. */
-	struct reel_record waiting[REEL_MANY];
-	size_t waiting_rows[REEL_MANY], waiting_count;
+	struct reel_record waiting[REEL_RESOLVE_BATCH];
+	size_t waiting_rows[REEL_RESOLVE_BATCH], waiting_count;
 };
 
 struct kind_plan {
@@ -122,8 +122,8 @@ static bool catch_up(struct worker *worker, const struct reel_recording *recordi
 	struct reel_resolved resolved;
 	for (size_t done = 0, count; done < worker->waiting_count; done += count) {
 		const struct reel_record *records = &worker->waiting[done];
-		count = reel_resolve_many(worker->resolver, reel_recording_tasks(recording, records), records,
-					  worker->waiting_count - done, &resolved);
+		count = reel_resolve_batch(worker->resolver, reel_recording_tasks(recording, records), records,
+					   worker->waiting_count - done, &resolved);
 		for (size_t i = 0; i < count; i++)
 			__builtin_prefetch(&resolved.functions[i]->number);
 		for (size_t i = 0; i < count; i++) {
@@ -145,7 +145,7 @@ REEL_INLINE bool resolve_soon(struct worker *worker, const struct reel_recording
 		return resolve(worker, recording, row);
 	worker->waiting[worker->waiting_count] = *row->record;
 	worker->waiting_rows[worker->waiting_count++] = row - worker->chunk.rows.items;
-	return worker->waiting_count < REEL_MANY || catch_up(worker, recording);
+	return worker->waiting_count < REEL_RESOLVE_BATCH || catch_up(worker, recording);
 }
 
 static bool add_span(struct reel_batch *batch, struct reel_row *row)
@@ -280,7 +280,7 @@ static const struct reel_record *find_companion(const struct reel_records *recor
 	return NULL;
 }
 
-struct reel_error *reel_chunk_waker(struct reel_chunk *chunk, const struct reel_row *row, struct reel_row *waker)
+struct reel_error *reel_chunk_waker(struct reel_row_batch *chunk, const struct reel_row *row, struct reel_row *waker)
 {
 	struct worker *worker = REEL_CONTAINER(chunk, struct worker, chunk);
 	const struct reel_row_reader *reader = worker->walk->reader;

@@ -23,14 +23,14 @@ struct reel_row {
 	enum reel_row_role role;
 };
 
-struct reel_chunk {
+struct reel_row_batch {
 	REEL_VEC(struct reel_row) rows;
 	const struct reel_stacks *stacks; // Borrowed; what the rows' stacks are numbers of.
 	struct reel_buffer text;	  // Empty at first; for `prepare` to leave something for `take`.
 	unsigned thread;
 };
 
-typedef struct reel_error *reel_chunk_fn(void *context, struct reel_chunk *chunk);
+typedef struct reel_error *reel_row_batch_fn(void *context, struct reel_row_batch *chunk);
 
 struct reel_row_reader {
 	struct reel_query *query;
@@ -40,8 +40,8 @@ struct reel_row_reader {
 	const char *phase;
 	/** NULL, or where `take` finds all stacks, numbered in time order whatever the number of threads. */
 	struct reel_stacks *stacks;
-	reel_chunk_fn *prepare; // On all threads at once, with each thread's own stacks; or NULL.
-	reel_chunk_fn *take;	// One chunk at a time, in order.
+	reel_row_batch_fn *prepare; // On all threads at once, with each thread's own stacks; or NULL.
+	reel_row_batch_fn *take;    // One chunk at a time, in order.
 	void *context;
 };
 
@@ -51,7 +51,7 @@ struct reel_error *reel_rows_read(const struct reel_row_reader *reader);
  * Who woke the span of `row`, within `take`: the waker's pid, tid, name and, if a companion has it, stack.
  * Its tid is REEL_NO_ID if there was none.
  */
-struct reel_error *reel_chunk_waker(struct reel_chunk *chunk, const struct reel_row *row, struct reel_row *waker);
+struct reel_error *reel_chunk_waker(struct reel_row_batch *chunk, const struct reel_row *row, struct reel_row *waker);
 
 /** The name of a thread at the moment of a record. */
 const char *reel_thread_name(const struct reel_recording *recording, const struct reel_record *record, uint32_t pid,

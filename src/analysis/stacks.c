@@ -21,7 +21,7 @@ static uint32_t add_function(struct reel_stacks *stacks, const struct reel_funct
 	return number;
 }
 
-static uint32_t add_place(struct reel_stacks *stacks, struct reel_place place)
+static uint32_t add_place(struct reel_stacks *stacks, struct reel_code_location place)
 {
 	uint32_t file = REEL_INTERN_NONE;
 	if (place.file) {
@@ -39,9 +39,9 @@ static uint32_t add_place(struct reel_stacks *stacks, struct reel_place place)
 	return number;
 }
 
-uint32_t reel_stacks_place(struct reel_stacks *stacks, const struct reel_function *function)
+uint32_t reel_stacks_location(struct reel_stacks *stacks, const struct reel_function *function)
 {
-	return add_place(stacks, (struct reel_place){ .function = add_function(stacks, function) });
+	return add_place(stacks, (struct reel_code_location){ .function = add_function(stacks, function) });
 }
 
 static inline uint32_t plain_place(struct reel_stacks *stacks, const struct reel_function *function)
@@ -50,7 +50,7 @@ static inline uint32_t plain_place(struct reel_stacks *stacks, const struct reel
 		return REEL_STACK_NONE;
 	uint32_t *known = &stacks->plain_places.items[function->number];
 	if (REEL_UNLIKELY(!*known))
-		*known = reel_stacks_place(stacks, function) + 1;
+		*known = reel_stacks_location(stacks, function) + 1;
 	return *known - 1;
 }
 
@@ -59,10 +59,10 @@ static inline uint32_t frame_place(struct reel_stacks *stacks, const struct reel
 	uint32_t plain = plain_place(stacks, frame->function);
 	if (REEL_LIKELY(!frame->file && !frame->is_inlined) || plain == REEL_STACK_NONE)
 		return plain;
-	return add_place(stacks, (struct reel_place){ .file = frame->file,
-						      .function = stacks->places.items[plain].function,
-						      .line = frame->line,
-						      .is_inlined = frame->is_inlined });
+	return add_place(stacks, (struct reel_code_location){ .file = frame->file,
+							      .function = stacks->places.items[plain].function,
+							      .line = frame->line,
+							      .is_inlined = frame->is_inlined });
 }
 
 uint32_t reel_stacks_child(struct reel_stacks *stacks, uint32_t parent, uint32_t place)
@@ -126,7 +126,7 @@ static uint32_t import_place(struct reel_stacks *into, const struct reel_stacks 
 	if (!make_room(&import->places, number))
 		return REEL_STACK_NONE;
 	if (!import->places.items[number]) {
-		struct reel_place place = from->places.items[number];
+		struct reel_code_location place = from->places.items[number];
 		place.function = add_function(into, from->functions.items[place.function]);
 		import->places.items[number] = add_place(into, place) + 1;
 	}

@@ -12,7 +12,7 @@
 #define REEL_STACK_NONE UINT32_MAX
 
 /** A function, with a source line where the frames have them. */
-struct reel_place {
+struct reel_code_location {
 	const char *file;  // Owned by the set; or NULL.
 	uint32_t function; // Index into `functions`.
 	uint32_t line;
@@ -33,7 +33,7 @@ struct reel_numbers {
 /** A zeroed set is empty. It borrows its functions, so their symbols must outlive it. */
 struct reel_stacks {
 	REEL_VEC(const struct reel_function *) functions; // Those with one name in files of one base name are one.
-	REEL_VEC(struct reel_place) places;
+	REEL_VEC(struct reel_code_location) places;
 	REEL_VEC(struct reel_stack_node) nodes; // By stack. Empty until the first stack is added.
 
 	struct reel_intern function_keys, place_keys, files;
@@ -58,7 +58,7 @@ static inline uint32_t reel_stacks_add_lone(struct reel_stacks *stacks, const st
 }
 
 /** The place of a function without a source line. */
-uint32_t reel_stacks_place(struct reel_stacks *stacks, const struct reel_function *function);
+uint32_t reel_stacks_location(struct reel_stacks *stacks, const struct reel_function *function);
 /** The stack in which `parent` calls `place`. */
 uint32_t reel_stacks_child(struct reel_stacks *stacks, uint32_t parent, uint32_t place);
 
@@ -82,7 +82,7 @@ static inline uint32_t reel_stacks_import(struct reel_stacks *into, const struct
 /** Replaces `path` by the stack's places, innermost first. False when memory runs out. */
 bool reel_stacks_path(const struct reel_stacks *stacks, uint32_t stack, struct reel_numbers *path);
 
-static inline const struct reel_function *reel_place_function(const struct reel_stacks *stacks, uint32_t place)
+static inline const struct reel_function *reel_location_function(const struct reel_stacks *stacks, uint32_t place)
 {
 	return stacks->functions.items[stacks->places.items[place].function];
 }

@@ -3,26 +3,28 @@
 struct counter {
 	struct reel_tally_table *table;
 	const struct reel_recording *recording;
-	struct reel_cells cells;
+	struct reel_time_sums cells;
 	REEL_VEC(bool) kinds;
 };
 
 static void counter_release(struct counter *counter)
 {
-	reel_cells_release(&counter->cells);
+	reel_time_sums_release(&counter->cells);
 	reel_vec_release(&counter->kinds);
 }
 
-static struct reel_error *count_rows(void *context, struct reel_chunk *chunk)
+static struct reel_error *count_rows(void *context, struct reel_row_batch *chunk)
 {
 	struct counter *counter = context;
 	struct reel_range *range = &counter->table->range;
 	REEL_EACH(row, &chunk->rows) {
-		const struct reel_roster_thread *thread =
-			reel_roster_find(&counter->table->roster, counter->recording, row);
+		const struct reel_grouped_thread *thread =
+			reel_thread_groups_find(&counter->table->groups, counter->recording, row);
 		REEL_TRY_ALLOC(thread);
-		uint64_t key = reel_cell_key(row->event->kind, thread->task, row->stack), time = row->record->key.time;
-		REEL_TRY_ALLOC(reel_cells_add(&counter->cells, 0, (struct reel_cell){ key, row->period, 1, 1 }));
+		uint64_t key = reel_time_sum_key(row->event->kind, thread->task, row->stack),
+			 time = row->record->key.time;
+		REEL_TRY_ALLOC(
+			reel_time_sums_add(&counter->cells, 0, (struct reel_time_sum){ key, row->period, 1, 1 }));
 		if (reel_time_is_real(time))
 			*range =
 				(struct reel_range){ range->end ? range->start : time, REEL_MAX(range->end, time + 1) };
@@ -34,10 +36,10 @@ struct reel_error *reel_tally_table_fill(struct reel_tally_table *table, struct 
 					 struct reel_symbols *symbols, const struct reel_event *only)
 {
 	REEL_LOCAL(counter) counter = { .table = table, .recording = query->recording };
-	if (query->recording->kinds.count > REEL_CELL_MAX_SERIES)
+	if (query->recording->kinds.count > REEL_TIME_SUM_MAX_SERIES)
 		return reel_error_new(REEL_ERR_LIMIT, "the inputs have more than %d events; export them one at a time",
-				      REEL_CELL_MAX_SERIES);
-	REEL_TRY_ALLOC(reel_cells_init(&counter.cells, 1, 1));
+				      REEL_TIME_SUM_MAX_SERIES);
+	REEL_TRY_ALLOC(reel_time_sums_init(&counter.cells, 1, 1));
 	if (only) {
 		REEL_TRY_ALLOC(reel_vec_resize(&counter.kinds, query->recording->kinds.count));
 		counter.kinds.items[only->kind] = true;
@@ -50,15 +52,15 @@ struct reel_error *reel_tally_table_fill(struct reel_tally_table *table, struct 
 							   .stacks = &table->stacks,
 							   .take = count_rows,
 							   .context = &counter }));
-	REEL_EACH_CELL(cell, &counter.cells.buckets[0])
-	REEL_TRY_ALLOC(reel_vec_push(&table->sums, *cell));
-	REEL_TRY_ALLOC(reel_cells_sort(table->sums.items, table->sums.count));
+	REEL_EACH_TIME_SUM(cell, &counter.cells.buckets[0])
+		REEL_TRY_ALLOC(reel_vec_push(&table->sums, *cell));
+	REEL_TRY_ALLOC(reel_time_sums_sort(table->sums.items, table->sums.count));
 	return NULL;
 }
 
 void reel_tally_table_release(struct reel_tally_table *table)
 {
 	reel_stacks_release(&table->stacks);
-	reel_roster_release(&table->roster);
+	reel_thread_groups_release(&table->groups);
 	reel_vec_release(&table->sums);
 }

@@ -1,15 +1,16 @@
 /* Sums by event, task and stack, with no regard to time. */
 #pragma once
 
-#include "analysis/cells.h"
-#include "analysis/roster.h"
+#include "analysis/thread_groups.h"
+#include "analysis/time_sums.h"
 
 /** A zeroed tally is empty. */
 struct reel_tally_table {
 	struct reel_stacks stacks;
-	struct reel_roster roster;
-	REEL_VEC(struct reel_cell) sums; // By ascending key, whose series is an event kind. `entered` counts samples.
-	struct reel_range range;	 // Of the samples with real times; zeroed if there are none.
+	struct reel_thread_groups groups;
+	REEL_VEC(struct reel_time_sum)
+		sums;		 // By ascending key, whose series is an event kind. `entered` counts samples.
+	struct reel_range range; // Of the samples with real times; zeroed if there are none.
 };
 
 /** `only` is one event, or NULL for all. */

@@ -1,5 +1,5 @@
-#include "api/face.h"
-#include "api/handover.h"
+#include "api/api_common.h"
+#include "api/batch_iterator.h"
 #include "format/counters.h"
 #include "format/tracing.h"
 #include "symbols/resolver.h"
@@ -11,9 +11,9 @@ struct perfreel_reader {
 	struct reel_query *query;
 	struct reel_symbols *symbols;
 	struct reel_resolver *resolver;
-	struct reel_handover handover;
+	struct reel_batch_iterator iterator;
 
-	const struct reel_batch *batch; // Borrowed from the handover.
+	const struct reel_batch *batch; // Borrowed from the iterator.
 	size_t next_record, next_counter;
 	const struct reel_record *record; // The current sample's, or NULL.
 	struct perfreel_sample sample;
@@ -27,7 +27,7 @@ void perfreel_reader_close(struct perfreel_reader *reader)
 {
 	if (!reader)
 		return;
-	reel_handover_release(&reader->handover);
+	reel_batch_iterator_release(&reader->iterator);
 	reel_resolver_free(reader->resolver);
 	reel_symbols_free(reader->symbols);
 	reel_query_free(reader->query);
@@ -61,7 +61,7 @@ static struct reel_error *open_reader(struct perfreel_reader *reader, const char
 	REEL_TRY(reel_symbols_new(&(struct reel_symbol_options){ .symfs = options.symfs }, &reader->observer,
 				  &reader->symbols));
 	REEL_TRY_ALLOC(reader->resolver = reel_resolver_new(reader->symbols));
-	return reel_handover_start(&reader->handover, reader->query);
+	return reel_batch_iterator_start(&reader->iterator, reader->query);
 }
 
 struct perfreel_error *perfreel_reader_open(const char *path, const struct perfreel_reader_options *options,
@@ -115,10 +115,10 @@ static struct reel_error *advance(struct perfreel_reader *reader)
 			continue;
 		}
 		reader->next_record = 0;
-		REEL_TRY(reel_handover_next(&reader->handover, &reader->batch));
+		REEL_TRY(reel_batch_iterator_next(&reader->iterator, &reader->batch));
 		reader->has_ended = !reader->batch;
 		if (reader->has_ended)
-			reel_symbols_explain(reader->symbols);
+			reel_symbols_tell_missing_names(reader->symbols);
 	}
 	return reel_resolver_check(reader->resolver);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/face.h"
+#include "api/api_common.h"
 #include "os/parallel.h"
 #include "recorder/source.h"
 

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/utsname.h>
 
-#include "api/face.h"
+#include "api/api_common.h"
 #include "format/sample.h"
 #include "format/task_records.h"
 #include "store/output.h"

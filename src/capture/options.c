@@ -10,7 +10,7 @@
 #define MAX_RING_SIZE REEL_MIB(2048)
 #define USUAL_MAX_FREQUENCY 100000
 
-struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stacks *stacks)
+struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stack_options *stacks)
 {
 	static const struct {
 		const char *name;
@@ -29,7 +29,7 @@ struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stack
 		if (size > MAX_STACK_BYTES)
 			return reel_error_new(REEL_ERR_USAGE, "the size in '%s' can be at most %d", text,
 					      MAX_STACK_BYTES);
-		*stacks = (struct reel_stacks){ modes[i].mode, size };
+		*stacks = (struct reel_stack_options){ modes[i].mode, size };
 		return NULL;
 	}
 	return reel_error_new(REEL_ERR_USAGE, "'%s' is no way to record stacks; use fp[,FRAMES], dwarf[,BYTES] or no",

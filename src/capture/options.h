@@ -11,7 +11,7 @@ enum reel_call_graph {
 	REEL_CALL_GRAPH_DWARF, // Registers and a copy of the stack, to be unwound later.
 };
 
-struct reel_stacks {
+struct reel_stack_options {
 	enum reel_call_graph mode;
 	uint32_t size; // Frames for FP, bytes for DWARF; 0 for the default.
 };
@@ -21,7 +21,7 @@ struct reel_event_request {
 	const char *text;	// A list of events and groups; see docs/events.md. NULL: cycles, else cpu-clock.
 	const char *filter;	// For the kernel, on its tracepoints; or NULL.
 	const char *task_field; // With cpu_wide: keep only samples that a target made, or that name one in this field.
-	struct reel_stacks stacks;
+	struct reel_stack_options stacks;
 	bool cpu_wide; // Happens in other tasks' context, so it is opened for all of them whatever the target.
 	bool optional; // Left out, with a note, if it is missing or forbidden.
 	bool implied;  // A span or trigger needs every hit. It shares an equal event of another request, and widens
@@ -49,7 +49,7 @@ struct reel_capture_options {
 	char *const *command; // Ends with NULL. It is found on PATH, and held until reel_capture_start.
 
 	uint64_t frequency, period; // At most one. A frequency above the kernel's limit is lowered, with a note.
-	struct reel_stacks stacks;
+	struct reel_stack_options stacks;
 	size_t ring_size;    // Bytes of each sample ring; see reel_capture_parse_ring_size. 0: chosen by the events.
 	const char *clock;   // "monotonic" if NULL; "monotonic_raw", "realtime", "boottime" or "tai".
 	bool start_disabled; // Events wait for reel_capture_enable. Tasks are tracked all the same.
@@ -64,7 +64,7 @@ struct reel_capture_options {
 };
 
 /** --call-graph: "fp", "fp,FRAMES", "dwarf", "dwarf,BYTES" or "no". */
-struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stacks *stacks);
+struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stack_options *stacks);
 /** -m: pages, or a size with a unit. Rounded up to a power of two of pages. */
 struct reel_error *reel_capture_parse_ring_size(const char *text, size_t *bytes);
 /** -F: a number, or "max". */

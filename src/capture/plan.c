@@ -114,7 +114,7 @@ static void plan_rate(struct planner *planner, struct reel_spec *spec)
 
 static struct reel_error *plan_stacks(struct planner *planner, struct reel_spec *spec)
 {
-	struct reel_stacks stacks = spec->stacks, general = planner->options->stacks;
+	struct reel_stack_options stacks = spec->stacks, general = planner->options->stacks;
 	stacks.mode = stacks.mode ? stacks.mode : general.mode;
 	stacks.size = stacks.size || stacks.mode != general.mode ? stacks.size : general.size;
 	struct reel_attr *attr = &spec->attr;

@@ -10,7 +10,8 @@ static struct reel_error *apply_request(const struct reel_event_request *request
 	spec->optional = request->optional;
 	spec->implied = request->implied;
 	if (!spec->stacks.mode)
-		spec->stacks = (struct reel_stacks){ request->stacks.mode,
+		spec->stacks =
+			(struct reel_stack_options){ request->stacks.mode,
 						     spec->stacks.size ? spec->stacks.size : request->stacks.size };
 	if (request->cpu_wide && spec->scope == REEL_SCOPE_TARGET) {
 		// In a container, a payload's pids cannot be compared with the target's, so everything is kept.

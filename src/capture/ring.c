@@ -346,7 +346,7 @@ static void report_silent_losses(struct reel_ring_state *state, uint8_t *out, st
 {
 	state->may_have_lost = false;
 	uint64_t now = reel_record_clock_now(state->all->clock), total = state->lost_closed;
-	struct reel_reading reading;
+	struct reel_counter_value reading;
 	REEL_EACH(stream, &state->streams)
 		if (stream->spec->attr.read_format & REEL_READ_FORMAT_LOST && reel_stream_read(stream, &reading))
 			total += reading.lost;

@@ -133,7 +133,7 @@ struct reel_error *reel_rings_map(struct reel_rings *rings, const struct reel_ma
 	return NULL;
 }
 
-bool reel_stream_read(const struct reel_stream *stream, struct reel_reading *reading)
+bool reel_stream_read(const struct reel_stream *stream, struct reel_counter_value *reading)
 {
 	const struct reel_spec *spec = stream->spec;
 	uint64_t format = spec->attr.read_format, words[256];
@@ -145,7 +145,7 @@ bool reel_stream_read(const struct reel_stream *stream, struct reel_reading *rea
 		// Their number, then a value and an id for each of the group. The leader comes first.
 		reel_cursor_u64(&cursor);
 		do {
-			*reading = (struct reel_reading){ .value = reel_cursor_u64(&cursor) };
+			*reading = (struct reel_counter_value){ .value = reel_cursor_u64(&cursor) };
 			reading->id = reel_cursor_u64(&cursor);
 		} while (!cursor.failed && spec->is_member &&
 			 (stream->kernel_id ? reading->id != stream->kernel_id : cursor.left));

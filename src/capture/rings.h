@@ -82,8 +82,8 @@ void reel_rings_lock_members(struct reel_rings *rings);
 void reel_rings_unlock_members(struct reel_rings *rings);
 
 /** What read(2) gives for a stream. Fields that its read_format lacks are 0. */
-struct reel_reading {
+struct reel_counter_value {
 	uint64_t value, time_enabled, id, lost;
 };
 
-bool reel_stream_read(const struct reel_stream *stream, struct reel_reading *reading);
+bool reel_stream_read(const struct reel_stream *stream, struct reel_counter_value *reading);

@@ -30,7 +30,7 @@ struct reel_spec {
 	bool is_member;
 
 	/* What the text said beyond the attr. */
-	struct reel_stacks stacks;
+	struct reel_stack_options stacks;
 	bool has_rate, has_levels, has_inherit, has_guest_choice;
 	bool most_precise, reads_counters, overwrite;
 	bool is_default; // Becomes cpu-clock if there are no cycles to sample.

@@ -78,7 +78,7 @@ static struct reel_error *learn_id(struct reel_ring_state *ring, struct reel_str
 	stream->count_base += stream->closed_count;
 	stream->kernel_id = stream->closed_count = 0;
 	if (ioctl(stream->fd, PERF_EVENT_IOC_ID, &stream->kernel_id)) {
-		struct reel_reading reading;
+		struct reel_counter_value reading;
 		if (!reel_stream_read(stream, &reading))
 			return reel_error_system(errno, "cannot get the id of %s", stream->spec->name);
 		stream->kernel_id = reading.id;
@@ -208,7 +208,7 @@ void reel_streams_retire(struct reel_ring_state *ring)
 		if (stream->thread != REEL_ALL_THREADS)
 			continue;
 		pthread_mutex_lock(&ring->lock);
-		struct reel_reading reading;
+		struct reel_counter_value reading;
 		if (reel_stream_read(stream, &reading)) {
 			stream->closed_count = reading.value;
 			ring->lost_closed += reading.lost;

@@ -22,7 +22,7 @@ static void forget_members(struct reel_capture *capture)
 /** A CPU that went offline drops its events for good and without a word, but their time stands still from then on. */
 static bool is_detached(const struct reel_stream *witness)
 {
-	struct reel_reading first, later;
+	struct reel_counter_value first, later;
 	if (!reel_stream_read(witness, &first))
 		return true;
 	// A coarse clock can give the same time twice.

@@ -8,7 +8,7 @@
 #include "cli/console.h"
 #include "cli/options.h"
 #include "control/control_socket.h"
-#include "daemon/status.h"
+#include "daemon/status_text.h"
 #include "os/control_path.h"
 #include "os/io.h"
 
@@ -194,11 +194,11 @@ static struct reel_error *show(const struct ctl *ctl, const struct verb *verb, c
 {
 	REEL_LOCAL(reel_buffer) out = { 0 };
 	if (ctl->json)
-		reel_status_json(reply, verb == verbs, outcome, &out);
+		reel_status_text_json(reply, verb == verbs, outcome, &out);
 	else if (ctl->prometheus)
-		reel_status_prometheus(reply, &out);
+		reel_status_text_prometheus(reply, &out);
 	else
-		reel_status_print(reply, &out);
+		reel_status_text_print(reply, &out);
 	REEL_EACH(line, &reply->lines) {
 		const char *name = reel_message_get(line, "recorder"), *message = reel_message_get(line, "message");
 		// The outcome quotes one of the failures.

@@ -11,7 +11,7 @@
 #include "cli/serving.h"
 #include "control/control_socket.h"
 #include "daemon/child.h"
-#include "daemon/status.h"
+#include "daemon/status_text.h"
 #include "os/io.h"
 
 #define QUICK_TIMEOUT REEL_SECONDS(15)
@@ -78,7 +78,7 @@ static struct reel_error *check_for_daemon(const struct reel_record_options *rec
 
 /** Only a tracepoint's fields are known before the recorder starts. */
 static struct reel_error *find_fields(const struct reel_machine *machine, const struct reel_specs *specs,
-				      const struct reel_rule *rule)
+				      const struct reel_trigger_rule *rule)
 {
 	REEL_AUTO(reel_meta) meta = reel_meta_new(false);
 	REEL_TRY_ALLOC(meta);
@@ -114,7 +114,7 @@ static struct reel_error *find_events(const struct reel_event_requests *events, 
 		if (error && error->errnum != EACCES && error->errnum != EPERM)
 			return REEL_TAKE(error);
 		REEL_EACH(rule, &watching->rules)
-			if (!error && reel_rule_needs_event(rule) && rule->condition &&
+			if (!error && reel_trigger_rule_needs_event(rule) && rule->condition &&
 			    !strcmp(rule->subject, event->text))
 				REEL_TRY(find_fields(machine, &specs, rule));
 	}
@@ -288,7 +288,7 @@ static struct reel_error *list(struct daemon_command *command)
 	}
 	if (command->verbose && !command->separator) {
 		reel_buffer_char(&out, '\n');
-		reel_status_print(&reply, &out);
+		reel_status_text_print(&reply, &out);
 	}
 	return reel_io_flush(STDOUT_FILENO, "standard output", &out);
 }

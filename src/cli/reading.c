@@ -181,7 +181,7 @@ struct reel_error *reel_reading_finish(struct reel_reading *reading)
 	REEL_EACH(part, &reading->recording->parts)
 		lost = reel_add_saturating(lost, reel_totals_lost(&part->totals));
 	if (reading->symbols)
-		reel_symbols_explain(reading->symbols);
+		reel_symbols_tell_missing_names(reading->symbols);
 	if (lost)
 		reel_note(console,
 			  "warning: %s events were lost while recording; record with larger rings (-m) or a lower rate",

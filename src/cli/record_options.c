@@ -55,7 +55,7 @@ static struct reel_error *set_ring_size(void *field, const char *value)
 
 static struct reel_error *set_stacks(void *field, const char *value)
 {
-	struct reel_stacks *stacks = field;
+	struct reel_stack_options *stacks = field;
 	if (value)
 		return reel_capture_parse_stacks(value, stacks);
 	if (stacks->mode != REEL_CALL_GRAPH_DWARF)

@@ -3,12 +3,12 @@
 #include "base/units.h"
 #include "cli/console.h"
 
-static struct reel_stacks stacks_for(const struct reel_span_need *need, struct reel_stacks usual,
-				     struct reel_stacks asked)
+static struct reel_stack_options stacks_for(const struct reel_span_need *need, struct reel_stack_options usual,
+					    struct reel_stack_options asked)
 {
 	if (need->stack)
 		return usual;
-	return need->stack_if_asked && asked.mode ? asked : (struct reel_stacks){ .mode = REEL_CALL_GRAPH_NONE };
+	return need->stack_if_asked && asked.mode ? asked : (struct reel_stack_options){ .mode = REEL_CALL_GRAPH_NONE };
 }
 
 struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct reel_record_options *options)
@@ -20,7 +20,7 @@ struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct
 		!capture->pids && !capture->tids && !capture->cgroups && (capture->all_cpus || capture->cpus);
 	REEL_TRY(reel_spans_needs(options->spans.items, options->spans.count, live->is_system_wide, &live->needs));
 	// The default event stays: time on and off the CPU are read together.
-	struct reel_stacks stacks = capture->stacks;
+	struct reel_stack_options stacks = capture->stacks;
 	stacks.mode = stacks.mode ?: REEL_CALL_GRAPH_FP;
 	struct reel_event_request usual = { .stacks = live->needs.sample_stacks ? stacks : capture->stacks };
 	REEL_TRY_ALLOC(options->events.count || reel_vec_push(&options->events, usual));

@@ -40,7 +40,8 @@ static bool defines(const char *definition, const char *name)
 	return length == strlen(name) && !memcmp(start, name, length);
 }
 
-static struct reel_error *need_span(const struct reel_rule *rule, struct reel_words_list *spans, uint64_t min_duration)
+static struct reel_error *need_span(const struct reel_trigger_rule *rule, struct reel_words_list *spans,
+				    uint64_t min_duration)
 {
 	if (rule->threshold < min_duration)
 		return reel_error_new(REEL_ERR_USAGE, "--min-duration would leave out the spans that fire it");
@@ -58,13 +59,13 @@ static struct reel_error *need_span(const struct reel_rule *rule, struct reel_wo
 }
 
 static struct reel_error *add_rules(struct reel_watching *watching, const struct reel_words_list *texts,
-				    struct reel_error *(*parse)(const char *, struct reel_rule *))
+				    struct reel_error *(*parse)(const char *, struct reel_trigger_rule *))
 {
 	REEL_EACH(text, texts) {
 		REEL_TRY_ALLOC(reel_vec_resize(&watching->rules, watching->rules.count + 1));
-		const struct reel_rule *rule = reel_vec_last(&watching->rules);
+		const struct reel_trigger_rule *rule = reel_vec_last(&watching->rules);
 		REEL_TRY(parse(*text, reel_vec_last(&watching->rules)));
-		for (const struct reel_rule *earlier = watching->rules.items; earlier < rule; earlier++)
+		for (const struct reel_trigger_rule *earlier = watching->rules.items; earlier < rule; earlier++)
 			if (!strcmp(earlier->text, rule->text))
 				return reel_error_new(REEL_ERR_USAGE, "the trigger '%s' is given twice", rule->text);
 	}
@@ -74,8 +75,8 @@ static struct reel_error *add_rules(struct reel_watching *watching, const struct
 struct reel_error *reel_watching_prepare(struct reel_watching *watching, struct reel_words_list *spans,
 					 uint64_t min_duration)
 {
-	REEL_TRY(add_rules(watching, &watching->triggers_typed, reel_rule_parse));
-	REEL_TRY(add_rules(watching, &watching->switch_events, reel_rule_for_events));
+	REEL_TRY(add_rules(watching, &watching->triggers_typed, reel_trigger_rule_parse));
+	REEL_TRY(add_rules(watching, &watching->switch_events, reel_trigger_rule_for_events));
 	REEL_EACH(rule, &watching->rules) {
 		struct reel_error *error = rule->kind == REEL_FACT_SPAN ? need_span(rule, spans, min_duration) : NULL;
 		if (error)
@@ -94,8 +95,8 @@ struct reel_error *reel_watching_prepare(struct reel_watching *watching, struct 
 const char *reel_watching_next_event(const struct reel_watching *watching, size_t *position)
 {
 	while (*position < watching->rules.count) {
-		const struct reel_rule *rule = &watching->rules.items[(*position)++];
-		if (reel_rule_needs_event(rule))
+		const struct reel_trigger_rule *rule = &watching->rules.items[(*position)++];
+		if (reel_trigger_rule_needs_event(rule))
 			return rule->subject;
 	}
 	return NULL;
@@ -155,7 +156,7 @@ void reel_watching_release(struct reel_watching *watching)
 	reel_triggers_free(REEL_TAKE(watching->triggers));
 	reel_control_free(REEL_TAKE(watching->control));
 	REEL_EACH(rule, &watching->rules)
-		reel_rule_release(rule);
+		reel_trigger_rule_release(rule);
 	reel_vec_release(&watching->rules);
 	reel_vec_release(&watching->triggers_typed);
 	reel_vec_release(&watching->switch_events);

@@ -11,7 +11,7 @@ struct reel_watching {
 	const char *perf_control, *socket, *group_name;
 	bool no_socket;
 
-	REEL_VEC(struct reel_rule) rules;
+	REEL_VEC(struct reel_trigger_rule) rules;
 	gid_t group;
 	struct reel_triggers *triggers; // Owned; NULL if nothing is watched.
 	struct reel_control *control;	// Owned; likewise.

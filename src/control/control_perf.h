@@ -1,7 +1,7 @@
 /* perf record's --control protocol, over FIFOs or inherited descriptors. */
 #pragma once
 
-#include "os/control_poller.h"
+#include "os/poller.h"
 #include "triggers/triggers.h"
 
 struct reel_perf_control;

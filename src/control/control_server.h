@@ -3,7 +3,7 @@
 
 #include "control/control_message.h"
 #include "control/control_socket.h"
-#include "os/control_poller.h"
+#include "os/poller.h"
 
 struct reel_server;
 /** A request that has not been answered. It stays valid until then, even if its client has gone. */

@@ -13,7 +13,7 @@
 
 #include "daemon/log.h"
 #include "os/control_path.h"
-#include "recorder/files/shelf.h"
+#include "recorder/files/retention.h"
 #include "recorder/window/spool.h"
 
 #define COMMAND_FIFO "control"
@@ -131,12 +131,12 @@ static struct reel_error *check_places(const struct reel_recorder_plan *plan)
 
 static struct reel_error *shelve_output(const char *output, const struct reel_observer *observer)
 {
-	if (!reel_shelf_is_ours(output, NULL))
+	if (!reel_retention_is_ours(output, NULL))
 		return NULL;
-	REEL_AUTO(reel_shelf) shelf = reel_shelf_new(output);
-	REEL_TRY_ALLOC(shelf);
+	REEL_AUTO(reel_retention) retention = reel_retention_new(output);
+	REEL_TRY_ALLOC(retention);
 	REEL_AUTO_FREE char *path = NULL;
-	REEL_TRY(reel_shelf_put(shelf, reel_shelf_rename, (void *)output, &path));
+	REEL_TRY(reel_retention_put(retention, reel_retention_rename, (void *)output, &path));
 	reel_note(observer, "the last run's %s is now %s", output, path);
 	return NULL;
 }
@@ -175,11 +175,11 @@ static struct reel_error *recover(const struct reel_recorder_config *recorder, c
 	REEL_TRY(check_places(plan));
 	if (!reel_spool_exists(plan->spool))
 		return NULL;
-	REEL_AUTO(reel_shelf) shelf = reel_shelf_new(plan->output);
-	REEL_TRY_ALLOC(shelf);
+	REEL_AUTO(reel_retention) retention = reel_retention_new(plan->output);
+	REEL_TRY_ALLOC(retention);
 	struct reel_spool_recovery recovery = { .output = plan->output,
 						.writer = { .zstd_level = plan->compression, .observer = observer },
-						.shelf = shelf };
+						.retention = retention };
 	struct reel_error *error = reel_spool_recover(plan->spool, &recovery);
 	REEL_AUTO_FREE char *path = recovery.path;
 	if (error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/control_client.h"
-#include "os/control_poller.h"
+#include "os/poller.h"
 
 struct reel_inquiry;
 

@@ -19,17 +19,18 @@ static struct reel_error *wait_for_change(struct reel_daemon *daemon, struct ree
 {
 	REEL_AUTO_FREE char *copy = name ? strdup(name) : NULL;
 	REEL_TRY_ALLOC((copy || !name) && reel_vec_reserve(&daemon->waiters, daemon->waiters.count + 1));
-	daemon->waiters.items[daemon->waiters.count++] = (struct reel_waiter){ call, REEL_TAKE(copy), wants_running };
+	daemon->waiters.items[daemon->waiters.count++] =
+		(struct reel_pending_reply){ call, REEL_TAKE(copy), wants_running };
 	return NULL;
 }
 
-static bool concerns(const struct reel_waiter *waiter, const struct reel_supervised *recorder)
+static bool concerns(const struct reel_pending_reply *waiter, const struct reel_supervised *recorder)
 {
 	return !waiter->name || !strcmp(waiter->name, recorder->config.name);
 }
 
 /** False while there is more to wait for. */
-static bool try_answer(const struct reel_daemon *daemon, const struct reel_waiter *waiter)
+static bool try_answer(const struct reel_daemon *daemon, const struct reel_pending_reply *waiter)
 {
 	struct reel_supervised *failed = NULL;
 	REEL_EACH(recorder, &daemon->recorders) {

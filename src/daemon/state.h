@@ -9,7 +9,7 @@
 enum reel_daemon_phase { REEL_DAEMON_STARTING, REEL_DAEMON_RUNNING, REEL_DAEMON_STOPPING };
 
 /** A request that is answered once the recorders that it concerns have started or stopped. */
-struct reel_waiter {
+struct reel_pending_reply {
 	struct reel_call *call; // Borrowed from the server.
 	char *name;		// Owned; NULL for all recorders.
 	bool wants_running;	// It fails unless the recorder is running by then.
@@ -30,7 +30,7 @@ struct reel_daemon {
 
 	struct reel_server *server;	      // Owned.
 	REEL_VEC(struct reel_relay *) relays; // Owned.
-	REEL_VEC(struct reel_waiter) waiters;
+	REEL_VEC(struct reel_pending_reply) waiters;
 
 	struct reel_buffer config_read, config_tried; // The file as it was last seen, and as it was last parsed.
 	uint64_t next_config_check, reloads;

@@ -7,7 +7,7 @@
 #include "base/vec.h"
 #include "format/build_id.h"
 
-struct reel_segment {
+struct reel_elf_segment {
 	uint64_t offset, file_size;
 	uint64_t address, memory_size;
 	bool is_executable;
@@ -17,7 +17,7 @@ struct reel_elf {
 	Elf *handle; // Owned.
 	GElf_Ehdr header;
 	struct reel_build_id build_id;
-	REEL_VEC(struct reel_segment) segments; // The loadable ones.
+	REEL_VEC(struct reel_elf_segment) segments; // The loadable ones.
 	size_t section_names;
 	bool swap;
 	bool has_code; // It is what was loaded, and not a file of debug information alone.

@@ -78,7 +78,7 @@ void reel_export_stack(struct reel_buffer *out, const struct reel_stacks *stacks
 {
 	out->failed |= !reel_stacks_path(stacks, stack, path);
 	for (size_t i = path->count; i--;) {
-		const struct reel_place *place = &stacks->places.items[path->items[i]];
+		const struct reel_code_location *place = &stacks->places.items[path->items[i]];
 		size_t start = out->size;
 		reel_export_function(out, stacks->functions.items[place->function]);
 		if (place->file) {

@@ -4,7 +4,7 @@
  */
 #include <inttypes.h>
 
-#include "analysis/roster.h"
+#include "analysis/thread_groups.h"
 #include "export/export.h"
 #include "format/features.h"
 
@@ -33,8 +33,8 @@ struct track {
 struct profile {
 	const struct reel_export *job;
 	struct reel_stacks stacks;
-	struct reel_roster roster;
-	REEL_VEC(struct track) tracks; // Numbered as the roster's threads.
+	struct reel_thread_groups groups;
+	REEL_VEC(struct track) tracks; // Numbered as the groups's threads.
 	struct reel_arena details;
 	uint64_t origin;
 	struct reel_buffer out, text;
@@ -56,7 +56,7 @@ static void profile_release(struct profile *profile)
 {
 	forget_thread(profile);
 	reel_stacks_release(&profile->stacks);
-	reel_roster_release(&profile->roster);
+	reel_thread_groups_release(&profile->groups);
 	REEL_EACH(track, &profile->tracks) {
 		reel_vec_release(&track->samples);
 		reel_vec_release(&track->markers);
@@ -67,13 +67,13 @@ static void profile_release(struct profile *profile)
 	reel_buffer_release(&profile->text);
 }
 
-static struct reel_error *collect(void *context, struct reel_chunk *chunk)
+static struct reel_error *collect(void *context, struct reel_row_batch *chunk)
 {
 	struct profile *profile = context;
 	REEL_EACH(row, &chunk->rows) {
-		const struct reel_roster_thread *thread =
-			reel_roster_find(&profile->roster, profile->job->query->recording, row);
-		REEL_TRY_ALLOC(thread && reel_vec_resize(&profile->tracks, profile->roster.threads.count));
+		const struct reel_grouped_thread *thread =
+			reel_thread_groups_find(&profile->groups, profile->job->query->recording, row);
+		REEL_TRY_ALLOC(thread && reel_vec_resize(&profile->tracks, profile->groups.threads.count));
 		struct track *track = &profile->tracks.items[thread->number];
 		uint64_t time = reel_time_is_real(row->record->key.time) ? row->record->key.time : 0;
 		struct point point = { row->span ? reel_row_from(row) : time,
@@ -207,7 +207,7 @@ static void put_markers(struct profile *profile, const struct points *markers)
 
 static void put_category(struct profile *profile, uint32_t place)
 {
-	bool is_kernel = reel_place_function(&profile->own_stacks, place)->is_kernel;
+	bool is_kernel = reel_location_function(&profile->own_stacks, place)->is_kernel;
 	reel_json_u64(&profile->json, NULL, is_kernel ? CATEGORY_KERNEL : CATEGORY_USER);
 }
 
@@ -301,7 +301,7 @@ static bool adopt_stacks(struct profile *profile, struct reel_stack_import *impo
 	return true;
 }
 
-static struct reel_error *put_thread(struct profile *profile, const struct reel_roster_thread *thread,
+static struct reel_error *put_thread(struct profile *profile, const struct reel_grouped_thread *thread,
 				     struct track *track)
 {
 	struct reel_json *json = &profile->json;
@@ -311,7 +311,7 @@ static struct reel_error *put_thread(struct profile *profile, const struct reel_
 		       adopt_stacks(profile, &import, &track->markers));
 	reel_json_open(json, NULL, '{');
 	reel_json_string(json, "name", *thread->comm ? thread->comm : "marks");
-	reel_json_string(json, "processName", reel_roster_process_name(&profile->roster, thread->task));
+	reel_json_string(json, "processName", reel_thread_groups_process_name(&profile->groups, thread->task));
 	reel_json_bool(json, "isMainThread", thread->pid == thread->tid);
 	reel_json_i64(json, "tid", (int32_t)thread->tid);
 	reel_buffer_printf(
@@ -384,7 +384,7 @@ struct reel_error *reel_export_firefox(const struct reel_export *job)
 	put_literal(&profile, "libs", "[]");
 	reel_json_open(&profile.json, "threads", '[');
 	for (size_t i = 0; i < profile.tracks.count; i++)
-		REEL_TRY(put_thread(&profile, &profile.roster.threads.items[i], &profile.tracks.items[i]));
+		REEL_TRY(put_thread(&profile, &profile.groups.threads.items[i], &profile.tracks.items[i]));
 	reel_json_close(&profile.json, ']');
 	reel_json_close(&profile.json, '}');
 	reel_buffer_char(&profile.out, '\n');

@@ -35,10 +35,10 @@ struct reel_error *reel_export_folded(const struct reel_export *job)
 	REEL_LOCAL_VEC(struct line) lines = { 0 };
 	REEL_EACH(sum, &table.sums) {
 		out.size = 0;
-		add_thread_name(&out, reel_roster_task_name(&table.roster, reel_cell_task(sum->key)));
-		if (reel_cell_item(sum->key) != REEL_STACK_ROOT)
+		add_thread_name(&out, reel_thread_groups_task_name(&table.groups, reel_time_sum_task(sum->key)));
+		if (reel_time_sum_item(sum->key) != REEL_STACK_ROOT)
 			reel_buffer_char(&out, ';');
-		reel_export_stack(&out, &table.stacks, reel_cell_item(sum->key), &path);
+		reel_export_stack(&out, &table.stacks, reel_time_sum_item(sum->key), &path);
 		REEL_TRY(reel_buffer_check(&out));
 		uint32_t number = reel_intern_add(&texts, out.data, out.size);
 		REEL_TRY_ALLOC(number != REEL_INTERN_NONE);

@@ -165,7 +165,7 @@ static void format_stack(struct formatter *formatter, const struct reel_stacks *
 {
 	struct reel_buffer *out = &formatter->remembered;
 	const struct reel_function *function =
-		stack == REEL_STACK_ROOT ? NULL : reel_place_function(stacks, stacks->nodes.items[stack].place);
+		stack == REEL_STACK_ROOT ? NULL : reel_location_function(stacks, stacks->nodes.items[stack].place);
 	put_text(formatter, out, DSO, function ? function->dso->name : "");
 	put_text(formatter, out, FUNCTION, function ? function->name : "");
 	reel_export_stack(&formatter->scratch, stacks, stack, &formatter->path);
@@ -188,7 +188,7 @@ static void format_stack(struct formatter *formatter, const struct reel_stacks *
 	formatter->scratch.size = 0;
 }
 
-static bool put_stack(struct formatter *formatter, struct reel_chunk *chunk, uint32_t stack)
+static bool put_stack(struct formatter *formatter, struct reel_row_batch *chunk, uint32_t stack)
 {
 	if (formatter->remembered.size > MOST_REMEMBERED)
 		formatter->remembered.size = formatter->pieces.count = 0;
@@ -221,7 +221,7 @@ static void put_details(struct formatter *formatter, struct reel_buffer *out, co
 	reel_buffer_char(out, '\n');
 }
 
-static struct reel_error *format_rows(void *context, struct reel_chunk *chunk)
+static struct reel_error *format_rows(void *context, struct reel_row_batch *chunk)
 {
 	struct table *table = context;
 	// A copy, as the threads' formatters share cache lines.
@@ -246,7 +246,7 @@ static struct reel_error *format_rows(void *context, struct reel_chunk *chunk)
 	return reel_buffer_check(&formatter.scratch);
 }
 
-static struct reel_error *write_rows(void *context, struct reel_chunk *chunk)
+static struct reel_error *write_rows(void *context, struct reel_row_batch *chunk)
 {
 	const struct table *table = context;
 	return reel_export_flush(table->job, &chunk->text);

@@ -2,7 +2,7 @@
  * A Perfetto trace, streamed. Each event is a packet sequence of its own, with its own interned stacks. Samples are
  * PerfSample packets, spans are slices on tracks under their threads, and marks are instants on one track.
  */
-#include "analysis/roster.h"
+#include "analysis/thread_groups.h"
 #include "export/export.h"
 #include "export/perfetto_sched.h"
 #include "export/proto.h"
@@ -63,7 +63,7 @@ struct trace {
 	struct reel_buffer out, text;
 	struct reel_stacks stacks;
 	struct reel_numbers path;
-	struct reel_roster roster;
+	struct reel_thread_groups groups;
 	REEL_VEC(const char *) announced; // By thread, the name that the trace has for it.
 	REEL_VEC(struct sequence) sequences;
 	REEL_VEC(struct span_track) span_tracks;
@@ -86,7 +86,7 @@ static void trace_release(struct trace *trace)
 	reel_buffer_release(&trace->text);
 	reel_stacks_release(&trace->stacks);
 	reel_vec_release(&trace->path);
-	reel_roster_release(&trace->roster);
+	reel_thread_groups_release(&trace->groups);
 	reel_vec_release(&trace->announced);
 	reel_vec_release(&trace->span_tracks);
 	reel_table_release(&trace->first_span_tracks);
@@ -159,12 +159,12 @@ static void put_named_track(struct reel_buffer *out, uint64_t id, uint64_t paren
 	close_packet(out, packet);
 }
 
-static bool is_task(const struct reel_roster_thread *thread)
+static bool is_task(const struct reel_grouped_thread *thread)
 {
 	return thread->tid && thread->tid <= INT32_MAX && thread->pid <= INT32_MAX;
 }
 
-static void put_thread(struct trace *trace, const struct reel_roster_thread *thread, size_t number)
+static void put_thread(struct trace *trace, const struct reel_grouped_thread *thread, size_t number)
 {
 	struct reel_buffer *out = &trace->out;
 	if (!is_task(thread)) {
@@ -175,7 +175,7 @@ static void put_thread(struct trace *trace, const struct reel_roster_thread *thr
 	reel_proto_number(out, TRACK_ID, PROCESS_TRACKS + thread->pid);
 	size_t start = reel_proto_open(out, TRACK_PROCESS);
 	reel_proto_number(out, PROCESS_PID, thread->pid);
-	reel_proto_string(out, PROCESS_NAME, reel_roster_process_name(&trace->roster, thread->task));
+	reel_proto_string(out, PROCESS_NAME, reel_thread_groups_process_name(&trace->groups, thread->task));
 	reel_proto_close(out, start);
 	close_packet(out, packet);
 
@@ -240,7 +240,7 @@ static void intern_function(struct trace *trace, struct sequence *sequence, uint
 static void intern_stack(struct trace *trace, struct sequence *sequence, uint32_t sequence_id, uint32_t stack)
 {
 	struct reel_buffer *out = &trace->out;
-	const struct reel_place *places = trace->stacks.places.items;
+	const struct reel_code_location *places = trace->stacks.places.items;
 	out->failed |= !reel_stacks_path(&trace->stacks, stack, &trace->path);
 	struct packet packet = open_packet(out, sequence_id, 0, PACKET_INTERNED);
 	REEL_EACH(place, &trace->path)
@@ -329,7 +329,7 @@ static void put_note(struct trace *trace, const char *name)
 	trace->text.size = 0;
 }
 
-static struct reel_error *put_span(struct trace *trace, struct reel_chunk *chunk, const struct reel_row *row,
+static struct reel_error *put_span(struct trace *trace, struct reel_row_batch *chunk, const struct reel_row *row,
 				   size_t thread)
 {
 	struct reel_row waker;
@@ -373,10 +373,11 @@ static void put_mark(struct trace *trace, const struct reel_row *row, uint64_t t
 	close_packet(&trace->out, packet);
 }
 
-static struct reel_error *put_work(struct trace *trace, struct reel_chunk *chunk, const struct reel_row *row)
+static struct reel_error *put_work(struct trace *trace, struct reel_row_batch *chunk, const struct reel_row *row)
 {
-	const struct reel_roster_thread *thread = reel_roster_find(&trace->roster, trace->job->query->recording, row);
-	REEL_TRY_ALLOC(thread && reel_vec_resize(&trace->announced, trace->roster.threads.count));
+	const struct reel_grouped_thread *thread =
+		reel_thread_groups_find(&trace->groups, trace->job->query->recording, row);
+	REEL_TRY_ALLOC(thread && reel_vec_resize(&trace->announced, trace->groups.threads.count));
 	size_t number = thread->number;
 	if (trace->announced.items[number] != row->comm)
 		put_thread(trace, thread, number);
@@ -384,7 +385,7 @@ static struct reel_error *put_work(struct trace *trace, struct reel_chunk *chunk
 	return row->span ? put_span(trace, chunk, row, number) : put_sample(trace, row, REEL_MAX(trace->now, 1U));
 }
 
-static struct reel_error *put_rows(void *context, struct reel_chunk *chunk)
+static struct reel_error *put_rows(void *context, struct reel_row_batch *chunk)
 {
 	struct trace *trace = context;
 	REEL_EACH(row, &chunk->rows) {

@@ -98,7 +98,7 @@ static struct reel_error *put_types(struct profile *profile)
 {
 	REEL_EACH(sum, &profile->table.sums) {
 		const struct reel_event *event =
-			profile->job->query->recording->kinds.items[reel_cell_series(sum->key)];
+			profile->job->query->recording->kinds.items[reel_time_sum_series(sum->key)];
 		if (!profile->columns.count || reel_vec_last(&profile->columns)->event != event)
 			REEL_TRY_ALLOC(reel_vec_push(&profile->columns, (struct column){ .event = event }));
 		reel_vec_last(&profile->columns)->samples += sum->entered;
@@ -131,24 +131,24 @@ static void put_label(struct profile *profile, const char *key)
 	reel_proto_close(&profile->out, start);
 }
 
-static void put_sample(struct profile *profile, const struct reel_cell *sum)
+static void put_sample(struct profile *profile, const struct reel_time_sum *sum)
 {
 	struct reel_buffer *out = &profile->out;
 	size_t sample = reel_proto_open(out, PROFILE_SAMPLE);
-	out->failed |= !reel_stacks_path(&profile->table.stacks, reel_cell_item(sum->key), &profile->path);
+	out->failed |= !reel_stacks_path(&profile->table.stacks, reel_time_sum_item(sum->key), &profile->path);
 	size_t list = reel_proto_open(out, SAMPLE_LOCATIONS);
 	REEL_EACH(place, &profile->path)
 		reel_varint_add(out, *place + 1);
 	reel_proto_close(out, list);
 	list = reel_proto_open(out, SAMPLE_VALUES);
 	REEL_EACH(column, &profile->columns) {
-		bool is_own = column->event->kind == reel_cell_series(sum->key);
+		bool is_own = column->event->kind == reel_time_sum_series(sum->key);
 		reel_varint_add(out, is_own ? sum->entered : 0);
 		reel_varint_add(out, is_own ? REEL_MIN(sum->weight, (uint64_t)INT64_MAX) : 0);
 	}
 	reel_proto_close(out, list);
-	uint32_t task = reel_cell_task(sum->key), pid = profile->table.roster.tasks.items[task].pid;
-	reel_buffer_text(&profile->text, reel_roster_task_name(&profile->table.roster, task));
+	uint32_t task = reel_time_sum_task(sum->key), pid = profile->table.groups.tasks.items[task].pid;
+	reel_buffer_text(&profile->text, reel_thread_groups_task_name(&profile->table.groups, task));
 	put_label(profile, "comm");
 	if (pid != REEL_NO_ID) {
 		reel_buffer_decimal(&profile->text, pid, 0, ' ');
@@ -161,8 +161,8 @@ static void put_sample(struct profile *profile, const struct reel_cell *sum)
 static void put_place(struct profile *profile, uint32_t number)
 {
 	struct reel_buffer *out = &profile->out;
-	const struct reel_place *place = &profile->table.stacks.places.items[number];
-	const struct reel_function *function = reel_place_function(&profile->table.stacks, number);
+	const struct reel_code_location *place = &profile->table.stacks.places.items[number];
+	const struct reel_function *function = reel_location_function(&profile->table.stacks, number);
 	size_t start = reel_proto_open(out, PROFILE_LOCATION);
 	reel_proto_number(out, LOCATION_ID, number + 1);
 	reel_proto_number(out, LOCATION_MAPPING, intern(profile, &profile->mappings, function->dso->path) + 1);

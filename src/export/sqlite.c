@@ -196,7 +196,7 @@ static struct reel_error *add_sample(struct database *database, const struct ree
 	return end_row(database);
 }
 
-static struct reel_error *add_span(struct database *database, struct reel_chunk *chunk, const struct reel_row *row)
+static struct reel_error *add_span(struct database *database, struct reel_row_batch *chunk, const struct reel_row *row)
 {
 	struct reel_row waker;
 	uint32_t waker_task = 0;
@@ -231,7 +231,7 @@ static struct reel_error *add_mark(struct database *database, const struct reel_
 	return end_row(database);
 }
 
-static struct reel_error *add_rows(void *context, struct reel_chunk *chunk)
+static struct reel_error *add_rows(void *context, struct reel_row_batch *chunk)
 {
 	struct database *database = context;
 	REEL_EACH(row, &chunk->rows) {
@@ -257,7 +257,7 @@ static struct reel_error *add_stacks(struct database *database)
 		REEL_TRY(end_row(database));
 	}
 	for (size_t stack = 1; stack < stacks->nodes.count; stack++) {
-		const struct reel_place *place = &stacks->places.items[stacks->nodes.items[stack].place];
+		const struct reel_code_location *place = &stacks->places.items[stacks->nodes.items[stack].place];
 		begin_row(database, STACKS);
 		put_number(database, stack);
 		put_unless(database, stacks->nodes.items[stack].parent, REEL_STACK_ROOT);

@@ -17,12 +17,12 @@ void reel_page_data_release(struct reel_page_data *data)
 }
 
 /** Cells come by ascending key. Pruning can give several the same. */
-static bool append_cell(struct reel_page_cells *flat, uint32_t bucket, const struct reel_cell *cell)
+static bool append_cell(struct reel_page_cells *flat, uint32_t bucket, const struct reel_time_sum *cell)
 {
-	struct reel_flat_series *series = &flat->series.items[reel_cell_series(cell->key)];
+	struct reel_flat_series *series = &flat->series.items[reel_time_sum_series(cell->key)];
 	struct reel_flat_cell next = { .bucket = bucket,
-				       .task = reel_cell_task(cell->key),
-				       .item = reel_cell_item(cell->key) };
+				       .task = reel_time_sum_task(cell->key),
+				       .item = reel_time_sum_item(cell->key) };
 	if (series->count) {
 		const struct reel_flat_cell *last = reel_vec_last(series);
 		if (last->bucket == next.bucket && last->task == next.task && last->item == next.item)
@@ -35,18 +35,18 @@ static bool append_cell(struct reel_page_cells *flat, uint32_t bucket, const str
 }
 
 /** Gives the cells of stacks the page's numbers for those. False when memory runs out. */
-static bool graft_cells(struct reel_page_graft *graft, struct reel_cell *cells, size_t count)
+static bool graft_cells(struct reel_page_graft *graft, struct reel_time_sum *cells, size_t count)
 {
 	enum { AHEAD = 16 };
 	for (size_t i = 0; i < count; i++) {
 		uint64_t key = cells[i].key, later = cells[REEL_MIN(i + AHEAD, count - 1)].key;
-		reel_page_graft_prefetch(graft, reel_cell_task(later), reel_cell_item(later));
-		if (!reel_series_event(graft->overview, reel_cell_series(key)))
+		reel_page_graft_prefetch(graft, reel_time_sum_task(later), reel_time_sum_item(later));
+		if (!reel_series_event(graft->overview, reel_time_sum_series(key)))
 			continue;
-		uint32_t stack = reel_page_graft_stack(graft, reel_cell_task(key), reel_cell_item(key));
+		uint32_t stack = reel_page_graft_stack(graft, reel_time_sum_task(key), reel_time_sum_item(key));
 		if (stack == REEL_STACK_NONE)
 			return false;
-		cells[i].key = reel_cell_key(reel_cell_series(key), reel_cell_task(key), stack);
+		cells[i].key = reel_time_sum_key(reel_time_sum_series(key), reel_time_sum_task(key), stack);
 	}
 	return true;
 }
@@ -55,18 +55,17 @@ struct reel_error *reel_page_cells_flatten(struct reel_page_cells *flat, struct 
 					   const uint32_t *tasks)
 {
 	const struct reel_overview *overview = graft->overview;
-	REEL_LOCAL_VEC(struct reel_cell) sorted = { 0 };
+	REEL_LOCAL_VEC(struct reel_time_sum) sorted = { 0 };
 	flat->bucket_count = overview->cells.bucket_count;
 	flat->tasks = tasks;
 	REEL_TRY_ALLOC(reel_vec_resize(&flat->series, 2 * overview->events.count));
 	for (size_t bucket = 0; bucket < flat->bucket_count; bucket++) {
 		sorted.count = 0;
-		REEL_EACH_CELL(cell, &overview->cells.buckets[bucket])
-		{
+		REEL_EACH_TIME_SUM(cell, &overview->cells.buckets[bucket]) {
 			REEL_TRY_ALLOC(reel_vec_push(&sorted, *cell));
 		}
 		REEL_TRY_ALLOC(graft_cells(graft, sorted.items, sorted.count) &&
-			       reel_cells_sort(sorted.items, sorted.count));
+			       reel_time_sums_sort(sorted.items, sorted.count));
 		REEL_EACH(cell, &sorted)
 			REEL_TRY_ALLOC(append_cell(flat, bucket, cell));
 	}

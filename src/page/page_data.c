@@ -40,25 +40,25 @@ static uint32_t text_number(struct writer *writer, const char *text)
 
 static uint32_t case_stack(struct writer *writer, const struct reel_case *one, uint32_t stack)
 {
-	uint32_t task = writer->main.overview->roster.folding.items[one->task];
+	uint32_t task = writer->main.overview->groups.folding.items[one->task];
 	uint32_t number = reel_page_graft_stack(&writer->main.graft, task, stack);
 	writer->failed |= number == REEL_STACK_NONE;
 	return number;
 }
 
-static bool has_folded(const struct reel_roster *roster)
+static bool has_folded(const struct reel_thread_groups *groups)
 {
-	return reel_roster_folded_count(roster) || roster->tasks.count == REEL_CELL_MAX_TASKS;
+	return reel_thread_groups_folded_count(groups) || groups->tasks.count == REEL_TIME_SUM_MAX_TASKS;
 }
 
 /** Writes the tasks that are not folded, and numbers all. */
 static struct reel_error *write_tasks(struct writer *writer, struct source *source)
 {
 	struct reel_json *json = &writer->data->json;
-	const struct reel_roster *roster = &source->overview->roster;
-	REEL_TRY_ALLOC(reel_vec_resize(&source->tasks, roster->tasks.count));
-	for (uint32_t task = 0; task < roster->tasks.count; task++) {
-		if (roster->folding.items[task] != task || (task == REEL_OTHER_TASK && !has_folded(roster))) {
+	const struct reel_thread_groups *groups = &source->overview->groups;
+	REEL_TRY_ALLOC(reel_vec_resize(&source->tasks, groups->tasks.count));
+	for (uint32_t task = 0; task < groups->tasks.count; task++) {
+		if (groups->folding.items[task] != task || (task == REEL_OTHER_TASK && !has_folded(groups))) {
 			source->tasks.items[task] = source->tasks.items[REEL_OTHER_TASK];
 			continue;
 		}
@@ -67,9 +67,9 @@ static struct reel_error *write_tasks(struct writer *writer, struct source *sour
 		if (task == REEL_OTHER_TASK)
 			reel_json_string(json, "pid", NULL);
 		else
-			reel_json_i64(json, "pid", (int32_t)roster->tasks.items[task].pid);
-		reel_json_string(json, "name", reel_roster_task_name(roster, task));
-		reel_json_string(json, "process", reel_roster_process_name(roster, task));
+			reel_json_i64(json, "pid", (int32_t)groups->tasks.items[task].pid);
+		reel_json_string(json, "name", reel_thread_groups_task_name(groups, task));
+		reel_json_string(json, "process", reel_thread_groups_process_name(groups, task));
 		if (source == &writer->baseline)
 			reel_json_bool(json, "baseline", true);
 		reel_json_close(json, '}');
@@ -108,7 +108,7 @@ static void write_activity(struct writer *writer, const struct reel_overview_eve
 static void write_cases(struct writer *writer, const struct reel_longest *longest)
 {
 	struct reel_page_data *data = writer->data;
-	uint64_t origin = writer->main.overview->outline.range.start;
+	uint64_t origin = writer->main.overview->first_pass.range.start;
 	reel_json_open(&data->json, "cases", '{');
 	REEL_COLUMN(data, "starts", one, &longest->cases, reel_zigzag(one->start - origin));
 	REEL_COLUMN(data, "durations", one, &longest->cases, one->duration);
@@ -235,7 +235,7 @@ struct reel_error *reel_page_write_data(const struct reel_page *page, struct ree
 	REEL_TRY(write_events(&writer));
 	REEL_TRY_ALLOC(!writer.failed);
 	write_tree(&writer.tree, data);
-	reel_json_u64(json, "folded_processes", reel_roster_folded_count(&page->overview->roster));
+	reel_json_u64(json, "folded_processes", reel_thread_groups_folded_count(&page->overview->groups));
 	reel_json_double(json, "pruned_below", writer.tree.has_omissions ? pruning->threshold : 0);
 	REEL_TRY(reel_page_write_lanes(page->overview, data));
 	reel_json_close(json, '}');

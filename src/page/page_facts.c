@@ -74,7 +74,7 @@ static struct reel_error *write_machine(struct reel_json *json, const struct ree
 
 static void write_times(struct reel_json *json, const struct reel_overview *overview)
 {
-	uint64_t origin = overview->outline.range.start;
+	uint64_t origin = overview->first_pass.range.start;
 	int64_t offset;
 	write_decimal(json, "origin_ns", origin);
 	if (reel_part_wall_offset(&overview->recording->parts.items[0], &offset))
@@ -107,7 +107,7 @@ static void write_caveats(struct reel_json *json, const struct reel_overview *ov
 		reel_json_string(json, NULL, "it has gaps");
 	if (throttles)
 		reel_json_string(json, NULL, "the kernel throttled sampling");
-	if (overview->outline.untimed)
+	if (overview->first_pass.untimed)
 		reel_json_string(json, NULL, "samples without a time are shown at the start");
 	reel_json_close(json, ']');
 }
@@ -121,7 +121,7 @@ static void open_stretch(struct reel_json *json, uint64_t start, uint64_t end)
 
 static void write_losses(struct reel_json *json, const struct reel_overview *overview)
 {
-	reel_json_u64(json, "lost", overview->outline.lost);
+	reel_json_u64(json, "lost", overview->first_pass.lost);
 	reel_json_open(json, "losses", '[');
 	REEL_EACH(loss, &overview->losses) {
 		open_stretch(json, loss->start, loss->end);
@@ -145,7 +145,7 @@ static struct reel_error *write_gaps(struct reel_json *json, const struct reel_o
 		if (reel_part_coverage(part).end)
 			REEL_TRY_ALLOC(reel_vec_push(&covered, reel_part_coverage(part)));
 	reel_vec_sort(&covered, by_start);
-	struct reel_range whole = overview->outline.range;
+	struct reel_range whole = overview->first_pass.range;
 	uint64_t reached = 0;
 	reel_json_open(json, "gaps", '[');
 	REEL_EACH(range, &covered) {
@@ -177,17 +177,17 @@ static void write_fact(struct reel_json *json, const struct reel_fact *fact, uin
 	reel_json_close(json, '}');
 }
 
-static void write_marks_and_triggers(struct reel_json *json, const struct reel_outline *outline)
+static void write_marks_and_triggers(struct reel_json *json, const struct reel_first_pass *first_pass)
 {
 	size_t to_come[2] = { 0 }, omitted = 0;
-	REEL_EACH(fact, &outline->facts)
+	REEL_EACH(fact, &first_pass->facts)
 		to_come[fact->kind == REEL_FACT_MARK]++;
 	reel_json_open(json, "facts", '[');
-	REEL_EACH(fact, &outline->facts) {
+	REEL_EACH(fact, &first_pass->facts) {
 		if (to_come[fact->kind == REEL_FACT_MARK]-- > MOST_FACTS)
 			omitted++;
 		else
-			write_fact(json, fact, outline->range.start);
+			write_fact(json, fact, first_pass->range.start);
 	}
 	reel_json_close(json, ']');
 	reel_json_u64(json, "omitted_facts", omitted);
@@ -206,6 +206,6 @@ struct reel_error *reel_page_write_facts(const struct reel_page *page, struct re
 	write_times(json, overview);
 	write_caveats(json, overview);
 	write_losses(json, overview);
-	write_marks_and_triggers(json, &overview->outline);
+	write_marks_and_triggers(json, &overview->first_pass);
 	return write_gaps(json, overview);
 }

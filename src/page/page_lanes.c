@@ -9,7 +9,7 @@ enum { SEGMENTS_PER_THREAD = 16 };
 
 struct listed_lane {
 	const struct reel_lane *lane;
-	const struct reel_roster_thread *thread;
+	const struct reel_grouped_thread *thread;
 	uint64_t active; // Time spent running or waiting for a CPU.
 };
 
@@ -59,7 +59,7 @@ static struct reel_error *write_threads(const struct reel_overview *overview, st
 {
 	REEL_LOCAL_VEC(struct listed_lane) listed = { 0 };
 	for (size_t i = 0; i < overview->lanes.lanes.count; i++) {
-		struct listed_lane one = { &overview->lanes.lanes.items[i], &overview->roster.threads.items[i], 0 };
+		struct listed_lane one = { &overview->lanes.lanes.items[i], &overview->groups.threads.items[i], 0 };
 		REEL_EACH(segment, &one.lane->segments)
 			one.active += segment->times[REEL_STATE_RUNNING] + segment->times[REEL_STATE_WAITING];
 		REEL_TRY_ALLOC(!one.lane->segments.count || reel_vec_push(&listed, one));

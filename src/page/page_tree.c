@@ -28,15 +28,14 @@ static uint32_t add_frame(struct reel_page_tree *tree, const char *name, const c
 static void find_shares(struct reel_page_graft *graft)
 {
 	const struct reel_overview *overview = graft->overview;
-	const struct reel_cells *cells = &overview->cells;
+	const struct reel_time_sums *cells = &overview->cells;
 	for (size_t bucket = 0; bucket < cells->bucket_count; bucket++) {
-		REEL_EACH_CELL(cell, &cells->buckets[bucket])
-		{
+		REEL_EACH_TIME_SUM(cell, &cells->buckets[bucket]) {
 			const struct reel_overview_event *event =
-				reel_series_event(overview, reel_cell_series(cell->key));
+				reel_series_event(overview, reel_time_sum_series(cell->key));
 			if (event && event->period)
-				graft->shares[reel_cell_item(cell->key)] +=
-					reel_cell_total(cells, bucket, cell) / (double)event->period;
+				graft->shares[reel_time_sum_item(cell->key)] +=
+					reel_time_sum_total(cells, bucket, cell) / (double)event->period;
 		}
 	}
 	// Rounding can leave a span's stack a little below nothing, and a caller must never have less than its callee.
@@ -98,7 +97,7 @@ static uint32_t remember(struct reel_page_graft *graft, uint64_t key, uint32_t s
 	return stack;
 }
 
-/** Grafts a stack with all its callers. `name` is among the roster's, in the upper half. */
+/** Grafts a stack with all its callers. `name` is among the groups's, in the upper half. */
 static uint32_t graft_whole(struct reel_page_graft *graft, uint64_t name, uint32_t stack)
 {
 	struct reel_stacks *into = &graft->tree->stacks;
@@ -111,7 +110,7 @@ static uint32_t graft_whole(struct reel_page_graft *graft, uint64_t name, uint32
 	}
 	uint32_t grafted = known ? known->number : REEL_STACK_ROOT;
 	if (!known) {
-		const char *text = reel_intern_text(&graft->overview->roster.names, name >> 32);
+		const char *text = reel_intern_text(&graft->overview->groups.names, name >> 32);
 		grafted =
 			remember(graft, name,
 				 reel_stacks_child(into, grafted, add_frame(graft->tree, text, "", REEL_KIND_THREAD)));
@@ -125,7 +124,7 @@ static uint32_t graft_whole(struct reel_page_graft *graft, uint64_t name, uint32
 
 static uint64_t name_of(const struct reel_page_graft *graft, uint32_t task)
 {
-	return (uint64_t)graft->overview->roster.tasks.items[task].name << 32;
+	return (uint64_t)graft->overview->groups.tasks.items[task].name << 32;
 }
 
 void reel_page_graft_prefetch(const struct reel_page_graft *graft, uint32_t task, uint32_t stack)

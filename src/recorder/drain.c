@@ -6,7 +6,7 @@
 
 #include "base/units.h"
 #include "os/parallel.h"
-#include "recorder/pace.h"
+#include "recorder/drain_throttle.h"
 
 /** A ring that fills up brings on a pass over all of them, unless there was one this recently. */
 #define MIN_PASS_INTERVAL REEL_MS(20)
@@ -15,16 +15,16 @@
 enum { DRAINER_NICE = -10 };
 
 struct drainer {
-	struct reel_drain *drain;	// Borrowed.
-	const struct reel_place *place; // Borrowed.
+	struct reel_drain *drain;	      // Borrowed.
+	const struct reel_drain_group *place; // Borrowed.
 	pthread_t thread;
 	bool is_started;
-	struct reel_mailbox alarm; // Only ever woken.
-	struct reel_slab_writer slab;
+	struct reel_work_queue alarm; // Only ever woken.
+	struct reel_chunk_writer writer;
 	REEL_VEC(struct pollfd) fds; // The alarm, the sample rings, then the task rings.
 	REEL_VEC(size_t) rings;	     // For each of those, its index in the source.
 	size_t first_task_ring;
-	struct reel_pace pace;
+	struct reel_drain_throttle throttle;
 	struct reel_chunks made;
 	uint64_t made_bytes;
 	uint64_t last_pass, last_wake, rest_until; // On CLOCK_MONOTONIC.
@@ -56,8 +56,8 @@ static struct reel_chunk *make_chunk(struct drainer *drainer, const struct reel_
 		.is_tasks = ring->kind == REEL_RING_TASKS,
 	};
 	if (!summary.is_tasks)
-		return reel_slab_commit(&drainer->slab, &summary);
-	// The tracker copies these at once. In a slab they would leave holes that no budget counts.
+		return reel_chunk_writer_commit(&drainer->writer, &summary);
+	// The tracker copies these at once. In a pool block they would leave holes that no budget counts.
 	return reel_chunk_new(&(struct reel_chunk){ .summary = summary, .data = room, .stored_size = summary.size });
 }
 
@@ -69,7 +69,7 @@ static bool drain_ring(struct drainer *drainer, size_t index, size_t *bytes)
 	struct reel_drained drained = { .more = true };
 	for (*bytes = 0; drained.more && *bytes <= ring->size; *bytes += drained.size) {
 		size_t size;
-		uint8_t *room = reel_slab_room(&drainer->slab, &size);
+		uint8_t *room = reel_chunk_writer_room(&drainer->writer, &size);
 		if (!room || !reel_vec_reserve(&drainer->made, drainer->made.count + 1))
 			return false;
 		source->calls->drain(source, index, room, size, &drained);
@@ -106,8 +106,9 @@ static bool is_urgent(struct drainer *drainer, uint64_t now)
 		const struct reel_chunk *chunk = *entry;
 		if (chunk->summary.is_tasks)
 			has_news |= chunk->summary.lost ||
-				    reel_pace_sees_news(&drainer->pace,
-							(struct reel_bytes){ chunk->data, chunk->summary.size }, now);
+				    reel_drain_throttle_sees_new_file(
+					    &drainer->throttle, (struct reel_bytes){ chunk->data, chunk->summary.size },
+					    now);
 	}
 	return has_news;
 }
@@ -132,8 +133,9 @@ static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 			task_ring_size = source->calls->ring(source, index)->size;
 		}
 	}
-	drainer->rest_until =
-		most_task_bytes ? now + reel_pace_rest(&drainer->pace, task_ring_size, most_task_bytes, now) : 0;
+	drainer->rest_until = most_task_bytes ? now + reel_drain_throttle_wait(&drainer->throttle, task_ring_size,
+									       most_task_bytes, now) :
+						0;
 	if (is_pass)
 		drainer->last_pass = now;
 	bool has_news = is_urgent(drainer, now);
@@ -181,7 +183,7 @@ static void take_turn(struct drainer *drainer)
 	bool is_filling = await_rings(drainer);
 	bool is_due = drainer->fds.items[0].revents;
 	if (is_due)
-		reel_mailbox_run(&drainer->alarm);
+		reel_work_queue_run(&drainer->alarm);
 	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
 	is_due |= now - drainer->last_wake >= options->interval;
 	bool is_pass = is_due || (is_filling && now - drainer->last_pass >= MIN_PASS_INTERVAL);
@@ -190,14 +192,14 @@ static void take_turn(struct drainer *drainer)
 		return;
 	if (is_pass)
 		drainer->last_wake = now;
-	reel_mailbox_wake(options->taker);
+	reel_work_queue_wake(options->taker);
 }
 
 static void *run_drainer(void *argument)
 {
 	struct drainer *drainer = argument;
 	struct reel_drain *drain = drainer->drain;
-	reel_place_enter(drainer->place);
+	reel_drain_group_enter(drainer->place);
 	raise_priority(&drain->options);
 	while (!atomic_load(&drain->is_finishing)) {
 		if (atomic_load(&drain->backlog) > drain->options.max_backlog) {
@@ -228,7 +230,7 @@ static struct reel_error *watch_rings(struct drainer *drainer, enum reel_ring_ki
 
 static struct reel_error *start_drainer(struct drainer *drainer)
 {
-	REEL_TRY(reel_mailbox_open(&drainer->alarm));
+	REEL_TRY(reel_work_queue_open(&drainer->alarm));
 	REEL_TRY_ALLOC(watch(drainer, drainer->alarm.fd, 0));
 	REEL_TRY(watch_rings(drainer, REEL_RING_SAMPLES));
 	drainer->first_task_ring = drainer->fds.count;
@@ -250,7 +252,7 @@ struct reel_error *reel_drain_start(const struct reel_drain_options *options, st
 		struct drainer *drainer = &drain->drainers.items[at];
 		drainer->drain = drain;
 		drainer->place = &options->places->items[at];
-		drainer->slab.pool = options->pool;
+		drainer->writer.pool = options->pool;
 		REEL_TRY(start_drainer(drainer));
 	}
 	return NULL;
@@ -276,7 +278,7 @@ void reel_drain_hurry(struct reel_drain *drain)
 {
 	REEL_EACH(drainer, &drain->drainers)
 		if (drainer->is_started)
-			reel_mailbox_wake(&drainer->alarm);
+			reel_work_queue_wake(&drainer->alarm);
 }
 
 void reel_drain_finish(struct reel_drain *drain)
@@ -296,8 +298,8 @@ void reel_drain_free(struct reel_drain *drain)
 		return;
 	reel_drain_finish(drain);
 	REEL_EACH(drainer, &drain->drainers) {
-		reel_mailbox_close(&drainer->alarm);
-		reel_slab_writer_release(&drainer->slab);
+		reel_work_queue_close(&drainer->alarm);
+		reel_chunk_writer_release(&drainer->writer);
 		reel_chunks_release(&drainer->made);
 		reel_vec_release(&drainer->fds);
 		reel_vec_release(&drainer->rings);

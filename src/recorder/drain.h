@@ -1,16 +1,16 @@
 /* The threads that empty the rings into chunks. They only copy, and wait for nothing but the kernel. */
 #pragma once
 
-#include "os/errand.h"
+#include "os/work_queue.h"
 #include "recorder/placement.h"
-#include "recorder/shared/slab.h"
+#include "recorder/shared/chunk_pool.h"
 
 /** All is borrowed. */
 struct reel_drain_options {
 	struct reel_ring_source *source;
-	const struct reel_places *places;
-	struct reel_slab_pool *pool;
-	struct reel_mailbox *taker; // Is woken when there is something to take.
+	const struct reel_drain_groups *places;
+	struct reel_chunk_pool *pool;
+	struct reel_work_queue *taker; // Is woken when there is something to take.
 	uint64_t interval;
 	uint64_t wake_bytes;  // So many untaken samples wake the taker before the interval is over.
 	uint64_t max_backlog; // With more bytes untaken the rings are left to fill, and the kernel counts the loss.

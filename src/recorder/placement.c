@@ -42,7 +42,7 @@ static uint32_t group_of(const struct reel_ring *ring, enum grouping grouping)
 }
 
 static struct reel_error *place_by_topology(struct reel_ring_source *source, enum grouping grouping,
-					    struct reel_places *places)
+					    struct reel_drain_groups *places)
 {
 	REEL_LOCAL(reel_table) numbers = { 0 }; // Of places, from 1, by group.
 	for (size_t index = 0; index < source->ring_count; index++) {
@@ -53,7 +53,7 @@ static struct reel_error *place_by_topology(struct reel_ring_source *source, enu
 			REEL_TRY_ALLOC(reel_vec_resize(places, places->count + 1));
 			entry->number = places->count;
 		}
-		struct reel_place *place = &places->items[entry->number - 1];
+		struct reel_drain_group *place = &places->items[entry->number - 1];
 		REEL_TRY_ALLOC(reel_vec_push(&place->rings, index));
 		REEL_TRY_ALLOC(ring->cpu >= REEL_MAX_CPUS || reel_ranges_add(&place->cpus, ring->cpu, ring->cpu));
 	}
@@ -61,7 +61,8 @@ static struct reel_error *place_by_topology(struct reel_ring_source *source, enu
 }
 
 /** Fills in each place's affinity, and in `served` the CPUs whose rings it drains. */
-static struct reel_error *parse_list(const char *rule, struct reel_places *places, struct reel_places *served)
+static struct reel_error *parse_list(const char *rule, struct reel_drain_groups *places,
+				     struct reel_drain_groups *served)
 {
 	REEL_AUTO_FREE char *copy = strdup(rule);
 	REEL_TRY_ALLOC(copy);
@@ -79,9 +80,10 @@ static struct reel_error *parse_list(const char *rule, struct reel_places *place
 	return NULL;
 }
 
-static struct reel_error *place_by_list(struct reel_ring_source *source, const char *rule, struct reel_places *places)
+static struct reel_error *place_by_list(struct reel_ring_source *source, const char *rule,
+					struct reel_drain_groups *places)
 {
-	REEL_LOCAL(reel_places) served = { 0 };
+	REEL_LOCAL(reel_drain_groups) served = { 0 };
 	if (rule)
 		REEL_TRY(parse_list(rule, places, &served));
 	for (size_t index = 0; index < source->ring_count; index++) {
@@ -95,7 +97,8 @@ static struct reel_error *place_by_list(struct reel_ring_source *source, const c
 	return NULL;
 }
 
-struct reel_error *reel_places_choose(struct reel_ring_source *source, const char *rule, struct reel_places *places)
+struct reel_error *reel_drain_groups_choose(struct reel_ring_source *source, const char *rule,
+					    struct reel_drain_groups *places)
 {
 	enum grouping grouping = rule ? grouping_of(rule) : BY_LIST;
 	REEL_TRY(grouping == BY_LIST ? place_by_list(source, rule, places) :
@@ -105,14 +108,14 @@ struct reel_error *reel_places_choose(struct reel_ring_source *source, const cha
 	return NULL;
 }
 
-struct reel_error *reel_places_check(const char *rule)
+struct reel_error *reel_drain_groups_check(const char *rule)
 {
-	REEL_LOCAL(reel_places) places = { 0 };
-	REEL_LOCAL(reel_places) served = { 0 };
+	REEL_LOCAL(reel_drain_groups) places = { 0 };
+	REEL_LOCAL(reel_drain_groups) served = { 0 };
 	return rule && grouping_of(rule) == BY_LIST ? parse_list(rule, &places, &served) : NULL;
 }
 
-void reel_place_enter(const struct reel_place *place)
+void reel_drain_group_enter(const struct reel_drain_group *place)
 {
 	cpu_set_t *set = place->cpus.ranges.count ? CPU_ALLOC(REEL_MAX_CPUS) : NULL;
 	size_t size = CPU_ALLOC_SIZE(REEL_MAX_CPUS);
@@ -129,7 +132,7 @@ void reel_place_enter(const struct reel_place *place)
 	CPU_FREE(set);
 }
 
-void reel_places_release(struct reel_places *places)
+void reel_drain_groups_release(struct reel_drain_groups *places)
 {
 	REEL_EACH(place, places) {
 		reel_vec_release(&place->rings);

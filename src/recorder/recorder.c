@@ -14,11 +14,11 @@ struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settin
 	recorder->settings = *settings;
 	recorder->source = source;
 	recorder->is_stream = settings->output && reel_destination_is_stream(settings->output);
-	reel_ledger_init(&recorder->ledger, settings->observer);
-	recorder->ledger.status.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
+	reel_status_init(&recorder->shared_status, settings->observer);
+	recorder->shared_status.status.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
 	reel_requests_init(&recorder->requests);
 	pthread_mutex_init(&recorder->source_lock, NULL);
-	REEL_TRY(reel_mailbox_open(&recorder->mailbox));
+	REEL_TRY(reel_work_queue_open(&recorder->queue));
 	REEL_TRY_ALLOC(recorder->tasks = reel_tasks_new(REEL_TASKS_PRESENT));
 	REEL_TRY(reel_meta_clone(source->meta, &recorder->meta));
 	REEL_TRY(reel_meta_set_string(recorder->meta, REEL_FEATURE_VERSION, REEL_RECORDER_MARK REEL_VERSION));
@@ -35,9 +35,9 @@ void reel_recorder_free(struct reel_recorder *recorder)
 	reel_vec_release(&recorder->polled);
 	reel_tasks_free(recorder->tasks);
 	reel_meta_free(recorder->meta);
-	reel_mailbox_close(&recorder->mailbox);
+	reel_work_queue_close(&recorder->queue);
 	reel_requests_release(&recorder->requests);
-	reel_ledger_release(&recorder->ledger);
+	reel_status_release(&recorder->shared_status);
 	pthread_mutex_destroy(&recorder->source_lock);
 	free(recorder);
 }
@@ -105,14 +105,14 @@ void reel_recorder_unwatch(struct reel_recorder *recorder, int fd)
 struct reel_error *reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout)
 {
 	recorder->polled.count = 0;
-	REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ recorder->mailbox.fd, POLLIN, 0 }));
+	REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ recorder->queue.fd, POLLIN, 0 }));
 	REEL_EACH(watch, &recorder->watches)
 		REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ watch->fd, watch->events, 0 }));
 	struct timespec limit = { (time_t)(timeout / REEL_SECONDS(1)), (long)(timeout % REEL_SECONDS(1)) };
 	if (ppoll(recorder->polled.items, recorder->polled.count, &limit, NULL) < 0)
 		return errno == EINTR ? NULL : reel_error_system(errno, "cannot wait for events");
 	if (recorder->polled.items[0].revents)
-		reel_mailbox_run(&recorder->mailbox);
+		reel_work_queue_run(&recorder->queue);
 	// Each is looked up afresh, as a callback may add and remove watches.
 	REEL_EACH(entry, &recorder->polled) {
 		const struct reel_watch *watch = entry->revents ? find_watch(recorder, entry->fd) : NULL;
@@ -153,14 +153,14 @@ struct reel_error *reel_recorder_snapshot(struct reel_recorder *recorder, const 
 	struct reel_range range = { request->range.start, request->range.end ?: now + 1 };
 	range.start = range.start ?: reel_sub_saturating(range.end, settings->window);
 	REEL_TRY(reel_requests_add(&recorder->requests, request, range, ticket));
-	reel_mailbox_wake(&recorder->mailbox);
+	reel_work_queue_wake(&recorder->queue);
 	return NULL;
 }
 
 void reel_recorder_move_end(struct reel_recorder *recorder, uint64_t ticket, uint64_t end)
 {
 	reel_requests_move_end(&recorder->requests, ticket, end);
-	reel_mailbox_wake(&recorder->mailbox);
+	reel_work_queue_wake(&recorder->queue);
 }
 
 struct reel_error *reel_recorder_amend(struct reel_recorder *recorder, uint64_t ticket, struct reel_bytes records)
@@ -176,8 +176,8 @@ struct reel_error *reel_recorder_rotate(struct reel_recorder *recorder, reel_sav
 
 void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_state state)
 {
-	reel_ledger_lock(&recorder->ledger)->state = state;
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_lock(&recorder->shared_status)->state = state;
+	reel_status_unlock(&recorder->shared_status);
 }
 
 /** Whether a start and an end could be paired, now or by whoever reads the file. */
@@ -207,8 +207,8 @@ static struct reel_error *mark_break(struct reel_recorder *recorder)
 /** The state changes only under the source's lock, once the run has begun. */
 static struct reel_error *enable_locked(struct reel_recorder *recorder, const char *event, bool on)
 {
-	enum reel_recorder_state state = reel_ledger_lock(&recorder->ledger)->state;
-	reel_ledger_unlock(&recorder->ledger);
+	enum reel_recorder_state state = reel_status_lock(&recorder->shared_status)->state;
+	reel_status_unlock(&recorder->shared_status);
 	if (state != REEL_RECORDER_RECORDING && state != REEL_RECORDER_PAUSED)
 		return reel_error_new(REEL_ERR_CANCELLED, "the recorder is not running");
 	REEL_TRY(recorder->source->calls->enable(recorder->source, event, on));
@@ -229,7 +229,7 @@ struct reel_error *reel_recorder_enable(struct reel_recorder *recorder, const ch
 void reel_recorder_stop(struct reel_recorder *recorder)
 {
 	atomic_store(&recorder->is_asked_to_stop, true);
-	reel_mailbox_wake(&recorder->mailbox);
+	reel_work_queue_wake(&recorder->queue);
 }
 
 /* Status */
@@ -238,24 +238,24 @@ void reel_recorder_status(struct reel_recorder *recorder, struct reel_recorder_s
 {
 	size_t waiting;
 	reel_requests_earliest(&recorder->requests, &waiting);
-	*status = *reel_ledger_lock(&recorder->ledger);
-	reel_ledger_unlock(&recorder->ledger);
-	status->snapshots_pending = waiting + atomic_load(&recorder->outbox.unannounced);
+	*status = *reel_status_lock(&recorder->shared_status);
+	reel_status_unlock(&recorder->shared_status);
+	status->snapshots_pending = waiting + atomic_load(&recorder->after_save.unannounced);
 }
 
 bool reel_recorder_next_loss(struct reel_recorder *recorder, size_t *position, uint32_t *cpu, uint64_t *lost)
 {
-	reel_ledger_lock(&recorder->ledger);
-	bool has_more = *position < recorder->ledger.kernel.losses.count;
+	reel_status_lock(&recorder->shared_status);
+	bool has_more = *position < recorder->shared_status.kernel.losses.count;
 	if (has_more) {
-		*cpu = recorder->ledger.kernel.losses.items[*position].cpu;
-		*lost = recorder->ledger.kernel.losses.items[(*position)++].count;
+		*cpu = recorder->shared_status.kernel.losses.items[*position].cpu;
+		*lost = recorder->shared_status.kernel.losses.items[(*position)++].count;
 	}
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_unlock(&recorder->shared_status);
 	return has_more;
 }
 
 void reel_recorder_report(struct reel_recorder *recorder, struct reel_error *error)
 {
-	reel_ledger_report(&recorder->ledger, error);
+	reel_status_report(&recorder->shared_status, error);
 }

@@ -4,7 +4,7 @@
 #include <poll.h>
 
 #include "recorder/drain.h"
-#include "recorder/flow.h"
+#include "recorder/live_pass.h"
 #include "recorder/requests.h"
 #include "recorder/shared/sink.h"
 
@@ -27,28 +27,28 @@ struct reel_recorder {
 	struct reel_meta *meta;		 // Owned.
 	struct reel_tasks *tasks;	 // Owned.
 	bool is_stream;
-	struct reel_hooks hooks;
+	struct reel_recorder_hooks hooks;
 	REEL_VEC(struct reel_watch) watches;
 	REEL_VEC(struct pollfd) polled;
 
 	/* These are shared with other threads. */
-	struct reel_ledger ledger; // Its status holds the state.
+	struct reel_status shared_status; // Its status holds the state.
 	struct reel_requests requests;
-	struct reel_mailbox mailbox;
+	struct reel_work_queue queue;
 	atomic_bool is_asked_to_stop;
 	pthread_mutex_t source_lock;
 	bool has_been_on; // Under that lock.
 
 	/* These last for the run. */
-	struct reel_places places;
-	struct reel_slab_pool *pool; // Owned.
-	struct reel_keeper *keeper;  // Owned; or NULL.
-	struct reel_shelf *shelf;    // Owned; NULL without an output, like the sink.
-	struct reel_sink *sink;	     // Owned.
-	struct reel_drain *drain;    // Owned.
-	struct reel_outbox outbox;
-	struct reel_depot depot;
-	struct reel_flow flow;
+	struct reel_drain_groups places;
+	struct reel_chunk_pool *pool;	  // Owned.
+	struct reel_keeper *keeper;	  // Owned; or NULL.
+	struct reel_retention *retention; // Owned; NULL without an output, like the sink.
+	struct reel_sink *sink;		  // Owned.
+	struct reel_drain *drain;	  // Owned.
+	struct reel_after_save after_save;
+	struct reel_sink_context sink_context;
+	struct reel_live_pass pass;
 	struct reel_chunks taken;
 	struct reel_timers timers;
 	struct reel_target_state target;
@@ -58,10 +58,10 @@ struct reel_recorder {
 };
 
 void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_state state);
-/** Waits for at most `timeout`, and then runs the watches that are ready and the errands that have come. */
+/** Waits for at most `timeout`, and then runs the watches that are ready and the work that have come. */
 struct reel_error *reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout);
 
-/** Gives the flow what has been drained or injected. Every ring has been drained since *time. */
+/** Gives the pass what has been drained or injected. Every ring has been drained since *time. */
 struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_t *time);
 /** Takes the stream as far as `time`, and ends each file that is due on the way. */
 struct reel_error *reel_recorder_advance(struct reel_recorder *recorder, uint64_t time);

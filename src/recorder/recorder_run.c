@@ -23,7 +23,7 @@ static void announce(void *context, const struct reel_saved *saved)
 			hook->saved(hook->context, saved);
 }
 
-static struct reel_error *open_outbox(struct reel_recorder *recorder)
+static struct reel_error *start_after_save(struct reel_recorder *recorder)
 {
 	const struct reel_recorder_settings *settings = &recorder->settings;
 	struct reel_clock_reference clock = { .clockid = CLOCK_MONOTONIC };
@@ -42,16 +42,16 @@ static struct reel_error *open_outbox(struct reel_recorder *recorder)
 		REEL_TRY(reel_destination_make_folders(settings->spool));
 	if (!settings->no_keeper)
 		REEL_TRY(reel_keeper_new(&keeping, settings->observer, &recorder->keeper));
-	REEL_TRY_ALLOC(recorder->shelf = reel_shelf_new(settings->output));
-	struct reel_outbox *outbox = &recorder->outbox;
-	outbox->settings = settings;
-	outbox->ledger = &recorder->ledger;
-	outbox->shelf = recorder->shelf;
-	outbox->keeper = recorder->keeper;
-	outbox->recorder = &recorder->mailbox;
-	outbox->announce = announce;
-	outbox->context = recorder;
-	return reel_outbox_start(outbox);
+	REEL_TRY_ALLOC(recorder->retention = reel_retention_new(settings->output));
+	struct reel_after_save *after_save = &recorder->after_save;
+	after_save->settings = settings;
+	after_save->shared_status = &recorder->shared_status;
+	after_save->retention = recorder->retention;
+	after_save->keeper = recorder->keeper;
+	after_save->recorder = &recorder->queue;
+	after_save->announce = announce;
+	after_save->context = recorder;
+	return reel_after_save_start(after_save);
 }
 
 static struct reel_error *open_parts(struct reel_recorder *recorder)
@@ -61,22 +61,22 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 	REEL_EACH(hook, &recorder->hooks)
 		has_stages |= hook->stage && !hook->tasks_only;
 	reel_recorder_settings_complete(settings, has_stages);
-	REEL_TRY(reel_places_choose(recorder->source, settings->threads, &recorder->places));
-	REEL_TRY_ALLOC(recorder->pool = reel_slab_pool_new(settings->budget, recorder->places.count));
+	REEL_TRY(reel_drain_groups_choose(recorder->source, settings->threads, &recorder->places));
+	REEL_TRY_ALLOC(recorder->pool = reel_chunk_pool_new(settings->budget, recorder->places.count));
 	if (settings->output)
-		REEL_TRY(open_outbox(recorder));
-	recorder->depot = (struct reel_depot){
+		REEL_TRY(start_after_save(recorder));
+	recorder->sink_context = (struct reel_sink_context){
 		.settings = settings,
 		.meta = recorder->meta,
 		.tasks = recorder->tasks,
-		.ledger = &recorder->ledger,
-		.outbox = &recorder->outbox,
-		.shelf = recorder->shelf,
+		.shared_status = &recorder->shared_status,
+		.after_save = &recorder->after_save,
+		.retention = recorder->retention,
 		.pool = recorder->pool,
 		.recorder = reel_recorder_id_new(),
 		.is_stream = recorder->is_stream,
 	};
-	recorder->flow = (struct reel_flow){
+	recorder->pass = (struct reel_live_pass){
 		.source = recorder->source,
 		.meta = recorder->meta,
 		.hooks = &recorder->hooks,
@@ -89,7 +89,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 		.source = recorder->source,
 		.places = &recorder->places,
 		.pool = recorder->pool,
-		.taker = &recorder->mailbox,
+		.taker = &recorder->queue,
 		.interval = settings->interval,
 		.wake_bytes = REEL_MIN(settings->budget / WAKES_PER_BUDGET, MAX_WAKE_BYTES),
 		.max_backlog = REEL_MAX(settings->budget / 2, MIN_BACKLOG),
@@ -103,17 +103,17 @@ static struct reel_error *open_stream(struct reel_recorder *recorder)
 {
 	const struct reel_recorder_settings *settings = &recorder->settings;
 	REEL_LOCAL(reel_buffer) state = { 0 };
-	REEL_TRY(reel_flow_start(&recorder->flow, &state));
+	REEL_TRY(reel_live_pass_start(&recorder->pass, &state));
 	uint64_t start = reel_recorder_now(recorder);
-	recorder->start_time = recorder->file_start = recorder->rate_time = recorder->flow.watermark = start;
-	struct reel_recorder_status *status = reel_ledger_lock(&recorder->ledger);
+	recorder->start_time = recorder->file_start = recorder->rate_time = recorder->pass.watermark = start;
+	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
 	status->start_time = start;
 	status->coverage = (struct reel_range){ start, start };
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_unlock(&recorder->shared_status);
 	if (!settings->output)
 		return NULL;
 	return (settings->window ? reel_sink_for_window : reel_sink_for_files)(
-		&recorder->depot, reel_buffer_bytes(&state), start, &recorder->sink);
+		&recorder->sink_context, reel_buffer_bytes(&state), start, &recorder->sink);
 }
 
 static void check_target(struct reel_recorder *recorder)
@@ -127,13 +127,14 @@ static void check_target(struct reel_recorder *recorder)
 		reel_recorder_unwatch(recorder, recorder->source->target_fd);
 	if (!recorder->target.has_status)
 		return;
-	struct reel_recorder_status *status = reel_ledger_lock(&recorder->ledger);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
 	status->has_exited = true;
 	status->wait_status = recorder->target.wait_status;
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_unlock(&recorder->shared_status);
 	REEL_EACH(hook, &recorder->hooks)
 		if (hook->exited)
-			reel_ledger_fail(&recorder->ledger, hook->exited(hook->context, recorder->target.wait_status));
+			reel_status_fail(&recorder->shared_status,
+					 hook->exited(hook->context, recorder->target.wait_status));
 }
 
 static struct reel_error *target_stirred(void *context, int fd, short revents)
@@ -179,29 +180,29 @@ static void keep_up(struct reel_recorder *recorder, uint64_t now)
 	pthread_mutex_lock(&recorder->source_lock);
 	struct reel_error *error = recorder->source->calls->poll(recorder->source, &has_gap);
 	pthread_mutex_unlock(&recorder->source_lock);
-	reel_ledger_report(&recorder->ledger, error);
+	reel_status_report(&recorder->shared_status, error);
 	if (has_gap)
-		reel_flow_suspect(&recorder->flow, (struct reel_range){ recorder->flow.ordered_until, now });
-	reel_tasks_forget(recorder->tasks, reel_sub_saturating(recorder->flow.watermark, REEL_EXIT_MARGIN));
+		reel_live_pass_suspect(&recorder->pass, (struct reel_range){ recorder->pass.ordered_until, now });
+	reel_tasks_forget(recorder->tasks, reel_sub_saturating(recorder->pass.watermark, REEL_EXIT_MARGIN));
 	if (recorder->keeper)
 		reel_keeper_sweep(recorder->keeper, recorder->tasks, recorder->sink->calls->oldest(recorder->sink));
 
-	struct reel_recorder_status *status = reel_ledger_lock(&recorder->ledger);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
 	double seconds = (double)REEL_MAX(now - recorder->rate_time, 1) / (double)REEL_SECONDS(1);
 	status->samples_per_second = (uint64_t)((double)(status->samples - recorder->rate_samples) / seconds);
 	recorder->rate_samples = status->samples;
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_unlock(&recorder->shared_status);
 	recorder->rate_time = now;
 	recorder->timers.upkeep = now + UPKEEP_INTERVAL;
 }
 
 static void publish(struct reel_recorder *recorder)
 {
-	struct reel_recorder_status *status = reel_ledger_lock(&recorder->ledger);
-	status->memory = atomic_load(reel_slab_pool_account(recorder->pool));
-	status->late = REEL_MAX(status->late, reel_live_late(recorder->flow.live));
+	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
+	status->memory = atomic_load(reel_chunk_pool_account(recorder->pool));
+	status->late = REEL_MAX(status->late, reel_live_late(recorder->pass.live));
 	status->tasks = reel_tasks_thread_count(recorder->tasks);
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_unlock(&recorder->shared_status);
 }
 
 /** A file that is due should not have to wait for the next regular pass. Gives when to look again. */
@@ -247,13 +248,13 @@ static void record(struct reel_recorder *recorder)
 {
 	REEL_EACH(hook, &recorder->hooks)
 		if (hook->started)
-			reel_ledger_fail(&recorder->ledger, hook->started(hook->context));
+			reel_status_fail(&recorder->shared_status, hook->started(hook->context));
 	while (!atomic_load(&recorder->is_asked_to_stop) && !recorder->target.is_finished &&
-	       !reel_ledger_has_failed(&recorder->ledger))
-		reel_ledger_fail(&recorder->ledger, run_round(recorder));
+	       !reel_status_has_failed(&recorder->shared_status))
+		reel_status_fail(&recorder->shared_status, run_round(recorder));
 	// A snapshot that was asked for along with the stop is still owed.
-	if (!reel_ledger_has_failed(&recorder->ledger))
-		reel_ledger_fail(&recorder->ledger, reel_recorder_wait(recorder, 0));
+	if (!reel_status_has_failed(&recorder->shared_status))
+		reel_status_fail(&recorder->shared_status, reel_recorder_wait(recorder, 0));
 }
 
 /** What was recorded is saved even after a failure, but without the hooks, one of which may have been the cause. */
@@ -266,19 +267,19 @@ static void wind_down(struct reel_recorder *recorder)
 	pthread_mutex_unlock(&recorder->source_lock);
 	reel_recorder_unwatch(recorder, recorder->source->target_fd);
 	reel_drain_finish(recorder->drain);
-	if (reel_ledger_has_failed(&recorder->ledger))
+	if (reel_status_has_failed(&recorder->shared_status))
 		REEL_EACH(hook, &recorder->hooks)
 			*hook = (struct reel_recorder_hook){ .context = hook->context, .saved = hook->saved };
 
 	uint64_t drained;
-	reel_ledger_fail(&recorder->ledger, reel_recorder_collect(recorder, &drained));
-	reel_ledger_fail(&recorder->ledger, reel_recorder_conclude(recorder, reel_recorder_now(recorder) + 2));
+	reel_status_fail(&recorder->shared_status, reel_recorder_collect(recorder, &drained));
+	reel_status_fail(&recorder->shared_status, reel_recorder_conclude(recorder, reel_recorder_now(recorder) + 2));
 	publish(recorder);
-	while (atomic_load(&recorder->outbox.unannounced)) {
+	while (atomic_load(&recorder->after_save.unannounced)) {
 		struct reel_error *error = reel_recorder_wait(recorder, UPKEEP_INTERVAL);
 		if (error)
 			recorder->watches.count = 0;
-		reel_ledger_fail(&recorder->ledger, error);
+		reel_status_fail(&recorder->shared_status, error);
 	}
 }
 
@@ -289,13 +290,13 @@ static void close_parts(struct reel_recorder *recorder)
 	struct reel_sink *sink = REEL_TAKE(recorder->sink);
 	if (sink)
 		sink->calls->free(sink);
-	reel_outbox_stop(&recorder->outbox);
+	reel_after_save_stop(&recorder->after_save);
 	reel_chunks_release(&recorder->taken);
-	reel_flow_release(&recorder->flow);
-	reel_shelf_free(REEL_TAKE(recorder->shelf));
+	reel_live_pass_release(&recorder->pass);
+	reel_retention_free(REEL_TAKE(recorder->retention));
 	reel_keeper_free(REEL_TAKE(recorder->keeper));
-	reel_slab_pool_free(REEL_TAKE(recorder->pool));
-	reel_places_release(&recorder->places);
+	reel_chunk_pool_free(REEL_TAKE(recorder->pool));
+	reel_drain_groups_release(&recorder->places);
 }
 
 /** Requests are left only if the run never began, or memory ran out. */
@@ -315,7 +316,7 @@ struct reel_error *reel_recorder_run(struct reel_recorder *recorder)
 	error = error ?: open_stream(recorder);
 	error = error ?: start_source(recorder);
 	if (error) {
-		reel_ledger_fail(&recorder->ledger, error);
+		reel_status_fail(&recorder->shared_status, error);
 	} else {
 		record(recorder);
 		wind_down(recorder);
@@ -323,5 +324,5 @@ struct reel_error *reel_recorder_run(struct reel_recorder *recorder)
 	close_parts(recorder);
 	refuse_requests(recorder);
 	reel_recorder_set_state(recorder, REEL_RECORDER_STOPPED);
-	return REEL_TAKE(recorder->ledger.fatal);
+	return REEL_TAKE(recorder->shared_status.fatal);
 }

@@ -10,13 +10,14 @@ static void tally(struct reel_recorder *recorder)
 		throttles += summary->throttles;
 		bytes += summary->size;
 		if (summary->lost)
-			reel_ledger_count_loss(&recorder->ledger, summary->cpu, summary->lost, summary->is_tasks);
+			reel_status_count_loss(&recorder->shared_status, summary->cpu, summary->lost,
+					       summary->is_tasks);
 	}
-	struct reel_recorder_status *status = reel_ledger_lock(&recorder->ledger);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
 	status->samples += samples;
 	status->throttles += throttles;
 	status->bytes += bytes;
-	reel_ledger_unlock(&recorder->ledger);
+	reel_status_unlock(&recorder->shared_status);
 }
 
 struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_t *time)
@@ -27,10 +28,11 @@ struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_
 	REEL_LOCAL(reel_buffer) injected = { 0 };
 	reel_requests_take_injected(&recorder->requests, &injected);
 	if (injected.size)
-		REEL_TRY(reel_depot_pack(&recorder->depot, reel_buffer_bytes(&injected),
-					 (struct reel_range){ recorder->start_time, UINT64_MAX }, &recorder->taken));
+		REEL_TRY(reel_sink_context_pack(&recorder->sink_context, reel_buffer_bytes(&injected),
+						(struct reel_range){ recorder->start_time, UINT64_MAX },
+						&recorder->taken));
 	REEL_EACH(chunk, &recorder->taken)
-		REEL_TRY(reel_flow_add(&recorder->flow, *chunk));
+		REEL_TRY(reel_live_pass_add(&recorder->pass, *chunk));
 	reel_chunks_clear(&recorder->taken);
 	return REEL_TAKE(error);
 }
@@ -38,7 +40,7 @@ struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_
 static struct reel_error *forward(struct reel_recorder *recorder, const struct reel_cut *cut)
 {
 	struct reel_sink *sink = recorder->sink;
-	return sink ? sink->calls->take(sink, &recorder->flow.output, recorder->flow.watermark, cut) : NULL;
+	return sink ? sink->calls->take(sink, &recorder->pass.output, recorder->pass.watermark, cut) : NULL;
 }
 
 /** A file that is about to end. All requests that a rotation answers share one. */
@@ -52,9 +54,9 @@ struct ending {
 static struct reel_error *begin_ending(struct reel_recorder *recorder, enum reel_saved_kind kind, uint64_t start,
 				       struct ending *ending)
 {
-	*ending = (struct ending){ .range = { REEL_MAX(start, recorder->start_time), recorder->flow.watermark } };
+	*ending = (struct ending){ .range = { REEL_MAX(start, recorder->start_time), recorder->pass.watermark } };
 	ending->range.start = REEL_MIN(ending->range.start, ending->range.end);
-	REEL_TRY_ALLOC(ending->delivery = reel_delivery_new(&recorder->outbox, kind));
+	REEL_TRY_ALLOC(ending->delivery = reel_delivery_new(&recorder->after_save, kind));
 	return NULL;
 }
 
@@ -77,7 +79,7 @@ static struct reel_error *end_file(struct reel_recorder *recorder, struct ending
 		if (hook->edge && has_edge && !error)
 			error = hook->edge(hook->context, ending->range, &ending->records);
 	struct reel_cut cut = { ending->delivery, ending->range, reel_buffer_bytes(&ending->records), ending->path };
-	reel_ledger_fail(&recorder->ledger, forward(recorder, &cut));
+	reel_status_fail(&recorder->shared_status, forward(recorder, &cut));
 	recorder->file_start = ending->range.end;
 	error = error ?: reel_buffer_check(&ending->records);
 	reel_buffer_release(&ending->records);
@@ -104,7 +106,7 @@ static struct reel_error *cut_now(struct reel_recorder *recorder, enum reel_save
 	uint64_t window = recorder->settings.window;
 	struct ending ending;
 	REEL_TRY(begin_ending(recorder, kind,
-			      window ? reel_sub_saturating(recorder->flow.watermark, window) : recorder->file_start,
+			      window ? reel_sub_saturating(recorder->pass.watermark, window) : recorder->file_start,
 			      &ending));
 	for (struct reel_request request; !window && reel_requests_take(&recorder->requests, time, &request);)
 		join_ending(&ending, &request);
@@ -115,7 +117,7 @@ static struct reel_error *cut_now(struct reel_recorder *recorder, enum reel_save
 static bool take_timer(struct reel_recorder *recorder, uint64_t horizon)
 {
 	uint64_t period = recorder->settings.switch_time, *due = &recorder->timers.rotate;
-	if (recorder->flow.watermark < *due)
+	if (recorder->pass.watermark < *due)
 		return false;
 	uint64_t behind = reel_sub_saturating(horizon, *due);
 	*due = reel_add_saturating(*due, behind < REEL_SECONDS(2) ? period : (behind / period + 1) * period);
@@ -124,7 +126,7 @@ static bool take_timer(struct reel_recorder *recorder, uint64_t horizon)
 
 static struct reel_error *serve(struct reel_recorder *recorder, uint64_t horizon)
 {
-	uint64_t watermark = recorder->flow.watermark;
+	uint64_t watermark = recorder->pass.watermark;
 	if (recorder->settings.window) {
 		REEL_TRY(serve_snapshots(recorder, watermark, true));
 		return take_timer(recorder, horizon) ? cut_now(recorder, REEL_SAVED_SNAPSHOT, watermark) : NULL;
@@ -139,13 +141,13 @@ static struct reel_error *serve(struct reel_recorder *recorder, uint64_t horizon
 /** Stops at each end that was asked for, so that the stages have seen exactly what precedes it. */
 static struct reel_error *step_until(struct reel_recorder *recorder, uint64_t time)
 {
-	struct reel_flow *flow = &recorder->flow;
-	while (flow->ordered_until < time) {
+	struct reel_live_pass *pass = &recorder->pass;
+	while (pass->ordered_until < time) {
 		uint64_t end = reel_requests_earliest(&recorder->requests, NULL).end;
-		end = end > flow->ordered_until ? REEL_MIN(end, time) : time;
-		if (recorder->timers.rotate > flow->ordered_until)
+		end = end > pass->ordered_until ? REEL_MIN(end, time) : time;
+		if (recorder->timers.rotate > pass->ordered_until)
 			end = REEL_MIN(end, recorder->timers.rotate);
-		REEL_TRY(reel_flow_advance(flow, end, false));
+		REEL_TRY(reel_live_pass_advance(pass, end, false));
 		REEL_TRY(serve(recorder, time));
 	}
 	return NULL;
@@ -156,7 +158,7 @@ struct reel_error *reel_recorder_advance(struct reel_recorder *recorder, uint64_
 	REEL_TRY(step_until(recorder, time));
 	REEL_EACH(hook, &recorder->hooks)
 		if (hook->tick)
-			REEL_TRY(hook->tick(hook->context, recorder->flow.watermark));
+			REEL_TRY(hook->tick(hook->context, recorder->pass.watermark));
 	REEL_TRY(serve(recorder, time));
 	REEL_TRY(forward(recorder, NULL));
 	struct reel_sink *sink = recorder->sink;
@@ -167,12 +169,12 @@ struct reel_error *reel_recorder_conclude(struct reel_recorder *recorder, uint64
 {
 	const struct reel_recorder_settings *settings = &recorder->settings;
 	// A file that ended with the stream would leave an empty one to follow it.
-	reel_ledger_fail(&recorder->ledger, reel_recorder_advance(recorder, end - 1));
-	reel_ledger_fail(&recorder->ledger, reel_flow_advance(&recorder->flow, end, true));
+	reel_status_fail(&recorder->shared_status, reel_recorder_advance(recorder, end - 1));
+	reel_status_fail(&recorder->shared_status, reel_live_pass_advance(&recorder->pass, end, true));
 	reel_requests_close(&recorder->requests);
 	if (!recorder->sink)
 		return NULL;
 	if (settings->window)
-		reel_ledger_fail(&recorder->ledger, serve_snapshots(recorder, UINT64_MAX, false));
+		reel_status_fail(&recorder->shared_status, serve_snapshots(recorder, UINT64_MAX, false));
 	return settings->no_final_snapshot ? NULL : cut_now(recorder, REEL_SAVED_FINAL, UINT64_MAX);
 }

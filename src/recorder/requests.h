@@ -1,14 +1,14 @@
 /* What other threads and the hooks have asked of a recorder, until its thread gets to it. */
 #pragma once
 
-#include "recorder/files/outbox.h"
+#include "recorder/files/after_save.h"
 
 struct reel_request {
 	uint64_t ticket;
 	struct reel_range range;
 	struct reel_buffer records;
 	char *path; // Owned; or NULL.
-	struct reel_waiter waiter;
+	struct reel_save_callback waiter;
 };
 
 /** Any thread may make any call. */

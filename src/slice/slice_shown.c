@@ -14,7 +14,7 @@ static struct reel_error *prepare_event(struct reel_visit *visit, const struct r
 	REEL_TRY(reel_visit_sync_task(visit, origin.pid, origin.tid, is_sample));
 	if (is_sample)
 		REEL_TRY(reel_visit_repeat_after_exit(visit, record));
-	shown->cache[origin.tid % REEL_SHOWN_CACHE] = (struct reel_verdict){
+	shown->cache[origin.tid % REEL_SHOWN_CACHE] = (struct reel_checked_thread){
 		origin.pid, origin.tid, record->event->input, is_sample, shown->epoch, visit->until,
 	};
 	return is_sample ? reel_visit_repeat_for_late(visit, origin.pid, origin.tid) : NULL;

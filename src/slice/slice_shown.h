@@ -14,7 +14,7 @@
 #define REEL_SHOWN_CACHE 8192
 
 /** A thread for which the mirror was found right. */
-struct reel_verdict {
+struct reel_checked_thread {
 	uint32_t pid, tid, input;
 	bool with_maps;
 	uint64_t epoch, until;
@@ -39,7 +39,7 @@ struct reel_shown {
 	uint64_t next_forgetting; // A time.
 
 	uint64_t epoch; // Changes whenever a verdict may have become untrue.
-	struct reel_verdict cache[REEL_SHOWN_CACHE];
+	struct reel_checked_thread cache[REEL_SHOWN_CACHE];
 };
 
 /** Also the first call, on a zeroed struct with its first two members set. */
@@ -56,7 +56,7 @@ void reel_shown_release(struct reel_shown *shown);
 REEL_INLINE bool reel_shown_knows(const struct reel_shown *shown, const struct reel_record *record, uint32_t pid,
 				  uint32_t tid)
 {
-	const struct reel_verdict *verdict = &shown->cache[tid % REEL_SHOWN_CACHE];
+	const struct reel_checked_thread *verdict = &shown->cache[tid % REEL_SHOWN_CACHE];
 	return verdict->tid == tid && verdict->pid == pid && verdict->epoch == shown->epoch &&
 	       verdict->input == record->event->input && record->key.time < verdict->until &&
 	       (verdict->with_maps || record->type != REEL_RECORD_SAMPLE);

@@ -20,12 +20,12 @@ _Static_assert(REEL_COMPRESSED_PIECE + REEL_COMPRESSED_PIECE / INCOMPRESSIBLE_GR
 	       "a piece must fit one record");
 
 struct reel_waiting_block {
-	struct reel_lane *lane; // Borrowed.
+	struct reel_block_file *lane; // Borrowed.
 	struct reel_index_block block;
 	struct reel_buffer plain, stored;
 };
 
-struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_lane *lane, struct reel_bytes bytes)
+struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_block_file *lane, struct reel_bytes bytes)
 {
 	if (lane->reserves && bytes.size >= LARGE_WRITE) // If this fails, the write says why.
 		(void)fallocate(lane->fd, FALLOC_FL_KEEP_SIZE, (off_t)lane->offset, (off_t)bytes.size);
@@ -58,8 +58,8 @@ static struct reel_error *index_block(struct reel_blocks *blocks, const struct r
 	return NULL;
 }
 
-static struct reel_error *write_block(struct reel_blocks *blocks, struct reel_lane *lane, struct reel_index_block block,
-				      struct reel_bytes stored)
+static struct reel_error *write_block(struct reel_blocks *blocks, struct reel_block_file *lane,
+				      struct reel_index_block block, struct reel_bytes stored)
 {
 	REEL_TRY(reel_blocks_write(blocks, lane, stored));
 	block.stored_size = stored.size;
@@ -122,7 +122,8 @@ struct reel_error *reel_blocks_drain(struct reel_blocks *blocks)
 	return NULL;
 }
 
-static struct reel_error *queue_block(struct reel_blocks *blocks, struct reel_lane *lane, struct reel_index_block block)
+static struct reel_error *queue_block(struct reel_blocks *blocks, struct reel_block_file *lane,
+				      struct reel_index_block block)
 {
 	REEL_TRY_ALLOC(
 		reel_vec_resize(&blocks->waiting, blocks->threads > 1 ? blocks->threads * BLOCKS_PER_THREAD : 1));
@@ -138,7 +139,7 @@ static struct reel_error *queue_block(struct reel_blocks *blocks, struct reel_la
 	return blocks->waiting_count == blocks->waiting.count ? reel_blocks_drain(blocks) : NULL;
 }
 
-struct reel_error *reel_blocks_seal(struct reel_blocks *blocks, struct reel_lane *lane)
+struct reel_error *reel_blocks_seal(struct reel_blocks *blocks, struct reel_block_file *lane)
 {
 	REEL_TRY(reel_buffer_check(&lane->records));
 	struct reel_index_block block = lane->block;

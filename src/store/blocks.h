@@ -4,7 +4,7 @@
 #include "format/time_index.h"
 
 /** One file that records go to, with the block that is being filled. */
-struct reel_lane {
+struct reel_block_file {
 	int fd;		 // Owned by the writer, or borrowed by it; -1 until the lane is used.
 	char *name;	 // Owned.
 	bool is_stream;	 // It cannot seek.
@@ -32,9 +32,9 @@ struct reel_blocks {
 #define REEL_COMPRESSED_PIECE 64000
 
 /** Writes bytes as they are. If that fails, a lane that can seek is cut back to where it was. */
-struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_lane *lane, struct reel_bytes bytes);
+struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_block_file *lane, struct reel_bytes bytes);
 /** Takes the lane's block, and leaves it an empty one. The block may wait for others, to share threads with them. */
-struct reel_error *reel_blocks_seal(struct reel_blocks *blocks, struct reel_lane *lane);
+struct reel_error *reel_blocks_seal(struct reel_blocks *blocks, struct reel_block_file *lane);
 /** Writes the blocks that wait. */
 struct reel_error *reel_blocks_drain(struct reel_blocks *blocks);
 /** The most that `size` bytes of records take in the file, in up to `count` blocks. */

@@ -47,7 +47,7 @@ static struct reel_error *make_lanes(struct reel_writer *writer, const struct re
 	}
 	REEL_TRY_ALLOC(reel_vec_resize(&writer->lanes, count));
 	REEL_EACH(lane, &writer->lanes)
-		*lane = (struct reel_lane){ .fd = -1, .records.swap = meta->swap };
+		*lane = (struct reel_block_file){ .fd = -1, .records.swap = meta->swap };
 	writer->last_lane = writer->lanes.items;
 
 	size_t block_size = writer->options.zstd_level ? COMPRESSED_BLOCK : PLAIN_BLOCK;
@@ -99,7 +99,7 @@ void reel_writer_free(struct reel_writer *writer)
 	free(writer);
 }
 
-static void put_round(struct reel_writer *writer, struct reel_lane *lane)
+static void put_round(struct reel_writer *writer, struct reel_block_file *lane)
 {
 	if (writer->options.form == REEL_FORM_DIRECTORY) // Its files are read in turns, so no promise would hold.
 		return;
@@ -108,7 +108,7 @@ static void put_round(struct reel_writer *writer, struct reel_lane *lane)
 	reel_record_end(&lane->records, reel_record_begin(&lane->records, REEL_RECORD_FINISHED_ROUND, 0), NULL, NULL);
 }
 
-static struct reel_error *seal(struct reel_writer *writer, struct reel_lane *lane)
+static struct reel_error *seal(struct reel_writer *writer, struct reel_block_file *lane)
 {
 	if (!lane->records.size)
 		return NULL;
@@ -153,8 +153,8 @@ REEL_INLINE void note_time(struct reel_index_block *block, uint64_t time)
 }
 
 /** Copies the record to the end of the lane's block, where it will take `size` bytes. */
-REEL_INLINE uint8_t *copy_record(struct reel_writer *writer, struct reel_lane *lane, const struct reel_record *record,
-				 size_t size)
+REEL_INLINE uint8_t *copy_record(struct reel_writer *writer, struct reel_block_file *lane,
+				 const struct reel_record *record, size_t size)
 {
 	uint8_t *copy = reel_buffer_room(&lane->records, size);
 	if (REEL_UNLIKELY(!copy))
@@ -225,7 +225,7 @@ static bool can_carry(const struct reel_writer *writer, const struct reel_record
 /** perf finds a payload by its offset in the file, so it lies outside all blocks, and the file gets no time index. */
 static struct reel_error *add_aux(struct reel_writer *writer, const struct reel_record *record)
 {
-	struct reel_lane *lane = writer->lanes.items;
+	struct reel_block_file *lane = writer->lanes.items;
 	REEL_TRY(seal_all(writer));
 	writer->blocks.is_indexed = false;
 	struct reel_extent place = { lane->offset, reel_load16(record->data + 6, writer->blocks.swap) };
@@ -235,7 +235,7 @@ static struct reel_error *add_aux(struct reel_writer *writer, const struct reel_
 }
 
 /** Old perf and hiperf wrote records of any length, and the newest perf stops at those that are not aligned. */
-static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_lane *lane, const struct reel_record *record)
+static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_block_file *lane, const struct reel_record *record)
 {
 	size_t size = reel_align8(record->size);
 	uint8_t *copy = copy_record(writer, lane, record, size);
@@ -248,7 +248,7 @@ static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_lane *lane,
 	return copy;
 }
 
-static struct reel_error *add_other(struct reel_writer *writer, struct reel_lane *lane,
+static struct reel_error *add_other(struct reel_writer *writer, struct reel_block_file *lane,
 				    const struct reel_record *record)
 {
 	if (is_writers_own(writer, record->type))
@@ -277,7 +277,7 @@ static struct reel_error *add_other(struct reel_writer *writer, struct reel_lane
 	return NULL;
 }
 
-REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct reel_lane *lane,
+REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct reel_block_file *lane,
 					  const struct reel_record *record)
 {
 	bool is_aligned = !(record->size % sizeof(uint64_t)) || record->size > MAX_ALIGNED_SIZE;
@@ -309,7 +309,7 @@ struct reel_error *reel_writer_add_all(struct reel_writer *writer, const struct 
 		}
 		if (writer->lanes.count > 1)
 			REEL_TRY(choose_lane(writer, &records[i]));
-		struct reel_lane *lane = writer->last_lane;
+		struct reel_block_file *lane = writer->last_lane;
 		REEL_TRY(REEL_LIKELY(records[i].type == REEL_RECORD_SAMPLE) ? add_sample(writer, lane, &records[i]) :
 									      add_other(writer, lane, &records[i]));
 		if (REEL_UNLIKELY(lane->records.size >= writer->blocks.block_size))

@@ -119,7 +119,7 @@ static struct reel_error *write_directory_head(struct reel_writer *writer, uint6
 	return error;
 }
 
-struct reel_error *reel_writer_open_lane(struct reel_writer *writer, struct reel_lane *lane)
+struct reel_error *reel_writer_open_lane(struct reel_writer *writer, struct reel_block_file *lane)
 {
 	char file[32];
 	snprintf(file, sizeof file, "data.%zu", (size_t)(lane - writer->lanes.items));
@@ -152,7 +152,7 @@ struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 	if (writer->options.form == REEL_FORM_DIRECTORY)
 		return start_directory(writer);
 
-	struct reel_lane *lane = writer->lanes.items;
+	struct reel_block_file *lane = writer->lanes.items;
 	REEL_TRY_ALLOC(lane->name = strdup(writer->name));
 	lane->fd = writer->fd;
 	lane->is_stream = writer->options.form == REEL_FORM_PIPE;
@@ -188,7 +188,7 @@ uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks
 /** The header goes last: until that one write, a file that began in pipe form still is one. */
 static struct reel_error *end_file(struct reel_writer *writer)
 {
-	struct reel_lane *lane = writer->lanes.items;
+	struct reel_block_file *lane = writer->lanes.items;
 	struct reel_extent data = { writer->data_offset, lane->offset - writer->data_offset };
 	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
 	reel_description_put_features(&writer->description, lane->offset, &bytes);

@@ -70,7 +70,7 @@ const struct reel_elf *reel_binary_dwarf(struct reel_binary *binary)
 
 /** A debug file's segments have lost their offsets. One can still be recognised by filling the mapping exactly. */
 static bool stretch_by_size(const struct reel_elf *debug, const struct reel_mapping *mapping,
-			    struct reel_stretch *stretch)
+			    struct reel_address_range *stretch)
 {
 	uint64_t size = mapping->end - mapping->start;
 	REEL_EACH(segment, &debug->segments) {
@@ -78,7 +78,7 @@ static bool stretch_by_size(const struct reel_elf *debug, const struct reel_mapp
 			uint64_t first = segment->address & -page;
 			if (((segment->address + segment->memory_size + page - 1) & -page) - first != size)
 				continue;
-			*stretch = (struct reel_stretch){ mapping->start, size, first - mapping->start };
+			*stretch = (struct reel_address_range){ mapping->start, size, first - mapping->start };
 			return true;
 		}
 	}
@@ -86,7 +86,7 @@ static bool stretch_by_size(const struct reel_elf *debug, const struct reel_mapp
 }
 
 bool reel_binary_stretch(const struct reel_binary *binary, const struct reel_mapping *mapping, uint64_t ip,
-			 struct reel_stretch *stretch)
+			 struct reel_address_range *stretch)
 {
 	if (!binary->code)
 		return !(mapping->misc & REEL_MISC_MMAP_DATA) && stretch_by_size(binary->debug, mapping, stretch);
@@ -98,7 +98,7 @@ bool reel_binary_stretch(const struct reel_binary *binary, const struct reel_map
 			continue;
 		uint64_t start = ip - REEL_MIN(before, ip - mapping->start);
 		uint64_t end = ip + REEL_MIN(segment->file_size - before, mapping->end - ip);
-		*stretch = (struct reel_stretch){ start, end - start, segment->address + before - ip };
+		*stretch = (struct reel_address_range){ start, end - start, segment->address + before - ip };
 		return true;
 	}
 	return false;

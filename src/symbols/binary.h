@@ -33,10 +33,10 @@ REEL_DEFINE_AUTO(reel_binary)
 const struct reel_elf *reel_binary_dwarf(struct reel_binary *binary);
 
 /** A stretch of an address space in which adding `bias` gives the addresses that a file's symbols use. */
-struct reel_stretch {
+struct reel_address_range {
 	uint64_t start, size, bias;
 };
 
 /** The part of the mapping around `ip` that belongs to one segment. False if `ip` is in none. */
 bool reel_binary_stretch(const struct reel_binary *binary, const struct reel_mapping *mapping, uint64_t ip,
-			 struct reel_stretch *stretch);
+			 struct reel_address_range *stretch);

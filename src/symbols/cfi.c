@@ -53,9 +53,9 @@ static struct reel_saved_register compile_register(struct reel_cfi *cfi, unsigne
 	return saved;
 }
 
-static struct reel_rule *compile(struct reel_cfi *cfi, Dwarf_Frame *frame, unsigned registers)
+static struct reel_cfi_rule *compile(struct reel_cfi *cfi, Dwarf_Frame *frame, unsigned registers)
 {
-	struct reel_rule rule = { 0 };
+	struct reel_cfi_rule rule = { 0 };
 	Dwarf_Op *ops, room[3];
 	size_t count;
 	int return_register = dwarf_frame_info(frame, NULL, NULL, &rule.is_signal);
@@ -79,7 +79,7 @@ static struct reel_rule *compile(struct reel_cfi *cfi, Dwarf_Frame *frame, unsig
 		if (count)
 			saved[rule.count++] = compile_register(cfi, number, ops, count);
 	}
-	struct reel_rule *kept = reel_arena_alloc(&cfi->arena, sizeof rule + rule.count * sizeof *saved);
+	struct reel_cfi_rule *kept = reel_arena_alloc(&cfi->arena, sizeof rule + rule.count * sizeof *saved);
 	cfi->failed |= !kept;
 	if (kept) {
 		*kept = rule;
@@ -101,7 +101,7 @@ static Dwarf_CFI *debug_frame(struct reel_cfi *cfi, struct reel_binary *binary)
 	return cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
 }
 
-static struct reel_rule *work_out(struct reel_cfi *cfi, struct reel_binary *binary, uint64_t address)
+static struct reel_cfi_rule *work_out(struct reel_cfi *cfi, struct reel_binary *binary, uint64_t address)
 {
 	REEL_AUTO_FREE Dwarf_Frame *frame = NULL;
 	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) &&
@@ -111,7 +111,7 @@ static struct reel_rule *work_out(struct reel_cfi *cfi, struct reel_binary *bina
 	return compile(cfi, frame, file->header.e_machine == EM_X86_64 ? X86_64_REGISTERS : REEL_CFI_REGISTERS);
 }
 
-static bool find_locked(struct reel_binary *binary, uint64_t address, const struct reel_rule **rule)
+static bool find_locked(struct reel_binary *binary, uint64_t address, const struct reel_cfi_rule **rule)
 {
 	if (!binary->cfi) {
 		if (!(binary->cfi = calloc(1, sizeof *binary->cfi)))
@@ -126,7 +126,7 @@ static bool find_locked(struct reel_binary *binary, uint64_t address, const stru
 	return known && !cfi->failed;
 }
 
-bool reel_cfi_find(struct reel_binary *binary, uint64_t address, const struct reel_rule **rule)
+bool reel_cfi_find(struct reel_binary *binary, uint64_t address, const struct reel_cfi_rule **rule)
 {
 	*rule = NULL;
 	pthread_mutex_lock(&binary->lock);

@@ -22,7 +22,7 @@ struct reel_saved_register {
 };
 
 /** How to get from a frame to its caller's. Registers that it does not list keep their values. */
-struct reel_rule {
+struct reel_cfi_rule {
 	uint8_t base; // The frame's address is this register plus the offset,
 	int32_t offset;
 	struct reel_expression expression; // unless there is this.
@@ -36,5 +36,5 @@ struct reel_rule {
 struct reel_cfi;
 
 /** Any thread may call it. *rule is NULL if there is none, and lasts as long as the binary. False without memory. */
-bool reel_cfi_find(struct reel_binary *binary, uint64_t address, const struct reel_rule **rule);
+bool reel_cfi_find(struct reel_binary *binary, uint64_t address, const struct reel_cfi_rule **rule);
 void reel_cfi_free(struct reel_cfi *cfi);

@@ -117,7 +117,7 @@ static bool recover(const struct reel_saved_register *saved, const struct reel_c
 	return was_popped;
 }
 
-bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_rule *rule)
+bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_cfi_rule *rule)
 {
 	uint64_t frame = cpu->registers[rule->base] + (int64_t)rule->offset, values[REEL_CFI_REGISTERS];
 	if (rule->is_outermost || (REEL_UNLIKELY(rule->expression.ops) && !evaluate(rule->expression, cpu, 0, &frame)))

@@ -23,5 +23,5 @@ static inline bool reel_cpu_read(const struct reel_cpu_state *cpu, uint64_t addr
 }
 
 /** Both move to the caller's frame. False if there is none, or it cannot be found. */
-bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_rule *rule);
+bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_cfi_rule *rule);
 bool reel_cpu_follow_frame_pointer(struct reel_cpu_state *cpu);

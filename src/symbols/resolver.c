@@ -1,4 +1,4 @@
-#include "symbols/places.h"
+#include "symbols/resolver_cache.h"
 #include "symbols/sites.h"
 #include "symbols/unwind.h"
 
@@ -52,7 +52,8 @@ static const struct reel_function *foreign_function(const struct reel_resolver *
 	return resolver->symbols->nowhere[is_kernel]->unknown;
 }
 
-REEL_INLINE const struct reel_function *function_at(struct reel_resolver *resolver, const struct reel_place *place,
+REEL_INLINE const struct reel_function *function_at(struct reel_resolver *resolver,
+						    const struct reel_mapped_range *place,
 						    const struct reel_record *record, uint64_t ip, uint64_t *offset)
 {
 	struct reel_object *object = place->object;
@@ -86,16 +87,16 @@ const struct reel_function *reel_resolver_function(struct reel_resolver *resolve
 }
 
 /** Gives the place, or NULL if there is no space. */
-REEL_INLINE const struct reel_place *fill_frame(struct reel_resolver *resolver, struct reel_space *space,
-						const struct reel_record *record, unsigned cpumode, uint64_t ip,
-						struct reel_frame *frame)
+REEL_INLINE const struct reel_mapped_range *fill_frame(struct reel_resolver *resolver, struct reel_space *space,
+						       const struct reel_record *record, unsigned cpumode, uint64_t ip,
+						       struct reel_frame *frame)
 {
 	*frame = (struct reel_frame){ .ip = ip, .address = ip };
 	if (REEL_UNLIKELY(!space)) {
 		frame->function = foreign_function(resolver, cpumode);
 		return NULL;
 	}
-	const struct reel_place *place = reel_space_find(resolver, space, record, ip);
+	const struct reel_mapped_range *place = reel_space_find(resolver, space, record, ip);
 	uint64_t offset;
 	frame->function = function_at(resolver, place, record, ip, &offset);
 	frame->offset = frame->function->is_known ? offset : 0;
@@ -106,7 +107,8 @@ REEL_INLINE const struct reel_place *fill_frame(struct reel_resolver *resolver, 
 	return place;
 }
 
-static const struct reel_site *site_at(struct reel_resolver *resolver, const struct reel_place *place, uint64_t ip)
+static const struct reel_site *site_at(struct reel_resolver *resolver, const struct reel_mapped_range *place,
+				       uint64_t ip)
 {
 	if (!place || !place->object->binary)
 		return NULL;
@@ -122,7 +124,7 @@ static const struct reel_site *site_at(struct reel_resolver *resolver, const str
 void reel_resolver_frame(struct reel_resolver *resolver, const struct reel_tasks *tasks,
 			 const struct reel_record *record, unsigned cpumode, uint64_t ip, struct reel_frame *frame)
 {
-	const struct reel_place *place =
+	const struct reel_mapped_range *place =
 		fill_frame(resolver, space_of(resolver, tasks, record, cpumode), record, cpumode, ip, frame);
 	const struct reel_site *site = resolver->symbols->options.source_lines ? site_at(resolver, place, ip) : NULL;
 	if (site) {
@@ -186,8 +188,8 @@ static bool add_frames(struct reel_resolver *resolver, const struct reel_tasks *
 				break;
 			continue;
 		}
-		const struct reel_place *place = fill_frame(resolver, space, record, cpumode, ip,
-							    &resolver->frames.items[resolver->frames.count++]);
+		const struct reel_mapped_range *place = fill_frame(resolver, space, record, cpumode, ip,
+								   &resolver->frames.items[resolver->frames.count++]);
 		if (!wants_sites)
 			continue;
 		// A return address belongs to whatever follows the call, which can be another line or inlined function.

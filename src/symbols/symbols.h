@@ -37,4 +37,4 @@ void reel_symbols_free(struct reel_symbols *symbols);
 REEL_DEFINE_AUTO(reel_symbols)
 
 /** Notes which files had addresses in them but gave no names, why, and how to supply them. */
-void reel_symbols_explain(const struct reel_symbols *symbols);
+void reel_symbols_tell_missing_names(const struct reel_symbols *symbols);

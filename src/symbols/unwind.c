@@ -4,7 +4,7 @@
 
 #include "format/features.h"
 #include "symbols/cpu_state.h"
-#include "symbols/places.h"
+#include "symbols/resolver_cache.h"
 
 // A stack copy has at most 64 KiB, and a frame takes at least 8 bytes of it.
 #define MAX_FRAMES 8192
@@ -121,14 +121,14 @@ static bool can_unwind_in(const struct walk *walk, const struct reel_object *obj
 	return binary && (binary->code ? binary->code : binary->debug)->header.e_machine == walk->architecture->machine;
 }
 
-static bool is_in_stub(const struct reel_place *place, uint64_t ip)
+static bool is_in_stub(const struct reel_mapped_range *place, uint64_t ip)
 {
 	const struct reel_symtab *table = place->object->table;
 	uint32_t owner = table->owners.items[reel_symtab_find(&table->index, ip + place->stretch.bias)];
 	return owner != REEL_NO_SYMBOL && table->symbols.items[owner].is_plt;
 }
 
-static enum reel_step_kind kind_without_rule(const struct reel_place *place, uint64_t ip)
+static enum reel_step_kind kind_without_rule(const struct reel_mapped_range *place, uint64_t ip)
 {
 	if (!place->mapping || place->mapping->misc & REEL_MISC_MMAP_DATA)
 		return REEL_STEP_NO_CODE;
@@ -142,7 +142,7 @@ static enum reel_step_kind kind_without_rule(const struct reel_place *place, uin
 
 static enum reel_step_kind simplify(const struct reel_architecture *architecture, struct reel_cached_step *step)
 {
-	const struct reel_rule *rule = step->rule;
+	const struct reel_cfi_rule *rule = step->rule;
 	if (rule->is_outermost)
 		return REEL_STEP_LAST;
 	step->is_from_pointer = rule->base == architecture->frame_register;
@@ -168,7 +168,7 @@ static enum reel_step_kind simplify(const struct reel_architecture *architecture
 
 static void work_out_step(struct walk *walk, uint64_t ip, struct reel_cached_step *step)
 {
-	const struct reel_place *place = reel_space_find(walk->resolver, walk->space, walk->record, ip);
+	const struct reel_mapped_range *place = reel_space_find(walk->resolver, walk->space, walk->record, ip);
 	*step = (struct reel_cached_step){ ip, walk->space->maps, .version = walk->space->version };
 	if (can_unwind_in(walk, place->object) &&
 	    !reel_cfi_find(place->object->binary, ip + place->stretch.bias, &step->rule))
@@ -292,7 +292,7 @@ static bool add_leaf_caller(struct walk *walk, struct reel_words chain, size_t u
 		return false;
 	uint64_t ip = reel_words_at(chain, user_part + 1),
 		 caller = walk->cpu.registers[ARM64_LINK] & ARM64_ADDRESS_MASK;
-	const struct reel_rule *rule = step_at(walk, ip)->rule;
+	const struct reel_cfi_rule *rule = step_at(walk, ip)->rule;
 	if (!rule || rule->is_outermost ||
 	    (user_part + 2 < chain.count && reel_words_at(chain, user_part + 2) == caller))
 		return false;

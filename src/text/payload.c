@@ -3,7 +3,7 @@
 #include "base/arena.h"
 #include "format/facts.h"
 #include "format/span_payload.h"
-#include "printfmt/payload_program.h"
+#include "printfmt/program.h"
 #include "text/text.h"
 
 /** What belongs to one meta. */

@@ -94,7 +94,7 @@ static struct reel_error *find_events(void *context, struct reel_batch *batch)
 
 static void judge_rate(struct watch *watch, uint64_t time)
 {
-	const struct reel_rule *rule = watch->sensor->rule;
+	const struct reel_trigger_rule *rule = watch->sensor->rule;
 	struct reel_meter_reading growth = reel_meter_read(&watch->meter, time, watch->total);
 	// Too many events are too many even before the first stretch is over, but too few are not.
 	double allowed = (double)rule->threshold * (double)REEL_MAX(growth.time, rule->over) / (double)rule->per;
@@ -159,12 +159,12 @@ static struct reel_error *tick_rate(void *context, uint64_t watermark)
 
 static struct reel_error *bind_events(struct watch *watch, const struct reel_meta *meta)
 {
-	const struct reel_rule *rule = watch->sensor->rule;
+	const struct reel_trigger_rule *rule = watch->sensor->rule;
 	REEL_TRY_ALLOC(reel_vec_resize(&watch->by_event, meta->events.count));
 	bool has_any = false;
 	REEL_EACH(event, &meta->events) {
 		struct binding *binding = &watch->by_event.items[(*event)->index];
-		binding->is_meant = !reel_event_is_fact(*event) && reel_rule_means_event(rule, (*event)->name);
+		binding->is_meant = !reel_event_is_fact(*event) && reel_trigger_rule_means_event(rule, (*event)->name);
 		has_any |= binding->is_meant;
 		if (binding->is_meant && rule->condition)
 			REEL_TRY(reel_expr_bind(rule->condition, *event, NULL, &binding->condition));

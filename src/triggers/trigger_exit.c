@@ -70,9 +70,9 @@ static struct reel_error *on_ready(void *context, int pidfd, short revents)
 	(void)revents;
 	struct watch *watch = context;
 	for (size_t i = watch->list.processes.count; i--;) {
-		const struct reel_watched *process = &watch->list.processes.items[i];
+		const struct reel_watched_process *process = &watch->list.processes.items[i];
 		int wait_status;
-		if (process->pidfd == pidfd && reel_watched_has_ended(process, &wait_status)) {
+		if (process->pidfd == pidfd && reel_watched_process_has_ended(process, &wait_status)) {
 			judge(watch, process->pid, wait_status);
 			forget(watch, i);
 		}
@@ -88,7 +88,7 @@ static struct reel_error *on_tick(void *context, uint64_t watermark)
 
 static struct reel_error *add(struct watch *watch, uint32_t pid)
 {
-	struct reel_watched *added;
+	struct reel_watched_process *added;
 	REEL_TRY(reel_watchlist_add(&watch->list, pid, &added));
 	if (!added || added->pidfd < 0)
 		return NULL;

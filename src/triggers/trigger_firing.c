@@ -27,7 +27,7 @@ struct reel_firings {
 	struct reel_hourly_cap cap;
 	bool has_told_of_cap;
 	REEL_VEC(struct pending *) pending; // Owned.
-	struct reel_hooks *hooks;	    // Owned; or NULL.
+	struct reel_hook_runner *hooks;	    // Owned; or NULL.
 	bool has_just_saved;		    // The file that the recorder announces next is one of ours.
 };
 
@@ -64,7 +64,8 @@ bool reel_firings_admit(struct reel_firings *firings, struct reel_gate *gate, ui
 		gate->backlogged++;
 		return false;
 	}
-	enum reel_verdict verdict = reel_limits_admit(&gate->cooldown, gate->is_capped ? &firings->cap : NULL, time);
+	enum reel_firing_decision verdict =
+		reel_limits_admit(&gate->cooldown, gate->is_capped ? &firings->cap : NULL, time);
 	gate->cooled += verdict == REEL_COOLING_DOWN;
 	gate->capped += verdict == REEL_CAPPED;
 	if (verdict == REEL_CAPPED && !firings->has_told_of_cap) {
@@ -82,7 +83,7 @@ bool reel_firings_admit(struct reel_firings *firings, struct reel_gate *gate, ui
 static void run_hook(struct reel_firings *firings, const struct reel_saved *saved, const struct reel_fact *cause)
 {
 	struct reel_error *error =
-		firings->hooks && saved->path ? reel_hooks_add(firings->hooks, saved->path, cause) : NULL;
+		firings->hooks && saved->path ? reel_hook_runner_add(firings->hooks, saved->path, cause) : NULL;
 	if (error)
 		reel_recorder_report(firings->recorder, error);
 }
@@ -222,7 +223,7 @@ static struct reel_error *on_tick(void *context, uint64_t watermark)
 {
 	(void)watermark;
 	struct reel_firings *firings = context;
-	struct reel_error *error = firings->hooks ? reel_hooks_take_error(firings->hooks) : NULL;
+	struct reel_error *error = firings->hooks ? reel_hook_runner_take_error(firings->hooks) : NULL;
 	if (error)
 		reel_recorder_report(firings->recorder, error);
 	return NULL;
@@ -240,9 +241,9 @@ struct reel_error *reel_firings_new(struct reel_recorder *recorder, const struct
 		.cap.limit = or_default(options->per_hour, REEL_DEFAULT_PER_HOUR),
 	};
 	if (options->on_snapshot)
-		REEL_TRY(reel_hooks_new(options->on_snapshot,
-					settings->hook_timeout ? settings->hook_timeout : DEFAULT_HOOK_TIMEOUT,
-					settings->observer, &(*firings)->hooks));
+		REEL_TRY(reel_hook_runner_new(options->on_snapshot,
+					      settings->hook_timeout ? settings->hook_timeout : DEFAULT_HOOK_TIMEOUT,
+					      settings->observer, &(*firings)->hooks));
 	struct reel_recorder_hook hook = {
 		.context = *firings, .stage = on_stage, .tasks_only = true, .tick = on_tick, .saved = on_any_file
 	};
@@ -251,14 +252,14 @@ struct reel_error *reel_firings_new(struct reel_recorder *recorder, const struct
 
 uint64_t reel_firings_hook_failures(const struct reel_firings *firings)
 {
-	return firings->hooks ? reel_hooks_failures(firings->hooks) : 0;
+	return firings->hooks ? reel_hook_runner_failures(firings->hooks) : 0;
 }
 
 void reel_firings_free(struct reel_firings *firings)
 {
 	if (!firings)
 		return;
-	reel_hooks_free(firings->hooks);
+	reel_hook_runner_free(firings->hooks);
 	REEL_EACH(pending, &firings->pending)
 		pending_free(*pending);
 	reel_vec_release(&firings->pending);

@@ -8,7 +8,7 @@
 
 enum { MAX_WAITING = 64, MAX_VARIABLES = 16 };
 
-struct reel_hooks {
+struct reel_hook_runner {
 	const char *command; // Borrowed.
 	uint64_t timeout;
 	const struct reel_observer *observer; // Borrowed.
@@ -53,7 +53,7 @@ static void describe_cause(struct reel_buffer *run, const struct reel_fact *caus
 	}
 }
 
-static struct reel_error *execute(const struct reel_hooks *hooks, const struct reel_buffer *run)
+static struct reel_error *execute(const struct reel_hook_runner *hooks, const struct reel_buffer *run)
 {
 	const char *path = (const char *)run->data, *end = path + run->size;
 	const char *variables[MAX_VARIABLES + 1] = { NULL };
@@ -68,7 +68,7 @@ static struct reel_error *execute(const struct reel_hooks *hooks, const struct r
 	return error ? reel_error_context(error, "--on-snapshot for %s", path) : NULL;
 }
 
-static void tell_observer(const struct reel_hooks *hooks, struct reel_error *error)
+static void tell_observer(const struct reel_hook_runner *hooks, struct reel_error *error)
 {
 	if (error)
 		reel_note(hooks->observer, "%s", error->message);
@@ -77,7 +77,7 @@ static void tell_observer(const struct reel_hooks *hooks, struct reel_error *err
 
 static void *work(void *argument)
 {
-	struct reel_hooks *hooks = argument;
+	struct reel_hook_runner *hooks = argument;
 	pthread_mutex_lock(&hooks->lock);
 	while (hooks->count || !hooks->is_ending) {
 		if (!hooks->count) {
@@ -90,7 +90,7 @@ static void *work(void *argument)
 		pthread_mutex_unlock(&hooks->lock);
 		struct reel_error *error = execute(hooks, &run);
 		if (error)
-			tell_observer(hooks, reel_hooks_take_error(hooks));
+			tell_observer(hooks, reel_hook_runner_take_error(hooks));
 		pthread_mutex_lock(&hooks->lock);
 		if (error) {
 			hooks->failures++;
@@ -101,12 +101,12 @@ static void *work(void *argument)
 	return NULL;
 }
 
-struct reel_error *reel_hooks_new(const char *command, uint64_t timeout, const struct reel_observer *observer,
-				  struct reel_hooks **hooks)
+struct reel_error *reel_hook_runner_new(const char *command, uint64_t timeout, const struct reel_observer *observer,
+					struct reel_hook_runner **hooks)
 {
-	REEL_AUTO_FREE struct reel_hooks *made = malloc(sizeof *made);
+	REEL_AUTO_FREE struct reel_hook_runner *made = malloc(sizeof *made);
 	REEL_TRY_ALLOC(made);
-	*made = (struct reel_hooks){
+	*made = (struct reel_hook_runner){
 		.command = command,
 		.timeout = timeout,
 		.observer = observer,
@@ -118,7 +118,7 @@ struct reel_error *reel_hooks_new(const char *command, uint64_t timeout, const s
 	return NULL;
 }
 
-struct reel_error *reel_hooks_add(struct reel_hooks *hooks, const char *path, const struct reel_fact *cause)
+struct reel_error *reel_hook_runner_add(struct reel_hook_runner *hooks, const char *path, const struct reel_fact *cause)
 {
 	struct reel_buffer run = { 0 };
 	put(&run, "%s", path);
@@ -143,7 +143,7 @@ struct reel_error *reel_hooks_add(struct reel_hooks *hooks, const char *path, co
 			      MAX_WAITING);
 }
 
-uint64_t reel_hooks_failures(struct reel_hooks *hooks)
+uint64_t reel_hook_runner_failures(struct reel_hook_runner *hooks)
 {
 	pthread_mutex_lock(&hooks->lock);
 	uint64_t failures = hooks->failures;
@@ -151,7 +151,7 @@ uint64_t reel_hooks_failures(struct reel_hooks *hooks)
 	return failures;
 }
 
-struct reel_error *reel_hooks_take_error(struct reel_hooks *hooks)
+struct reel_error *reel_hook_runner_take_error(struct reel_hook_runner *hooks)
 {
 	pthread_mutex_lock(&hooks->lock);
 	struct reel_error *error = REEL_TAKE(hooks->error);
@@ -159,7 +159,7 @@ struct reel_error *reel_hooks_take_error(struct reel_hooks *hooks)
 	return error;
 }
 
-void reel_hooks_free(struct reel_hooks *hooks)
+void reel_hook_runner_free(struct reel_hook_runner *hooks)
 {
 	if (!hooks)
 		return;

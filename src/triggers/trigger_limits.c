@@ -13,7 +13,7 @@ static bool take_place(struct reel_hourly_cap *cap, uint64_t time)
 	return true;
 }
 
-enum reel_verdict reel_limits_admit(struct reel_cooldown *cooldown, struct reel_hourly_cap *cap, uint64_t time)
+enum reel_firing_decision reel_limits_admit(struct reel_cooldown *cooldown, struct reel_hourly_cap *cap, uint64_t time)
 {
 	// Firings can come slightly out of order, which without a cooldown must not hold one back.
 	if (cooldown->length && time < cooldown->until)

@@ -18,8 +18,8 @@ struct reel_cooldown {
 	uint64_t until;
 };
 
-enum reel_verdict { REEL_ADMITTED, REEL_COOLING_DOWN, REEL_CAPPED };
+enum reel_firing_decision { REEL_ADMITTED, REEL_COOLING_DOWN, REEL_CAPPED };
 
 /** An admitted firing starts the cooldown and counts toward the cap, which may be NULL. The others change nothing. */
-enum reel_verdict reel_limits_admit(struct reel_cooldown *cooldown, struct reel_hourly_cap *cap, uint64_t time);
+enum reel_firing_decision reel_limits_admit(struct reel_cooldown *cooldown, struct reel_hourly_cap *cap, uint64_t time);
 void reel_hourly_cap_release(struct reel_hourly_cap *cap);

@@ -69,7 +69,7 @@ static struct reel_error *read_stalled(const char *path, bool is_full, uint64_t 
 
 static void judge(struct watch *watch, uint64_t now, struct reel_meter_reading growth)
 {
-	const struct reel_rule *rule = watch->sensor->rule;
+	const struct reel_trigger_rule *rule = watch->sensor->rule;
 	// Early on, the stall so far must be too much for the whole stretch.
 	double stretch = (double)REEL_MAX(growth.time, rule->over);
 	uint64_t share = (uint64_t)((double)growth.total * (double)REEL_PPM / stretch);
@@ -89,7 +89,7 @@ static struct reel_error *on_tick(void *context, uint64_t watermark)
 {
 	(void)watermark;
 	struct watch *watch = context;
-	const struct reel_rule *rule = watch->sensor->rule;
+	const struct reel_trigger_rule *rule = watch->sensor->rule;
 	struct reel_recorder *recorder = watch->sensor->scope->recorder;
 	uint64_t now = reel_recorder_now(recorder), before = watch->stalled;
 	if (now < watch->meter.due)
@@ -108,7 +108,7 @@ static struct reel_error *on_tick(void *context, uint64_t watermark)
 
 struct reel_error *reel_sensor_watch_pressure(struct reel_sensor *sensor)
 {
-	const struct reel_rule *rule = sensor->rule;
+	const struct reel_trigger_rule *rule = sensor->rule;
 	struct watch *watch = calloc(1, sizeof *watch);
 	REEL_TRY_ALLOC(watch);
 	watch->sensor = sensor;

@@ -85,14 +85,14 @@ static struct reel_error *take_duration(struct scanner *scanner, uint64_t *ns)
 	return reel_parse_duration(scanner->token, 0, ns);
 }
 
-static struct reel_error *parse_condition(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_condition(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	if (!accept(scanner, "if") && !accept(scanner, "where"))
 		return NULL;
 	return reel_expr_parse_prefix(scanner->text, &scanner->at, &rule->condition);
 }
 
-static struct reel_error *parse_over(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_over(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	if (accept(scanner, "over") || accept(scanner, "for"))
 		REEL_TRY(take_duration(scanner, &rule->over));
@@ -101,7 +101,7 @@ static struct reel_error *parse_over(struct scanner *scanner, struct reel_rule *
 	return NULL;
 }
 
-static struct reel_error *parse_per(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_per(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	rule->per = REEL_SECONDS(1);
 	if (!accept(scanner, "/") || accept(scanner, "s") || accept(scanner, "sec"))
@@ -115,7 +115,7 @@ static struct reel_error *parse_per(struct scanner *scanner, struct reel_rule *r
 	return NULL;
 }
 
-static struct reel_error *parse_rate_limit(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_rate_limit(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	rule->kind = REEL_FACT_RATE;
 	rule->is_below = accept(scanner, "<");
@@ -130,7 +130,7 @@ static struct reel_error *parse_rate_limit(struct scanner *scanner, struct reel_
 	return parse_over(scanner, rule);
 }
 
-static struct reel_error *parse_rate(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_rate(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	REEL_TRY(require(scanner, "(", "'(' and an event"));
 	REEL_TRY(take_copy(scanner, BLANKS ")", "an event", &rule->subject));
@@ -152,7 +152,7 @@ static struct reel_error *parse_share(struct scanner *scanner, uint64_t *ppm)
 	return NULL;
 }
 
-static struct reel_error *parse_pressure(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_pressure(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	rule->kind = REEL_FACT_PRESSURE;
 	REEL_TRY(require(scanner, "(", "'(' and cpu, memory or io"));
@@ -173,7 +173,7 @@ static struct reel_error *parse_pressure(struct scanner *scanner, struct reel_ru
 	return parse_over(scanner, rule);
 }
 
-static struct reel_error *parse_exit(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_exit(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	rule->kind = REEL_FACT_EXIT;
 	if (!accept(scanner, "("))
@@ -182,7 +182,7 @@ static struct reel_error *parse_exit(struct scanner *scanner, struct reel_rule *
 	return require(scanner, ")", "')'");
 }
 
-static struct reel_error *parse_span_limit(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_span_limit(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	rule->kind = REEL_FACT_SPAN;
 	size_t prefix = strlen(REEL_SPAN_PREFIX);
@@ -194,7 +194,7 @@ static struct reel_error *parse_span_limit(struct scanner *scanner, struct reel_
 	return parse_condition(scanner, rule);
 }
 
-static struct reel_error *parse_event_or_span(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse_event_or_span(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	rule->kind = REEL_FACT_EVENT;
 	REEL_TRY(take_copy(scanner, BLANKS "<>", "an event, a span, rate(), pressure(), exit, signal or control",
@@ -209,7 +209,7 @@ static struct reel_error *parse_event_or_span(struct scanner *scanner, struct re
 	return parse_span_limit(scanner, rule);
 }
 
-static struct reel_error *parse(struct scanner *scanner, struct reel_rule *rule)
+static struct reel_error *parse(struct scanner *scanner, struct reel_trigger_rule *rule)
 {
 	if (accept(scanner, "signal") || accept(scanner, "SIGUSR2"))
 		rule->kind = REEL_FACT_SIGNAL;
@@ -230,34 +230,34 @@ static struct reel_error *parse(struct scanner *scanner, struct reel_rule *rule)
 	return NULL;
 }
 
-struct reel_error *reel_rule_parse(const char *text, struct reel_rule *rule)
+struct reel_error *reel_trigger_rule_parse(const char *text, struct reel_trigger_rule *rule)
 {
 	text += strspn(text, BLANKS);
 	size_t length = strlen(text);
 	while (length && strchr(BLANKS, text[length - 1]))
 		length--;
-	*rule = (struct reel_rule){ .text = strndup(text, length) };
+	*rule = (struct reel_trigger_rule){ .text = strndup(text, length) };
 	REEL_TRY_ALLOC(rule->text);
 	struct reel_error *error = parse(&(struct scanner){ .text = rule->text }, rule);
 	return error ? reel_error_context(error, "trigger '%s'", rule->text) : NULL;
 }
 
-struct reel_error *reel_rule_for_events(const char *events, struct reel_rule *rule)
+struct reel_error *reel_trigger_rule_for_events(const char *events, struct reel_trigger_rule *rule)
 {
-	*rule = (struct reel_rule){
+	*rule = (struct reel_trigger_rule){
 		.kind = REEL_FACT_EVENT, .text = strdup(events), .subject = strdup(events), .is_switch_event = true
 	};
 	REEL_TRY_ALLOC(rule->text && rule->subject);
 	return NULL;
 }
 
-void reel_rule_release(struct reel_rule *rule)
+void reel_trigger_rule_release(struct reel_trigger_rule *rule)
 {
 	free(rule->text);
 	free(rule->subject);
 	free(rule->cgroup);
 	reel_expr_free(rule->condition);
-	*rule = (struct reel_rule){ 0 };
+	*rule = (struct reel_trigger_rule){ 0 };
 }
 
 /** An event may have gained terms or modifiers, as "cycles" does in "cycles/period=9/" and "cycles:u". */
@@ -272,7 +272,7 @@ static bool pattern_means(const char *pattern, const char *name)
 	return !fnmatch(pattern, name, 0);
 }
 
-bool reel_rule_means_event(const struct reel_rule *rule, const char *name)
+bool reel_trigger_rule_means_event(const struct reel_trigger_rule *rule, const char *name)
 {
 	if (pattern_means(rule->subject, name))
 		return true;

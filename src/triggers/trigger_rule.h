@@ -6,7 +6,7 @@
 
 #define REEL_PPM UINT64_C(1000000)
 
-struct reel_rule {
+struct reel_trigger_rule {
 	char *text; // Owned; as typed, without blanks around it.
 	/** Owned. An event, a span, a pressure resource, or a process's pid or name. NULL for the recording's target.
 	 */
@@ -23,16 +23,16 @@ struct reel_rule {
 };
 
 /** Errors are REEL_ERR_USAGE, and quote the rule. Release the rule even after one. */
-struct reel_error *reel_rule_parse(const char *text, struct reel_rule *rule);
+struct reel_error *reel_trigger_rule_parse(const char *text, struct reel_trigger_rule *rule);
 /** A rule for each hit of `events`, a list as -e takes it. */
-struct reel_error *reel_rule_for_events(const char *events, struct reel_rule *rule);
-void reel_rule_release(struct reel_rule *rule);
+struct reel_error *reel_trigger_rule_for_events(const char *events, struct reel_trigger_rule *rule);
+void reel_trigger_rule_release(struct reel_trigger_rule *rule);
 
 /** Whether its subject is an event, which the recorder must open. */
-static inline bool reel_rule_needs_event(const struct reel_rule *rule)
+static inline bool reel_trigger_rule_needs_event(const struct reel_trigger_rule *rule)
 {
 	return rule->kind == REEL_FACT_EVENT || rule->kind == REEL_FACT_RATE;
 }
 
 /** Whether a recorded event of that name is one that the subject means. */
-bool reel_rule_means_event(const struct reel_rule *rule, const char *name);
+bool reel_trigger_rule_means_event(const struct reel_trigger_rule *rule, const char *name);

@@ -16,7 +16,7 @@ struct reel_trigger_scope {
 };
 
 struct reel_sensor {
-	const struct reel_rule *rule;		// Borrowed.
+	const struct reel_trigger_rule *rule;	// Borrowed.
 	const struct reel_trigger_scope *scope; // Borrowed.
 	struct reel_firings *firings;		// Borrowed.
 	struct reel_gate gate;

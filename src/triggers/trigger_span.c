@@ -89,7 +89,7 @@ static bool comes_with_end(enum reel_span_flavor flavor, const char *field)
 
 struct reel_error *reel_sensor_watch_span(struct reel_sensor *sensor)
 {
-	const struct reel_rule *rule = sensor->rule;
+	const struct reel_trigger_rule *rule = sensor->rule;
 	struct watch *watch = calloc(1, sizeof *watch);
 	REEL_TRY_ALLOC(watch);
 	watch->sensor = sensor;

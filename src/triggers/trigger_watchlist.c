@@ -20,7 +20,7 @@ struct process_info {
 
 enum { INFO_EXIT = 1 << 3, STAT_SIZE = 2048, STAT_STATE = 3, STAT_THREADS = 20, STAT_EXIT_CODE = 52 };
 
-struct reel_error *reel_watchlist_add(struct reel_watchlist *list, uint32_t pid, struct reel_watched **added)
+struct reel_error *reel_watchlist_add(struct reel_watchlist *list, uint32_t pid, struct reel_watched_process **added)
 {
 	*added = NULL;
 	REEL_EACH(known, &list->processes)
@@ -37,7 +37,7 @@ struct reel_error *reel_watchlist_add(struct reel_watchlist *list, uint32_t pid,
 		return reel_error_system(errno == ENOENT ? ESRCH : errno, "cannot watch process %u", pid);
 	REEL_TRY_ALLOC(reel_vec_resize(&list->processes, list->processes.count + 1));
 	*added = reel_vec_last(&list->processes);
-	**added = (struct reel_watched){
+	**added = (struct reel_watched_process){
 		.pid = pid,
 		.pidfd = (int)syscall(SYS_pidfd_open, pid, 0),
 		.stat = reel_take_fd(&stat),
@@ -55,7 +55,7 @@ static const char *stat_field(const char *stat, int number)
 	return at ? at + 1 : "";
 }
 
-bool reel_watched_has_ended(const struct reel_watched *process, int *wait_status)
+bool reel_watched_process_has_ended(const struct reel_watched_process *process, int *wait_status)
 {
 	if (process->pidfd >= 0 && poll(&(struct pollfd){ .fd = process->pidfd, .events = POLLIN }, 1, 0) != 1)
 		return false;
@@ -79,7 +79,7 @@ bool reel_watched_has_ended(const struct reel_watched *process, int *wait_status
 
 void reel_watchlist_remove(struct reel_watchlist *list, size_t index)
 {
-	struct reel_watched *process = &list->processes.items[index];
+	struct reel_watched_process *process = &list->processes.items[index];
 	reel_auto_close(&process->pidfd);
 	reel_auto_close(&process->stat);
 	*process = list->processes.items[--list->processes.count];

@@ -7,7 +7,7 @@ struct reel_triggers {
 	bool is_plain;
 };
 
-static const struct reel_rule implied_rules[] = {
+static const struct reel_trigger_rule implied_rules[] = {
 	{ .kind = REEL_FACT_SIGNAL, .text = "SIGUSR2" },
 	{ .kind = REEL_FACT_CONTROL, .text = "control" },
 };
@@ -29,7 +29,7 @@ static struct reel_error *arm(struct reel_sensor *sensor)
 	}
 }
 
-struct reel_error *reel_triggers_new(const struct reel_rule *rules, size_t count,
+struct reel_error *reel_triggers_new(const struct reel_trigger_rule *rules, size_t count,
 				     const struct reel_trigger_scope *scope, const struct reel_firing_options *options,
 				     struct reel_triggers **triggers)
 {
@@ -41,7 +41,7 @@ struct reel_error *reel_triggers_new(const struct reel_rule *rules, size_t count
 	REEL_TRY(reel_firings_new(scope->recorder, scope->settings, options, &made->firings));
 	REEL_TRY_ALLOC(reel_vec_resize(&made->sensors, count + REEL_COUNT(implied_rules)));
 	for (size_t i = 0; i < made->sensors.count; i++) {
-		const struct reel_rule *rule = i < count ? &rules[i] : &implied_rules[i - count];
+		const struct reel_trigger_rule *rule = i < count ? &rules[i] : &implied_rules[i - count];
 		made->sensors.items[i] = (struct reel_sensor){
 			.rule = rule,
 			.scope = &made->scope,

@@ -6,7 +6,7 @@
 struct reel_triggers;
 
 /** Declares the fact events, and adds hooks behind those that the recorder has. Borrows the rules. */
-struct reel_error *reel_triggers_new(const struct reel_rule *rules, size_t count,
+struct reel_error *reel_triggers_new(const struct reel_trigger_rule *rules, size_t count,
 				     const struct reel_trigger_scope *scope, const struct reel_firing_options *options,
 				     struct reel_triggers **triggers);
 /** After the recorder's run. Waits for --on-snapshot. */

@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!size)
 		return 0;
 	REEL_AUTO_FREE const char *text = reel_fuzz_text(data + 1, size - 1);
-	REEL_LOCAL(reel_rule) rule = { 0 };
+	REEL_LOCAL(reel_trigger_rule) rule = { 0 };
 	REEL_LOCAL(reel_span_needs) needs = { 0 };
 	struct reel_selection selection = { 0 };
 	const char **selectors[] = { &selection.where, &selection.time, &selection.comm, &selection.cpu,
@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (data[0] == 'e') {
 		reel_fuzz_passes(parse_events(text));
 	} else if (data[0] == 't') {
-		reel_fuzz_passes(reel_rule_parse(text, &rule));
+		reel_fuzz_passes(reel_trigger_rule_parse(text, &rule));
 	} else if (data[0] == 's') {
 		if (reel_fuzz_passes(reel_spans_needs(&text, 1, false, &needs)))
 			reel_fuzz_passes(run_query(&(struct reel_query_options){ .spans = &text, .span_count = 1 }));

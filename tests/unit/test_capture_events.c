@@ -349,7 +349,7 @@ static void option_values_are_parsed(void **state)
 	assert_int_equal(bytes, REEL_MIB(4));
 	assert_fails(reel_capture_parse_ring_size("0", &bytes), "one page");
 	assert_fails(reel_capture_parse_ring_size("4503599627370496", &bytes), "one page");
-	struct reel_stacks stacks;
+	struct reel_stack_options stacks;
 	assert_ok(reel_capture_parse_stacks("dwarf,16384", &stacks));
 	assert_true(stacks.mode == REEL_CALL_GRAPH_DWARF && stacks.size == 16384);
 	assert_fails(reel_capture_parse_stacks("dwarf,70000", &stacks), "at most");

@@ -8,8 +8,8 @@
 
 static void check_rule(const char *text, const char *meaning)
 {
-	REEL_LOCAL(reel_rule) rule = { 0 };
-	assert_ok(reel_rule_parse(text, &rule));
+	REEL_LOCAL(reel_trigger_rule) rule = { 0 };
+	assert_ok(reel_trigger_rule_parse(text, &rule));
 	REEL_LOCAL(reel_buffer) out = { 0 };
 	reel_buffer_printf(&out, "%s %s", reel_fact_kind_name(rule.kind), rule.subject ? rule.subject : "-");
 	if (rule.threshold)
@@ -62,8 +62,8 @@ static void a_bad_rule_says_what_was_expected(void **state)
 		{ "exit(", "a pid or" },
 	};
 	for (size_t i = 0; i < REEL_COUNT(cases); i++) {
-		REEL_LOCAL(reel_rule) rule = { 0 };
-		assert_fails(reel_rule_parse(cases[i][0], &rule), cases[i][1]);
+		REEL_LOCAL(reel_trigger_rule) rule = { 0 };
+		assert_fails(reel_trigger_rule_parse(cases[i][0], &rule), cases[i][1]);
 	}
 }
 
@@ -79,8 +79,8 @@ static void any_run_of_words_is_a_rule_or_a_usage_error(void **state)
 		REEL_LOCAL(reel_buffer) text = { 0 };
 		for (uint64_t left = reel_random(&seed, 10); left; left--)
 			reel_buffer_text(&text, words[reel_random(&seed, REEL_COUNT(words))]);
-		REEL_LOCAL(reel_rule) rule = { 0 };
-		REEL_AUTO(reel_error) error = reel_rule_parse(reel_buffer_string(&text), &rule);
+		REEL_LOCAL(reel_trigger_rule) rule = { 0 };
+		REEL_AUTO(reel_error) error = reel_trigger_rule_parse(reel_buffer_string(&text), &rule);
 		accepted += !error;
 		assert_true(!error || error->code == REEL_ERR_USAGE);
 	}
@@ -90,13 +90,13 @@ static void any_run_of_words_is_a_rule_or_a_usage_error(void **state)
 static void a_rule_means_its_events_and_no_others(void **state)
 {
 	(void)state;
-	REEL_LOCAL(reel_rule) rule = { 0 };
-	assert_ok(reel_rule_for_events("cycles,sched:sched_wak*,uprobe:./a:f", &rule));
-	assert_true(reel_rule_means_event(&rule, "cycles:u"));
-	assert_true(reel_rule_means_event(&rule, "sched:sched_waking"));
-	assert_true(reel_rule_means_event(&rule, "uprobe:./a:f"));
-	assert_false(reel_rule_means_event(&rule, "uprobe:./a:free"));
-	assert_false(reel_rule_means_event(&rule, "sched:sched_switch"));
+	REEL_LOCAL(reel_trigger_rule) rule = { 0 };
+	assert_ok(reel_trigger_rule_for_events("cycles,sched:sched_wak*,uprobe:./a:f", &rule));
+	assert_true(reel_trigger_rule_means_event(&rule, "cycles:u"));
+	assert_true(reel_trigger_rule_means_event(&rule, "sched:sched_waking"));
+	assert_true(reel_trigger_rule_means_event(&rule, "uprobe:./a:f"));
+	assert_false(reel_trigger_rule_means_event(&rule, "uprobe:./a:free"));
+	assert_false(reel_trigger_rule_means_event(&rule, "sched:sched_switch"));
 }
 
 static void limits_match_a_naive_model(void **state)
@@ -112,10 +112,10 @@ static void limits_match_a_naive_model(void **state)
 			uint64_t recent = 0;
 			for (uint64_t k = 0; k < count; k++)
 				recent += time - taken[k] < REEL_HOUR;
-			enum reel_verdict truth = count && time - taken[count - 1] < cooldown.length ?
-							  REEL_COOLING_DOWN :
-						  cap.limit && recent >= cap.limit ? REEL_CAPPED :
-										     REEL_ADMITTED;
+			enum reel_firing_decision truth = count && time - taken[count - 1] < cooldown.length ?
+								  REEL_COOLING_DOWN :
+							  cap.limit && recent >= cap.limit ? REEL_CAPPED :
+											     REEL_ADMITTED;
 			assert_int_equal(reel_limits_admit(&cooldown, &cap, time), truth);
 			verdicts[truth]++;
 			if (truth == REEL_ADMITTED)

@@ -2,7 +2,7 @@
 
 #define FIRST_RESOLUTION REEL_US(1)
 
-static bool merge(struct reel_segment *into, const struct reel_segment *next, uint64_t resolution)
+static bool merge(struct reel_lane_segment *into, const struct reel_lane_segment *next, uint64_t resolution)
 {
 	if (next->end - into->start > resolution)
 		return false;
@@ -46,7 +46,7 @@ REEL_INLINE bool paint(struct reel_lanes *lanes, struct reel_lane *lane, enum re
 	if (!lane->latest.end || end - lane->latest.start > lanes->resolution) {
 		if (!store_latest(lanes, lane))
 			return false;
-		lane->latest = (struct reel_segment){ .start = lane->clock };
+		lane->latest = (struct reel_lane_segment){ .start = lane->clock };
 	}
 	lane->latest.times[state] += end - lane->clock;
 	lane->latest.end = lane->clock = end;

@@ -9,7 +9,7 @@
 
 enum reel_thread_state { REEL_STATE_RUNNING, REEL_STATE_WAITING, REEL_STATE_BLOCKED, REEL_THREAD_STATES };
 
-struct reel_segment {
+struct reel_lane_segment {
 	uint64_t start, end;
 	uint64_t times[REEL_THREAD_STATES];
 };
@@ -29,9 +29,9 @@ struct reel_lane {
 	uint32_t last_cpu;
 	bool has_clock;
 	bool is_followed; // Its waits are recorded. A thread from outside can show up only because it woke another.
-	struct reel_wait wait;	    // Not yet painted.
-	struct reel_segment latest; // Not yet among the segments. Its end is 0 if there is none.
-	REEL_VEC(struct reel_segment) segments;
+	struct reel_wait wait;		 // Not yet painted.
+	struct reel_lane_segment latest; // Not yet among the segments. Its end is 0 if there is none.
+	REEL_VEC(struct reel_lane_segment) segments;
 };
 
 struct reel_lanes {
@@ -60,7 +60,7 @@ static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t
 static inline void reel_lane_prefetch_end(const struct reel_lane *lane)
 {
 	if (lane->segments.count < lane->segments.capacity) {
-		const struct reel_segment *next = &lane->segments.items[lane->segments.count];
+		const struct reel_lane_segment *next = &lane->segments.items[lane->segments.count];
 		__builtin_prefetch(next, 1);
 		__builtin_prefetch(&next->times[REEL_THREAD_STATES - 1], 1);
 	}

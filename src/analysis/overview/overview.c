@@ -10,7 +10,7 @@ static const struct rung {
 	uint32_t processes;
 } ladder[] = { { 1024, UINT32_MAX }, { 512, 256 }, { 256, 32 }, { 128, 8 }, { 64, 2 }, { 16, 0 } };
 
-static unsigned shift_to(const struct reel_cells *cells, size_t buckets)
+static unsigned shift_to(const struct reel_time_sums *cells, size_t buckets)
 {
 	unsigned shift = 0;
 	while ((cells->bucket_count - 1) >> shift >= buckets)
@@ -21,7 +21,7 @@ static unsigned shift_to(const struct reel_cells *cells, size_t buckets)
 static bool coarsen_time(struct reel_overview *overview, unsigned shift)
 {
 	overview->shift += shift;
-	return reel_cells_coarsen(&overview->cells, shift, NULL);
+	return reel_time_sums_coarsen(&overview->cells, shift, NULL);
 }
 
 /** Buckets fill one after another, so those so far tell what all will need. Coarsening early costs much less. */
@@ -31,14 +31,14 @@ static bool has_too_many(const struct reel_overview *overview)
 	size_t count = overview->cells.count, budget = overview->options.cells;
 	if (count > budget || count < budget / PROJECTION_START)
 		return count > budget;
-	double share_seen = (double)overview->samples_seen / (double)overview->outline.samples;
+	double share_seen = (double)overview->samples_seen / (double)overview->first_pass.samples;
 	return overview->samples_seen && overview->cells.bucket_count > PROJECTION_START * 4 &&
 	       (double)count > margin * share_seen * (double)budget;
 }
 
 bool reel_overview_fit_cells(struct reel_overview *overview)
 {
-	struct reel_cells *cells = &overview->cells;
+	struct reel_time_sums *cells = &overview->cells;
 	while (has_too_many(overview) && overview->rung < REEL_COUNT(ladder)) {
 		const struct rung *rung = &ladder[overview->rung];
 		if (cells->bucket_count > rung->buckets) {
@@ -47,8 +47,8 @@ bool reel_overview_fit_cells(struct reel_overview *overview)
 			continue;
 		}
 		overview->rung++;
-		if (rung->processes != UINT32_MAX && reel_roster_fold(&overview->roster, rung->processes) &&
-		    !reel_cells_coarsen(cells, 0, overview->roster.folding.items))
+		if (rung->processes != UINT32_MAX && reel_thread_groups_fold(&overview->groups, rung->processes) &&
+		    !reel_time_sums_coarsen(cells, 0, overview->groups.folding.items))
 			return false;
 	}
 	return true;
@@ -90,20 +90,20 @@ static struct reel_error *lay_out(struct reel_overview *overview)
 	const struct reel_overview_options *options = &overview->options;
 	size_t bins = options->bins / overview->recording->kinds.count;
 	bins = REEL_MAX((size_t)FEWEST_BINS, REEL_MIN((size_t)MOST_BINS, bins));
-	overview->duration = overview->outline.range.end - overview->outline.range.start;
+	overview->duration = overview->first_pass.range.end - overview->first_pass.range.start;
 	for (overview->bin_width = 1; overview->duration / overview->bin_width >= bins;)
 		overview->bin_width *= 10;
 	overview->bin_count = (overview->duration - 1) / overview->bin_width + 1;
-	overview->roster.ranks = &overview->outline.ranks;
+	overview->groups.ranks = &overview->first_pass.ranks;
 	overview->lanes = (struct reel_lanes){ .load = &overview->load,
 					       .has_every_wait = options->has_every_wait,
 					       .duration = overview->duration,
 					       .budget = options->segments };
-	uint32_t cpus = overview->load_source && !options->totals_only ? overview->outline.cpus : 0;
+	uint32_t cpus = overview->load_source && !options->totals_only ? overview->first_pass.cpus : 0;
 	REEL_TRY_ALLOC(reel_cpu_load_init(&overview->load, cpus, overview->duration, options->cpu_bins));
 	REEL_TRY_ALLOC(reel_vec_resize(&overview->by_kind, overview->recording->kinds.count));
-	REEL_TRY_ALLOC(reel_vec_resize(&overview->cpu_times, overview->outline.cpus));
-	REEL_TRY_ALLOC(reel_cells_init(&overview->cells, overview->bin_count, overview->bin_width));
+	REEL_TRY_ALLOC(reel_vec_resize(&overview->cpu_times, overview->first_pass.cpus));
+	REEL_TRY_ALLOC(reel_time_sums_init(&overview->cells, overview->bin_count, overview->bin_width));
 	if (options->totals_only)
 		REEL_TRY_ALLOC(coarsen_time(overview, shift_to(&overview->cells, 1)));
 	return NULL;
@@ -114,7 +114,7 @@ static bool misses_waits(const struct reel_overview *overview, const struct reel
 {
 	for (size_t i = 0; spans && i < reel_spans_count(spans); i++) {
 		struct reel_span_counts counts = reel_spans_counts(spans, i);
-		uint64_t at_the_edges = 2 * overview->roster.threads.count;
+		uint64_t at_the_edges = 2 * overview->groups.threads.count;
 		if (strcmp(counts.name, "offcpu") == 0)
 			return counts.unmatched_starts > counts.after_loss + at_the_edges + counts.matched;
 	}
@@ -126,7 +126,7 @@ struct reel_error *reel_overview_gather(struct reel_overview *overview, struct r
 {
 	overview->options = *options;
 	overview->recording = query->recording;
-	REEL_TRY(reel_outline_take(&overview->outline, query));
+	REEL_TRY(reel_first_pass_take(&overview->first_pass, query));
 	choose_sources(overview, query);
 	REEL_TRY(lay_out(overview));
 	REEL_TRY(reel_rows_read(&(struct reel_row_reader){ .query = query,
@@ -136,7 +136,7 @@ struct reel_error *reel_overview_gather(struct reel_overview *overview, struct r
 							   .stacks = &overview->stacks,
 							   .take = reel_overview_take,
 							   .context = overview }));
-	overview->lanes.lanes.count = REEL_MIN(overview->lanes.lanes.count, overview->roster.threads.count);
+	overview->lanes.lanes.count = REEL_MIN(overview->lanes.lanes.count, overview->groups.threads.count);
 	REEL_EACH(lane, &overview->lanes.lanes)
 		REEL_TRY_ALLOC(reel_lanes_close(&overview->lanes, lane));
 	if (overview->has_lanes && misses_waits(overview, query->spans)) {
@@ -158,10 +158,10 @@ void reel_overview_release(struct reel_overview *overview)
 	}
 	reel_vec_release(&overview->events);
 	reel_vec_release(&overview->by_kind);
-	reel_outline_release(&overview->outline);
+	reel_first_pass_release(&overview->first_pass);
 	reel_stacks_release(&overview->stacks);
-	reel_roster_release(&overview->roster);
-	reel_cells_release(&overview->cells);
+	reel_thread_groups_release(&overview->groups);
+	reel_time_sums_release(&overview->cells);
 	reel_lanes_release(&overview->lanes);
 	reel_cpu_load_release(&overview->load);
 	reel_vec_release(&overview->losses);

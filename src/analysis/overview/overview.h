@@ -1,15 +1,15 @@
 /*
  * All that the page shows of a recording, gathered in one pass and in bounded space. Every sum is exact: to fit, the
- * overview gives up resolution in time and between processes, never samples. Times count from outline.range.start.
+ * overview gives up resolution in time and between processes, never samples. Times count from first_pass.range.start.
  */
 #pragma once
 
-#include "analysis/cells.h"
 #include "analysis/histogram.h"
 #include "analysis/longest.h"
+#include "analysis/overview/first_pass.h"
 #include "analysis/overview/lanes.h"
-#include "analysis/overview/outline.h"
-#include "analysis/roster.h"
+#include "analysis/thread_groups.h"
+#include "analysis/time_sums.h"
 
 struct reel_overview_options {
 	size_t cells, segments, cases, bins, cpu_bins; // Budgets, each for all events together.
@@ -19,7 +19,7 @@ struct reel_overview_options {
 
 struct reel_activity_bin {
 	uint64_t weight, idle;
-	int64_t opened; // Spans that fill each bin from the next one on, as in analysis/cells.h.
+	int64_t opened; // Spans that fill each bin from the next one on, as in analysis/time_sums.h.
 };
 
 /** An event that has samples. Its stacks are series 2n of the cells, and its durations series 2n + 1. */
@@ -41,7 +41,7 @@ struct reel_loss {
 struct reel_overview {
 	struct reel_overview_options options;
 	const struct reel_recording *recording; // Borrowed.
-	struct reel_outline outline;
+	struct reel_first_pass first_pass;
 	uint64_t duration, bin_width;
 	size_t bin_count;
 	unsigned shift;			  // From bins to the buckets of the cells.
@@ -51,11 +51,11 @@ struct reel_overview {
 	REEL_VEC(struct reel_overview_event *) events;	// Owned.
 	REEL_VEC(struct reel_overview_event *) by_kind; // NULL until it has a sample.
 	struct reel_stacks stacks;
-	struct reel_roster roster;
-	struct reel_cells cells;
+	struct reel_thread_groups groups;
+	struct reel_time_sums cells;
 
 	bool has_lanes;
-	struct reel_lanes lanes; // Numbered as the roster's threads.
+	struct reel_lanes lanes; // Numbered as the groups's threads.
 	struct reel_cpu_load load;
 	const struct reel_event *load_source; // Borrowed; or NULL.
 	uint32_t load_kind;
@@ -73,7 +73,7 @@ void reel_overview_release(struct reel_overview *overview);
 
 /* Between overview.c and overview_rows.c */
 
-reel_chunk_fn reel_overview_take;
+reel_row_batch_fn reel_overview_take;
 /** False when memory runs out. */
 bool reel_overview_fit_cells(struct reel_overview *overview);
 

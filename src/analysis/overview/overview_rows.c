@@ -23,7 +23,7 @@ struct target {
 /** From the start of the overview, and within it. */
 REEL_INLINE uint64_t offset_of(const struct reel_overview *overview, uint64_t time)
 {
-	return REEL_MIN(reel_sub_saturating(time, overview->outline.range.start), overview->duration);
+	return REEL_MIN(reel_sub_saturating(time, overview->first_pass.range.start), overview->duration);
 }
 
 REEL_INLINE size_t bin_of(const struct reel_overview *overview, uint64_t offset)
@@ -33,9 +33,9 @@ REEL_INLINE size_t bin_of(const struct reel_overview *overview, uint64_t offset)
 
 static struct reel_error *add_event(struct reel_overview *overview, const struct reel_event *source)
 {
-	if (2 * (overview->events.count + 1) > REEL_CELL_MAX_SERIES)
+	if (2 * (overview->events.count + 1) > REEL_TIME_SUM_MAX_SERIES)
 		return reel_error_new(REEL_ERR_LIMIT, "a page holds at most %d events; choose some with --event",
-				      REEL_CELL_MAX_SERIES / 2);
+				      REEL_TIME_SUM_MAX_SERIES / 2);
 	REEL_AUTO_FREE struct reel_overview_event *event = calloc(1, sizeof *event);
 	REEL_TRY_ALLOC(event && reel_vec_reserve(&overview->events, overview->events.count + 1));
 	event->event = source;
@@ -61,10 +61,10 @@ REEL_INLINE void aim_span(struct reel_overview *overview, const struct reel_row 
 	target->end = offset_of(overview, row->span->until);
 	target->first_bin = bin_of(overview, target->start);
 	target->bin = bin_of(overview, target->end - (target->end > target->start));
-	target->duration_key = reel_cell_key(reel_duration_series(target->event), reel_cell_task(target->key),
-					     duration_bin(reel_sub_saturating(row->span->end, row->span->start)));
-	reel_cells_prefetch(&overview->cells, target->bin >> overview->shift, target->duration_key);
-	reel_cells_prefetch(&overview->cells, target->first_bin >> overview->shift, target->key);
+	target->duration_key = reel_time_sum_key(reel_duration_series(target->event), reel_time_sum_task(target->key),
+						 duration_bin(reel_sub_saturating(row->span->end, row->span->start)));
+	reel_time_sums_prefetch(&overview->cells, target->bin >> overview->shift, target->duration_key);
+	reel_time_sums_prefetch(&overview->cells, target->first_bin >> overview->shift, target->key);
 	__builtin_prefetch(row->span->label.data);
 	for (size_t offset = CACHE_LINE; target->lane && offset < sizeof *target->lane; offset += CACHE_LINE)
 		__builtin_prefetch((const char *)target->lane + offset, 1);
@@ -80,11 +80,11 @@ REEL_INLINE struct reel_error *aim(struct reel_overview *overview, const struct 
 	if (REEL_UNLIKELY(!overview->by_kind.items[row->event->kind]))
 		REEL_TRY(add_event(overview, row->event));
 	target->event = overview->by_kind.items[row->event->kind];
-	const struct reel_roster_thread *thread = reel_roster_find(&overview->roster, overview->recording, row);
+	const struct reel_grouped_thread *thread = reel_thread_groups_find(&overview->groups, overview->recording, row);
 	REEL_TRY_ALLOC(thread);
 	target->task = thread->task;
-	target->key = reel_cell_key(reel_stack_series(target->event), overview->roster.folding.items[thread->task],
-				    row->stack);
+	target->key = reel_time_sum_key(reel_stack_series(target->event), overview->groups.folding.items[thread->task],
+					row->stack);
 	// The idle task runs on all CPUs at once, and a sample without a tid is nobody's.
 	bool has_lane = overview->has_lanes && row->tid && row->tid != REEL_NO_ID && reel_time_is_real(time);
 	target->lane = has_lane ? &overview->lanes.lanes.items[thread->number] : NULL;
@@ -93,7 +93,7 @@ REEL_INLINE struct reel_error *aim(struct reel_overview *overview, const struct 
 		aim_span(overview, row, target);
 	else
 		target->first_bin = target->bin = bin_of(overview, target->end);
-	reel_cells_prefetch(&overview->cells, target->bin >> overview->shift, target->key);
+	reel_time_sums_prefetch(&overview->cells, target->bin >> overview->shift, target->key);
 	return NULL;
 }
 
@@ -113,8 +113,8 @@ REEL_INLINE bool add_point(struct reel_overview *overview, const struct reel_row
 	}
 	if (target->lane)
 		reel_lane_see(target->lane, target->end, row->cpu, event->class != REEL_CLASS_TRACE);
-	return reel_cells_add(&overview->cells, target->bin >> overview->shift,
-			      (struct reel_cell){ target->key, row->period, 1, 1 });
+	return reel_time_sums_add(&overview->cells, target->bin >> overview->shift,
+				  (struct reel_time_sum){ target->key, row->period, 1, 1 });
 }
 
 /** The whole period counts, even where an odd file puts some of it outside the overview. */
@@ -128,15 +128,15 @@ REEL_INLINE bool add_stretch(struct reel_overview *overview, const struct reel_r
 	activity[last].weight += row->period - head - (last - first) * overview->bin_width;
 	activity[last].opened--;
 
-	struct reel_cells *cells = &overview->cells;
+	struct reel_time_sums *cells = &overview->cells;
 	first >>= overview->shift;
 	last >>= overview->shift;
 	if (first == last)
-		return reel_cells_add(cells, first, (struct reel_cell){ target->key, row->period, 1, 1 });
+		return reel_time_sums_add(cells, first, (struct reel_time_sum){ target->key, row->period, 1, 1 });
 	head = (first + 1) * cells->width - target->start;
 	uint64_t tail = row->period - head - (last - first) * cells->width;
-	return reel_cells_add(cells, first, (struct reel_cell){ target->key, head, 1, 0 }) &&
-	       reel_cells_add(cells, last, (struct reel_cell){ target->key, tail, 0, 1 });
+	return reel_time_sums_add(cells, first, (struct reel_time_sum){ target->key, head, 1, 0 }) &&
+	       reel_time_sums_add(cells, last, (struct reel_time_sum){ target->key, tail, 0, 1 });
 }
 
 REEL_INLINE bool add_wait(struct reel_overview *overview, const struct reel_row *row, const struct target *target)
@@ -151,7 +151,7 @@ REEL_INLINE bool add_wait(struct reel_overview *overview, const struct reel_row 
 	       reel_lanes_leave(&overview->lanes, target->lane, target->start, target->end, row->cpu, is_preempted);
 }
 
-REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct reel_chunk *chunk,
+REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct reel_row_batch *chunk,
 					const struct reel_row *row, const struct target *target)
 {
 	REEL_TRY_ALLOC(add_stretch(overview, row, target) && add_wait(overview, row, target));
@@ -159,10 +159,10 @@ REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct r
 		return NULL;
 	struct reel_overview_event *event = target->event;
 	uint64_t duration = reel_sub_saturating(row->span->end, row->span->start);
-	struct reel_cell cell = { target->duration_key, duration, 1, 1 };
+	struct reel_time_sum cell = { target->duration_key, duration, 1, 1 };
 	if (reel_span_is_complete(row->span))
 		REEL_TRY_ALLOC(reel_histogram_add(&event->durations, duration) &&
-			       reel_cells_add(&overview->cells, target->bin >> overview->shift, cell));
+			       reel_time_sums_add(&overview->cells, target->bin >> overview->shift, cell));
 	uint32_t slice = target->bin * REEL_LONGEST_SLICES / (uint32_t)overview->bin_count;
 	if (REEL_LIKELY(!reel_longest_wants(&event->longest, duration, target->task, slice)))
 		return NULL;
@@ -186,11 +186,11 @@ static bool add_loss(struct reel_overview *overview, const struct reel_row *row,
 	return reel_vec_push(&overview->losses, loss);
 }
 
-static struct reel_error *add_block(struct reel_overview *overview, struct reel_chunk *chunk,
+static struct reel_error *add_block(struct reel_overview *overview, struct reel_row_batch *chunk,
 				    const struct reel_row *rows, size_t count)
 {
 	struct target targets[BLOCK];
-	size_t most_threads = overview->roster.threads.count + count;
+	size_t most_threads = overview->groups.threads.count + count;
 	if (overview->has_lanes && overview->lanes.lanes.count < most_threads)
 		REEL_TRY_ALLOC(reel_vec_resize(&overview->lanes.lanes, most_threads));
 	for (size_t i = 0, left = chunk->rows.items + chunk->rows.count - rows; i < count; i++) {
@@ -198,7 +198,7 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 			__builtin_prefetch(&rows[i + 2 * BLOCK]);
 			__builtin_prefetch(rows[i + BLOCK].record);
 			__builtin_prefetch(rows[i + BLOCK].span);
-			reel_roster_prefetch(&overview->roster, &rows[i + BLOCK]);
+			reel_thread_groups_prefetch(&overview->groups, &rows[i + BLOCK]);
 		}
 		REEL_TRY(aim(overview, &rows[i], &targets[i]));
 	}
@@ -225,7 +225,7 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 	return NULL;
 }
 
-struct reel_error *reel_overview_take(void *context, struct reel_chunk *chunk)
+struct reel_error *reel_overview_take(void *context, struct reel_row_batch *chunk)
 {
 	struct reel_overview *overview = context;
 	for (size_t done = 0, count; done < chunk->rows.count; done += count) {

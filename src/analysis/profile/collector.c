@@ -1,7 +1,7 @@
 #include "analysis/profile/collector.h"
 
 #include "format/counters.h"
-#include "symbols/many.h"
+#include "symbols/resolve_batch.h"
 
 /* All collectors' tables together stay below this, unless they hold stacks. */
 #define TABLE_MEMORY REEL_MIB(192)
@@ -33,8 +33,8 @@ static struct reel_error *add_group(struct reel_collector *collector, const stru
 	const unsigned id_keys = 1U << REEL_SORT_PID | 1U << REEL_SORT_TID | 1U << REEL_SORT_CPU;
 	const bool by_ids = collector->labeller.shared->sort.mask & id_keys;
 	const struct reel_grid grid = collector->grid;
-	uint32_t tasks[REEL_MANY], codes[REEL_MANY];
-	uint64_t *cells[REEL_MANY];
+	uint32_t tasks[REEL_RESOLVE_BATCH], codes[REEL_RESOLVE_BATCH];
+	uint64_t *cells[REEL_RESOLVE_BATCH];
 	REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, count));
 	for (size_t i = 0; i < count; i++) {
 		bool is_same = i && !by_ids && resolved->comms[i] == resolved->comms[i - 1];
@@ -87,8 +87,8 @@ static struct reel_error *collect_flat(struct reel_collector *collector, const s
 	struct reel_resolved resolved;
 	for (size_t at = 0, count; at < records->count; at += count) {
 		const struct reel_record *group = &records->items[at];
-		count = reel_resolve_many(collector->resolver, reel_recording_tasks(recording, group), group,
-					  records->count - at, &resolved);
+		count = reel_resolve_batch(collector->resolver, reel_recording_tasks(recording, group), group,
+					   records->count - at, &resolved);
 		REEL_TRY(add_group(collector, group, &resolved, count));
 	}
 	return tend_grid(collector, recording);

@@ -14,7 +14,7 @@
 // A process that has gone by the time that we look cannot have lived long.
 #define BRIEF_LIFE REEL_SECONDS(1)
 
-static void free_watched(struct reel_watched *process)
+static void free_watched(struct reel_jit_process *process)
 {
 	reel_auto_close(&process->tmp_fd);
 	reel_auto_close(&process->map_fd);
@@ -23,7 +23,7 @@ static void free_watched(struct reel_watched *process)
 	free(process);
 }
 
-static void forget(struct reel_jit_watch *watch, struct reel_watched *process)
+static void forget(struct reel_jit_watch *watch, struct reel_jit_process *process)
 {
 	if (reel_table_get(&watch->by_pid, process->pid) == process)
 		reel_table_remove(&watch->by_pid, process->pid);
@@ -33,10 +33,10 @@ static void forget(struct reel_jit_watch *watch, struct reel_watched *process)
 
 static bool forget_oldest(struct reel_jit_watch *watch)
 {
-	struct reel_watched *oldest = NULL;
+	struct reel_jit_process *oldest = NULL;
 	const struct reel_table_slot *slot;
 	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));) {
-		struct reel_watched *process = slot->value.pointer;
+		struct reel_jit_process *process = slot->value.pointer;
 		if (process->lease.unmapped_at < (oldest ? oldest->lease.unmapped_at : UINT64_MAX))
 			oldest = process;
 	}
@@ -46,12 +46,12 @@ static bool forget_oldest(struct reel_jit_watch *watch)
 	return true;
 }
 
-static struct reel_watched describe(uint32_t pid, uint64_t time)
+static struct reel_jit_process describe(uint32_t pid, uint64_t time)
 {
 	uint64_t now = reel_clock_now(CLOCK_REALTIME), started = reel_process_start_time(pid);
 	const uint64_t unique[] = { pid, time, now };
 	int tmp_fd = reel_process_open_tmp(pid);
-	return (struct reel_watched){
+	return (struct reel_jit_process){
 		.tag = reel_hash_bytes(unique, sizeof unique) | 1,
 		.pid = pid,
 		.own_pid = reel_process_own_pid(pid),
@@ -64,14 +64,14 @@ static struct reel_watched describe(uint32_t pid, uint64_t time)
 	};
 }
 
-struct reel_watched *reel_jit_watch_get(struct reel_jit_watch *watch, uint32_t pid, uint64_t time)
+struct reel_jit_process *reel_jit_watch_get(struct reel_jit_watch *watch, uint32_t pid, uint64_t time)
 {
-	struct reel_watched *process = reel_table_get(&watch->by_pid, pid);
+	struct reel_jit_process *process = reel_table_get(&watch->by_pid, pid);
 	if (process) {
 		process->lease = REEL_NEW_LEASE;
 		return process;
 	}
-	if ((!reel_may_hold((watch->by_tag.count + 1) * DESCRIPTORS_EACH) && !forget_oldest(watch)) ||
+	if ((!reel_may_keep_open((watch->by_tag.count + 1) * DESCRIPTORS_EACH) && !forget_oldest(watch)) ||
 	    !(process = malloc(sizeof *process)))
 		return NULL;
 	*process = describe(pid, time);
@@ -88,13 +88,13 @@ struct reel_watched *reel_jit_watch_get(struct reel_jit_watch *watch, uint32_t p
 void reel_jit_watch_succeed(struct reel_jit_watch *watch, uint32_t pid, uint64_t time)
 {
 	// Records from different CPUs come in any order, so this may be the start of the very process that we watch.
-	const struct reel_watched *process = reel_table_get(&watch->by_pid, pid);
+	const struct reel_jit_process *process = reel_table_get(&watch->by_pid, pid);
 	if (process && process->since < time)
 		reel_table_remove(&watch->by_pid, pid);
 }
 
 /** Joins the steps of the older half in pairs. Their lines' times get less exact, but not wrong. */
-static void thin_out(struct reel_watched *process)
+static void thin_out(struct reel_jit_process *process)
 {
 	struct reel_jit_growth *steps = process->growth.items;
 	size_t kept = 0, at = 0;
@@ -104,7 +104,7 @@ static void thin_out(struct reel_watched *process)
 	process->growth.count -= at - kept;
 }
 
-static bool note_size(const struct reel_jit_watch *watch, struct reel_watched *process)
+static bool note_size(const struct reel_jit_watch *watch, struct reel_jit_process *process)
 {
 	uint64_t before = reel_clock_now(watch->clock);
 	struct stat status;
@@ -129,7 +129,7 @@ static bool is_same_file(const struct stat *status, int fd)
 	return fd >= 0 && !fstat(fd, &other) && other.st_ino == status->st_ino && other.st_dev == status->st_dev;
 }
 
-void reel_jit_watch_reopen(const struct reel_jit_watch *watch, struct reel_watched *process)
+void reel_jit_watch_reopen(const struct reel_jit_watch *watch, struct reel_jit_process *process)
 {
 	// After a successor has started, the name is its own.
 	if (reel_table_get(&watch->by_pid, process->pid) != process)
@@ -151,7 +151,7 @@ enum reel_jit_activity reel_jit_watch_poll(struct reel_jit_watch *watch)
 	enum reel_jit_activity activity = REEL_JIT_NO_MAPS;
 	const struct reel_table_slot *slot;
 	for (size_t position = 0; (slot = reel_table_next(&watch->by_pid, &position));) {
-		struct reel_watched *process = slot->value.pointer;
+		struct reel_jit_process *process = slot->value.pointer;
 		if (process->map_fd < 0 || process->lease.unmapped_at != UINT64_MAX)
 			continue;
 		enum reel_jit_activity its = note_size(watch, process) ? REEL_JIT_GROWING : REEL_JIT_QUIET;
@@ -162,10 +162,10 @@ enum reel_jit_activity reel_jit_watch_poll(struct reel_jit_watch *watch)
 
 void reel_jit_watch_expire(struct reel_jit_watch *watch, uint64_t now, uint64_t oldest)
 {
-	REEL_LOCAL_VEC(struct reel_watched *) expired = { 0 };
+	REEL_LOCAL_VEC(struct reel_jit_process *) expired = { 0 };
 	const struct reel_table_slot *slot;
 	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));) {
-		struct reel_watched *process = slot->value.pointer;
+		struct reel_jit_process *process = slot->value.pointer;
 		// Also once after its end, as some runtimes write their map on the way out.
 		if (process->lease.unmapped_at == UINT64_MAX)
 			reel_jit_watch_reopen(watch, process);

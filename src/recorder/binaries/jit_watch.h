@@ -1,10 +1,10 @@
 /* The processes that generate code while a recorder runs, with their JIT files held open. One thread at a time. */
 #pragma once
 
-#include "recorder/binaries/holds.h"
+#include "recorder/binaries/open_files.h"
 #include "symbols/jit.h"
 
-struct reel_watched {
+struct reel_jit_process {
 	uint64_t tag; // See reel_jit_identity.
 	uint32_t pid, own_pid;
 	uint64_t since;		     // The time of its first record.
@@ -23,11 +23,11 @@ struct reel_jit_watch {
 };
 
 /** Finds the process, or starts watching it. NULL if there is no room. */
-struct reel_watched *reel_jit_watch_get(struct reel_jit_watch *watch, uint32_t pid, uint64_t time);
+struct reel_jit_process *reel_jit_watch_get(struct reel_jit_watch *watch, uint32_t pid, uint64_t time);
 /** From `time` on, the pid means another program. */
 void reel_jit_watch_succeed(struct reel_jit_watch *watch, uint32_t pid, uint64_t time);
 /** Opens the process's perf map if it has appeared or been replaced, and notes its size. */
-void reel_jit_watch_reopen(const struct reel_jit_watch *watch, struct reel_watched *process);
+void reel_jit_watch_reopen(const struct reel_jit_watch *watch, struct reel_jit_process *process);
 
 enum reel_jit_activity { REEL_JIT_NO_MAPS, REEL_JIT_QUIET, REEL_JIT_GROWING };
 

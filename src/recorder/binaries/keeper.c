@@ -16,27 +16,27 @@
 
 /* The keeper's thread */
 
-static int copy_of(const struct reel_hold *loan)
+static int copy_of(const struct reel_open_file *loan)
 {
 	REEL_AUTO_CLOSE int copy = -1;
 	REEL_AUTO(reel_error) error = reel_io_temporary(&copy);
 	if (!error)
 		error = reel_copy_range(loan->fd, copy, "a temporary file", 0, loan->size);
-	return !error && reel_hold_is_intact(loan) ? reel_take_fd(&copy) : -1;
+	return !error && reel_open_file_is_intact(loan) ? reel_take_fd(&copy) : -1;
 }
 
 /** Lets go of the lock meanwhile. *paid_until is when the copies so far will have been within the average. */
 static bool copy_next(struct reel_keeper *keeper, uint64_t now, uint64_t *paid_until)
 {
-	struct reel_hold loan;
-	if (*paid_until > now + COPY_BURST || !reel_holds_next_to_copy(&keeper->holds, &loan))
+	struct reel_open_file loan;
+	if (*paid_until > now + COPY_BURST || !reel_open_files_next_to_copy(&keeper->files, &loan))
 		return false;
 	*paid_until = REEL_MAX(*paid_until, now) + REEL_SECONDS(loan.size) / COPY_BYTES_PER_SECOND;
 	pthread_mutex_unlock(&keeper->lock);
 	int copy = copy_of(&loan);
 	pthread_mutex_lock(&keeper->lock);
 	if (copy >= 0)
-		reel_holds_use_copy(&keeper->holds, &loan, copy);
+		reel_open_files_use_copy(&keeper->files, &loan, copy);
 	close(loan.fd);
 	return true;
 }
@@ -55,7 +55,7 @@ static void *tend(void *argument)
 			continue;
 		uint64_t wake = now + (activity != REEL_JIT_NO_MAPS && now < busy_until ? BUSY_POLL : QUIET_POLL);
 		struct timespec until = { (time_t)(wake / REEL_SECONDS(1)), (long)(wake % REEL_SECONDS(1)) };
-		if (activity == REEL_JIT_NO_MAPS && !keeper->holds.to_copy.count)
+		if (activity == REEL_JIT_NO_MAPS && !keeper->files.to_copy.count)
 			pthread_cond_wait(&keeper->work, &keeper->lock);
 		else
 			pthread_cond_timedwait(&keeper->work, &keeper->lock, &until);
@@ -106,7 +106,7 @@ void reel_keeper_free(struct reel_keeper *keeper)
 		pthread_join(keeper->thread, NULL);
 	}
 	pthread_cond_destroy(&keeper->work);
-	reel_holds_release(&keeper->holds);
+	reel_open_files_release(&keeper->files);
 	reel_jit_watch_release(&keeper->watch);
 	reel_elf_free(keeper->vdso);
 	free(keeper->cache);
@@ -122,7 +122,7 @@ static void watch_process(struct reel_keeper *keeper, struct reel_mmap_record *m
 	if (!keeper->cache)
 		return;
 	pthread_mutex_lock(&keeper->lock);
-	struct reel_watched *process = reel_jit_watch_get(&keeper->watch, map->pid, time);
+	struct reel_jit_process *process = reel_jit_watch_get(&keeper->watch, map->pid, time);
 	if (process && dump >= 0) {
 		reel_auto_close(&process->dump_fd);
 		process->dump_fd = reel_take_fd(&dump);
@@ -140,7 +140,7 @@ static void watch_process(struct reel_keeper *keeper, struct reel_mmap_record *m
 static bool renew_hold(struct reel_keeper *keeper, const struct reel_file_identity *identity)
 {
 	pthread_mutex_lock(&keeper->lock);
-	struct reel_hold *hold = reel_holds_find(&keeper->holds, identity);
+	struct reel_open_file *hold = reel_open_files_find(&keeper->files, identity);
 	if (hold)
 		hold->lease = REEL_NEW_LEASE;
 	pthread_mutex_unlock(&keeper->lock);
@@ -177,7 +177,7 @@ static void identify_file(struct reel_keeper *keeper, struct reel_mmap_record *m
 	if (!keeper->cache || renew_hold(keeper, identity))
 		return;
 	pthread_mutex_lock(&keeper->lock);
-	reel_holds_add(&keeper->holds, identity, map->path, reel_take_fd(&fd));
+	reel_open_files_add(&keeper->files, identity, map->path, reel_take_fd(&fd));
 	pthread_cond_signal(&keeper->work);
 	pthread_mutex_unlock(&keeper->lock);
 }
@@ -241,15 +241,15 @@ void reel_keeper_sweep(struct reel_keeper *keeper, const struct reel_tasks *task
 	pthread_mutex_lock(&keeper->lock);
 	const struct reel_image *image;
 	for (size_t position = 0; keeper->cache && (image = reel_tasks_next_image(tasks, &position));) {
-		struct reel_hold *hold = reel_holds_find(&keeper->holds, &image->identity);
-		struct reel_watched *process = reel_table_get(&keeper->watch.by_tag, image->identity.generation);
+		struct reel_open_file *hold = reel_open_files_find(&keeper->files, &image->identity);
+		struct reel_jit_process *process = reel_table_get(&keeper->watch.by_tag, image->identity.generation);
 		if (hold)
 			hold->lease.is_mapped = true;
 		if (process)
 			process->lease.is_mapped = true;
 	}
 	uint64_t now = reel_clock_now(keeper->options.clock);
-	reel_holds_expire(&keeper->holds, now, oldest);
+	reel_open_files_expire(&keeper->files, now, oldest);
 	reel_jit_watch_expire(&keeper->watch, now, oldest);
 	if (keeper->watch.by_pid.count)
 		pthread_cond_signal(&keeper->work);

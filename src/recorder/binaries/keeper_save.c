@@ -49,12 +49,12 @@ static struct reel_error *save_file(struct saving *saving, const struct reel_ima
 	    (!image->identity.build_id.size ||
 	     (reel_build_id_from_file(cached, &id) && reel_build_id_matches(&id, &key.id))))
 		return NULL;
-	struct reel_hold loan;
+	struct reel_open_file loan;
 	pthread_mutex_lock(&saving->keeper->lock);
-	bool is_held = reel_holds_borrow(&saving->keeper->holds, &image->identity, &loan);
+	bool is_held = reel_open_files_borrow(&saving->keeper->files, &image->identity, &loan);
 	pthread_mutex_unlock(&saving->keeper->lock);
 	REEL_AUTO_CLOSE int held = is_held ? loan.fd : -1;
-	if (is_held && reel_hold_is_intact(&loan))
+	if (is_held && reel_open_file_is_intact(&loan))
 		return reel_cache_put_file(&saving->writer, &key, held);
 	struct reel_mmap_record map = { .identity = image->identity, .path = path };
 	REEL_AUTO_CLOSE int found = image->identity.build_id.size ? reel_open_mapped(&map) : -1;
@@ -80,7 +80,7 @@ static struct reel_error *save_vdso(struct saving *saving, const struct reel_ima
 static void borrow_jit_files(struct reel_keeper *keeper, uint64_t tag, int *map, int *dump, struct reel_buffer *times)
 {
 	pthread_mutex_lock(&keeper->lock);
-	struct reel_watched *process = reel_table_get(&keeper->watch.by_tag, tag);
+	struct reel_jit_process *process = reel_table_get(&keeper->watch.by_tag, tag);
 	if (process) {
 		reel_jit_watch_reopen(&keeper->watch, process);
 		*map = fcntl(process->map_fd, F_DUPFD_CLOEXEC, 0);
@@ -216,7 +216,7 @@ static void report(struct saving *saving)
 	if (saving->first_failure->code == REEL_ERR_LIMIT)
 		reel_buffer_text(&more, "; raise --buildid-cache-limit");
 	pthread_mutex_lock(&keeper->lock);
-	if (keeper->holds.refused)
+	if (keeper->files.refused)
 		reel_buffer_text(&more, "; more files were mapped than could be held open");
 	pthread_mutex_unlock(&keeper->lock);
 	reel_note(keeper->observer, "%s%s", saving->first_failure->message, reel_buffer_string(&more));

@@ -17,7 +17,7 @@ struct reel_keeper {
 
 	pthread_mutex_t lock; // Guards the next group. Nobody reads or writes a file's content under it.
 	pthread_cond_t work;
-	struct reel_holds holds;
+	struct reel_open_files files;
 	struct reel_jit_watch watch;
 	bool is_stopping;
 

@@ -87,20 +87,20 @@ struct reel_error *reel_destination_set_aside(const char *path)
 		return NULL;
 	REEL_TRY(reel_destination_check(path));
 	if (S_ISREG(status.st_mode) && !status.st_size)
-		return reel_shelf_remove(path);
+		return reel_retention_remove(path);
 	REEL_LOCAL(reel_buffer) name = { 0 };
 	reel_buffer_printf(&name, "%s.old", path);
 	const char *old = reel_buffer_string(&name);
 	REEL_TRY(reel_buffer_check(&name));
-	REEL_TRY(reel_shelf_remove(old));
+	REEL_TRY(reel_retention_remove(old));
 	return rename(path, old) < 0 ? reel_error_system(errno, "cannot rename %s to %s", path, old) : NULL;
 }
 
-void reel_destination_shelve(const struct reel_depot *depot, struct reel_delivery *delivery)
+void reel_destination_shelve(const struct reel_sink_context *sink_context, struct reel_delivery *delivery)
 {
-	delivery->error =
-		reel_shelf_put(depot->shelf, reel_shelf_rename, (void *)depot->settings->output, &delivery->path);
-	delivery->is_shelved = !delivery->error;
+	delivery->error = reel_retention_put(sink_context->retention, reel_retention_rename,
+					     (void *)sink_context->settings->output, &delivery->path);
+	delivery->is_retained = !delivery->error;
 }
 
 bool reel_destination_has_room(const char *path, uint64_t wanted)

@@ -1,7 +1,7 @@
 /* OUTPUT itself: the file that is being written, and what was there before it. */
 #pragma once
 
-#include "recorder/shared/depot.h"
+#include "recorder/shared/sink_context.h"
 
 /** Standard output, a FIFO or a device: it takes one recording in pipe form, and cannot be renamed. */
 bool reel_destination_is_stream(const char *path);
@@ -15,6 +15,6 @@ struct reel_error *reel_destination_check(const char *path);
 /** After that check, renames an earlier OUTPUT to OUTPUT.old, as perf does. */
 struct reel_error *reel_destination_set_aside(const char *path);
 /** Renames OUTPUT to a timestamp, and names it in the delivery; or leaves the error there. */
-void reel_destination_shelve(const struct reel_depot *depot, struct reel_delivery *delivery);
+void reel_destination_shelve(const struct reel_sink_context *sink_context, struct reel_delivery *delivery);
 /** Whether the file system that holds `path` has about `wanted` bytes free. True if it does not say. */
 bool reel_destination_has_room(const char *path, uint64_t wanted);

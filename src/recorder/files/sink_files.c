@@ -1,13 +1,13 @@
 /* The queue in front of the thread that writes files. When the disk stalls it fills up to the budget, and then sheds.
  */
-#include "recorder/files/rotor.h"
+#include "recorder/files/rotating_writer.h"
 #include "recorder/shared/sink.h"
 #include "tasks/restate.h"
 
 struct file_sink {
 	struct reel_sink sink;
-	const struct reel_depot *depot; // Borrowed.
-	struct reel_rotor *rotor;	// Owned; the writer's.
+	const struct reel_sink_context *sink_context; // Borrowed.
+	struct reel_rotating_writer *rotating;	      // Owned; the writer's.
 	struct reel_worker writer;
 	atomic_uint_least64_t queued; // Bytes.
 	bool is_shedding;
@@ -16,7 +16,7 @@ struct file_sink {
 };
 
 struct shipment {
-	struct reel_errand errand;
+	struct reel_work work;
 	struct file_sink *files; // Borrowed.
 	struct reel_chunks chunks;
 	uint64_t watermark, bytes;
@@ -26,21 +26,21 @@ struct shipment {
 	struct reel_coverage drops;
 };
 
-static struct reel_error *write_shipment(struct reel_rotor *rotor, struct shipment *shipment)
+static struct reel_error *write_shipment(struct reel_rotating_writer *rotating, struct shipment *shipment)
 {
 	if (shipment->ends_gap)
-		REEL_TRY(reel_rotor_bridge(rotor, shipment->watermark, reel_buffer_bytes(&shipment->state),
-					   &shipment->drops));
-	return reel_rotor_write(rotor, &shipment->chunks, shipment->watermark);
+		REEL_TRY(reel_rotating_writer_bridge(rotating, shipment->watermark, reel_buffer_bytes(&shipment->state),
+						     &shipment->drops));
+	return reel_rotating_writer_write(rotating, &shipment->chunks, shipment->watermark);
 }
 
-static void unload(struct reel_errand *errand)
+static void unload(struct reel_work *work)
 {
-	struct shipment *shipment = REEL_CONTAINER(errand, struct shipment, errand);
+	struct shipment *shipment = REEL_CONTAINER(work, struct shipment, work);
 	struct file_sink *files = shipment->files;
-	reel_ledger_fail(files->depot->ledger, write_shipment(files->rotor, shipment));
+	reel_status_fail(files->sink_context->shared_status, write_shipment(files->rotating, shipment));
 	if (shipment->cut)
-		reel_rotor_cut(files->rotor, shipment->cut);
+		reel_rotating_writer_cut(files->rotating, shipment->cut);
 	atomic_fetch_sub(&files->queued, shipment->bytes);
 	reel_chunks_release(&shipment->chunks);
 	reel_buffer_release(&shipment->state);
@@ -50,14 +50,14 @@ static void unload(struct reel_errand *errand)
 
 static void shed(struct file_sink *files, struct reel_chunks *chunks)
 {
-	const struct reel_depot *depot = files->depot;
+	const struct reel_sink_context *sink_context = files->sink_context;
 	if (!files->is_shedding)
-		reel_ledger_report(depot->ledger,
+		reel_status_report(sink_context->shared_status,
 				   reel_error_new(REEL_ERR_LIMIT,
 						  "%s is %s behind, so samples are dropped until it catches up; "
 						  "use a faster disk, -z or a larger --budget",
-						  depot->settings->output,
-						  reel_format_size(depot->settings->budget).text));
+						  sink_context->settings->output,
+						  reel_format_size(sink_context->settings->budget).text));
 	files->is_shedding = true;
 	uint64_t count = 0;
 	REEL_EACH(chunk, chunks) {
@@ -66,18 +66,19 @@ static void shed(struct file_sink *files, struct reel_chunks *chunks)
 			reel_coverage_add_loss(&files->drops, summary->cpu, summary->samples + summary->lost);
 		count += summary->samples;
 	}
-	reel_ledger_add(depot->ledger, dropped, count);
+	reel_status_add(sink_context->shared_status, dropped, count);
 	reel_chunks_clear(chunks);
 }
 
 static struct reel_error *load(struct file_sink *files, struct shipment *shipment, struct reel_chunks *chunks,
 			       const struct reel_cut *cut)
 {
-	const struct reel_depot *depot = files->depot;
+	const struct reel_sink_context *sink_context = files->sink_context;
 	struct reel_range range = { files->watermark, shipment->watermark };
 	if (files->is_shedding) {
-		struct reel_restatement to = { &shipment->state, depot->meta->events.items[0], shipment->watermark, 0 };
-		REEL_TRY(reel_restate_all(&to, depot->tasks));
+		struct reel_restatement to = { &shipment->state, sink_context->meta->events.items[0],
+					       shipment->watermark, 0 };
+		REEL_TRY(reel_restate_all(&to, sink_context->tasks));
 		shipment->ends_gap = true;
 		shipment->drops = files->drops;
 		files->drops = (struct reel_coverage){ 0 };
@@ -87,7 +88,7 @@ static struct reel_error *load(struct file_sink *files, struct shipment *shipmen
 	*chunks = (struct reel_chunks){ 0 };
 	range.start = REEL_MIN(range.start, range.end - 1);
 	if (cut && cut->records.size && !shipment->ends_gap)
-		REEL_TRY(reel_depot_pack(depot, cut->records, range, &shipment->chunks));
+		REEL_TRY(reel_sink_context_pack(sink_context, cut->records, range, &shipment->chunks));
 	shipment->bytes = sizeof *shipment + shipment->state.size;
 	REEL_EACH(chunk, &shipment->chunks)
 		shipment->bytes += reel_chunk_cost(*chunk);
@@ -108,7 +109,7 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 			       const struct reel_cut *cut)
 {
 	struct file_sink *files = REEL_CONTAINER(sink, struct file_sink, sink);
-	const struct reel_recorder_settings *settings = files->depot->settings;
+	const struct reel_recorder_settings *settings = files->sink_context->settings;
 	bool is_final = cut && cut->delivery->saved.kind == REEL_SAVED_FINAL;
 	uint64_t queued = atomic_load(&files->queued);
 	if (files->is_shedding || (queued > settings->budget && !is_final)) {
@@ -128,7 +129,7 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 		return reel_error_nomem();
 	}
 	*shipment = (struct shipment){
-		.errand.run = unload,
+		.work.run = unload,
 		.files = files,
 		.watermark = watermark,
 		.cut = cut ? cut->delivery : NULL,
@@ -136,7 +137,7 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 	struct reel_error *error = load(files, shipment, chunks, cut);
 	files->watermark = watermark;
 	atomic_fetch_add(&files->queued, shipment->bytes);
-	reel_mailbox_post(&files->writer.mailbox, &shipment->errand);
+	reel_work_queue_post(&files->writer.queue, &shipment->work);
 	return error;
 }
 
@@ -162,21 +163,21 @@ static void free_sink(struct reel_sink *sink)
 {
 	struct file_sink *files = REEL_CONTAINER(sink, struct file_sink, sink);
 	reel_worker_stop(&files->writer);
-	reel_rotor_free(files->rotor);
+	reel_rotating_writer_free(files->rotating);
 	reel_coverage_release(&files->drops);
 	free(files);
 }
 
-struct reel_error *reel_sink_for_files(const struct reel_depot *depot, struct reel_bytes state, uint64_t start,
-				       struct reel_sink **sink)
+struct reel_error *reel_sink_for_files(const struct reel_sink_context *sink_context, struct reel_bytes state,
+				       uint64_t start, struct reel_sink **sink)
 {
 	static const struct reel_sink_calls calls = { take, tidy, oldest, saved, free_sink };
 	struct file_sink *files = calloc(1, sizeof *files);
 	REEL_TRY_ALLOC(files);
 	files->sink.calls = &calls;
-	files->depot = depot;
+	files->sink_context = sink_context;
 	files->watermark = start;
 	*sink = &files->sink;
-	REEL_TRY(reel_rotor_new(depot, state, start, &files->rotor));
+	REEL_TRY(reel_rotating_writer_new(sink_context, state, start, &files->rotating));
 	return reel_worker_start(&files->writer, "reel-write");
 }

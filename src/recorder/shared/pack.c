@@ -19,7 +19,7 @@ static struct reel_error *flush_others(struct reel_packer *packer)
 	if (!packer->others.records)
 		return NULL;
 	packer->others.cpu = REEL_NO_ID;
-	return keep(packer, reel_slab_commit(&packer->slab, &packer->others), &packer->others);
+	return keep(packer, reel_chunk_writer_commit(&packer->writer, &packer->others), &packer->others);
 }
 
 static struct reel_error *flush_tasks(struct reel_packer *packer)
@@ -32,7 +32,7 @@ static struct reel_error *flush_tasks(struct reel_packer *packer)
 		.summary = packer->tasks,
 		.data = packer->task_bytes.data,
 		.stored_size = packer->tasks.size,
-		.account = reel_slab_pool_account(packer->slab.pool),
+		.account = reel_chunk_pool_account(packer->writer.pool),
 	};
 	packer->task_bytes.size = 0;
 	return keep(packer, reel_chunk_new(&model), &packer->tasks);
@@ -51,7 +51,7 @@ struct reel_error *reel_packer_add(struct reel_packer *packer, const struct reel
 			return reel_error_new(REEL_ERR_UNSUPPORTED, "a record of %u bytes cannot be kept",
 					      record->size);
 		REEL_TRY(flush_others(packer));
-		REEL_TRY_ALLOC(packer->room = reel_slab_room(&packer->slab, &packer->room_size));
+		REEL_TRY_ALLOC(packer->room = reel_chunk_writer_room(&packer->writer, &packer->room_size));
 	}
 	memcpy(packer->room + packer->others.size, record->data, record->size);
 	reel_chunk_summary_add(&packer->others, record);
@@ -90,7 +90,7 @@ struct reel_error *reel_packer_add_bytes(struct reel_packer *packer, const struc
 
 void reel_packer_release(struct reel_packer *packer)
 {
-	reel_slab_writer_release(&packer->slab);
+	reel_chunk_writer_release(&packer->writer);
 	reel_buffer_release(&packer->task_bytes);
 	reel_chunks_release(&packer->made);
 }

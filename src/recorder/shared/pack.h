@@ -1,12 +1,12 @@
 /* Copies single records into chunks, the task records apart from the rest. */
 #pragma once
 
-#include "recorder/shared/slab.h"
+#include "recorder/shared/chunk_pool.h"
 
-/** Zero it, and set slab.pool. */
+/** Zero it, and set pool block.pool. */
 struct reel_packer {
-	struct reel_slab_writer slab;
-	uint8_t *room; // In the slab; NULL between chunks.
+	struct reel_chunk_writer writer;
+	uint8_t *room; // In the pool block; NULL between chunks.
 	size_t room_size;
 	struct reel_chunk_summary others, tasks;
 	struct reel_buffer task_bytes;

@@ -49,7 +49,7 @@ struct reel_error *reel_recorder_settings_check(const struct reel_recorder_setti
 	if (settings->keep_if && !*settings->keep_if)
 		return reel_error_new(REEL_ERR_USAGE, "--keep-if needs a command");
 	REEL_TRY(check_stream(settings));
-	return reel_places_check(settings->threads);
+	return reel_drain_groups_check(settings->threads);
 }
 
 void reel_recorder_settings_complete(struct reel_recorder_settings *settings, bool has_stages)

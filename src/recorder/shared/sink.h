@@ -1,7 +1,7 @@
 /* Where a recorder's chunks go: into a window, or into files. Only the recorder's thread calls it; no call waits. */
 #pragma once
 
-#include "recorder/shared/depot.h"
+#include "recorder/shared/sink_context.h"
 
 struct reel_sink;
 
@@ -28,7 +28,7 @@ struct reel_sink {
 
 /** `state` describes the tasks before the first chunk; records from `start` on are kept. *sink is set on failure too.
  */
-struct reel_error *reel_sink_for_window(const struct reel_depot *depot, struct reel_bytes state, uint64_t start,
-					struct reel_sink **sink);
-struct reel_error *reel_sink_for_files(const struct reel_depot *depot, struct reel_bytes state, uint64_t start,
-				       struct reel_sink **sink);
+struct reel_error *reel_sink_for_window(const struct reel_sink_context *sink_context, struct reel_bytes state,
+					uint64_t start, struct reel_sink **sink);
+struct reel_error *reel_sink_for_files(const struct reel_sink_context *sink_context, struct reel_bytes state,
+				       uint64_t start, struct reel_sink **sink);

@@ -1,8 +1,8 @@
 /* A window, with a thread that writes its snapshots. */
 #include "recorder/files/destination.h"
 #include "recorder/shared/sink.h"
+#include "recorder/window/compact.h"
 #include "recorder/window/snapshot.h"
-#include "recorder/window/stow.h"
 
 /** A trigger is noticed some time after its cause, and wants a whole window before that. */
 #define TRIGGER_MARGIN REEL_MS(250)
@@ -14,9 +14,9 @@ enum {
 
 struct window_sink {
 	struct reel_sink sink;
-	const struct reel_depot *depot; // Borrowed.
+	const struct reel_sink_context *sink_context; // Borrowed.
 	struct reel_window window;
-	struct reel_stow *stow; // Owned; NULL if the chunks stay as they are.
+	struct reel_compactor *compactor; // Owned; NULL if the chunks stay as they are.
 	struct reel_worker writer;
 	atomic_size_t writing;
 	uint64_t start, watermark;
@@ -25,7 +25,7 @@ struct window_sink {
 };
 
 struct order {
-	struct reel_errand errand;
+	struct reel_work work;
 	struct window_sink *owner; // Borrowed.
 	struct reel_snapshot snapshot;
 	struct reel_delivery *delivery;
@@ -36,16 +36,16 @@ static struct window_sink *window_of(const struct reel_sink *sink)
 	return REEL_CONTAINER(sink, struct window_sink, sink);
 }
 
-static struct reel_error *name_file(const struct reel_depot *depot, struct reel_output *output,
+static struct reel_error *name_file(const struct reel_sink_context *sink_context, struct reel_output *output,
 				    struct reel_delivery *delivery)
 {
-	const struct reel_recorder_settings *settings = depot->settings;
+	const struct reel_recorder_settings *settings = sink_context->settings;
 	delivery->saved.is_stream = output->form == REEL_FORM_PIPE;
 	if (delivery->path)
 		return reel_output_commit_as(output, delivery->path, true);
 	if (delivery->saved.kind != REEL_SAVED_FINAL || settings->timestamp_names) {
-		REEL_TRY(reel_shelf_put(depot->shelf, reel_shelf_commit, output, &delivery->path));
-		delivery->is_shelved = true;
+		REEL_TRY(reel_retention_put(sink_context->retention, reel_retention_commit, output, &delivery->path));
+		delivery->is_retained = true;
 		return NULL;
 	}
 	REEL_TRY_ALLOC(delivery->path = strdup(settings->output));
@@ -54,32 +54,32 @@ static struct reel_error *name_file(const struct reel_depot *depot, struct reel_
 	return reel_output_commit_as(output, settings->output, true);
 }
 
-static struct reel_error *write_snapshot(const struct reel_depot *depot, struct order *order)
+static struct reel_error *write_snapshot(const struct reel_sink_context *sink_context, struct order *order)
 {
 	struct reel_delivery *delivery = order->delivery;
 	REEL_AUTO(reel_meta) meta = NULL;
-	REEL_TRY(reel_meta_clone(depot->meta, &meta));
-	REEL_TRY(reel_depot_renew_clock(meta));
+	REEL_TRY(reel_meta_clone(sink_context->meta, &meta));
+	REEL_TRY(reel_sink_context_renew_clock(meta));
 	order->snapshot.meta = meta;
 	REEL_LOCAL(reel_snapshot_result) result = { 0 };
-	REEL_TRY(reel_snapshot_write(&order->snapshot, delivery->path ? delivery->path : depot->settings->output,
+	REEL_TRY(reel_snapshot_write(&order->snapshot, delivery->path ? delivery->path : sink_context->settings->output,
 				     &result));
 	struct reel_range range = order->snapshot.coverage.range;
 	delivery->saved.is_shortened = order->snapshot.coverage.flags & REEL_COVERAGE_SHORTENED;
 	delivery->saved.range = range;
 	delivery->saved.bytes = result.bytes;
 	delivery->saved.samples = result.samples;
-	return name_file(depot, result.output, delivery);
+	return name_file(sink_context, result.output, delivery);
 }
 
-static void fulfil(struct reel_errand *errand)
+static void fulfil(struct reel_work *work)
 {
-	struct order *order = REEL_CONTAINER(errand, struct order, errand);
-	const struct reel_depot *depot = order->owner->depot;
-	struct reel_error *error = write_snapshot(depot, order);
+	struct order *order = REEL_CONTAINER(work, struct order, work);
+	const struct reel_sink_context *sink_context = order->owner->sink_context;
+	struct reel_error *error = write_snapshot(sink_context, order);
 	if (error) {
 		order->delivery->error = reel_error_context(error, "a snapshot failed");
-		reel_outbox_prune(depot->outbox);
+		reel_after_save_prune(sink_context->after_save);
 	}
 	reel_snapshot_release(&order->snapshot);
 	atomic_fetch_sub(&order->owner->writing, 1);
@@ -90,16 +90,17 @@ static void fulfil(struct reel_errand *errand)
 /** What only unwritten snapshots hold, or is on its way to the window. */
 static uint64_t pinned_bytes(const struct window_sink *owner)
 {
-	return reel_sub_saturating(atomic_load(reel_slab_pool_account(owner->depot->pool)), owner->window.bytes);
+	return reel_sub_saturating(atomic_load(reel_chunk_pool_account(owner->sink_context->pool)),
+				   owner->window.bytes);
 }
 
 static struct reel_error *admit(const struct window_sink *owner, const struct reel_cut *cut)
 {
-	const struct reel_recorder_settings *settings = owner->depot->settings;
+	const struct reel_recorder_settings *settings = owner->sink_context->settings;
 	size_t writing = atomic_load(&owner->writing);
 	if (cut->delivery->saved.kind == REEL_SAVED_FINAL)
 		return NULL;
-	if (!cut->path && owner->depot->is_stream)
+	if (!cut->path && owner->sink_context->is_stream)
 		return reel_error_new(REEL_ERR_USAGE, "a snapshot needs a file's name for -o, and %s is none",
 				      settings->output);
 	uint64_t pinned = pinned_bytes(owner);
@@ -113,30 +114,30 @@ static struct reel_error *admit(const struct window_sink *owner, const struct re
 
 static bool is_shortened(const struct window_sink *owner, uint64_t wanted_start)
 {
-	return owner->depot->settings->window != UINT64_MAX &&
+	return owner->sink_context->settings->window != UINT64_MAX &&
 	       owner->window.budget_tail > REEL_MAX(wanted_start, owner->start);
 }
 
 static struct reel_error *freeze(struct window_sink *owner, const struct reel_cut *cut, struct reel_snapshot *snapshot)
 {
-	const struct reel_depot *depot = owner->depot;
+	const struct reel_sink_context *sink_context = owner->sink_context;
 	struct reel_saved *saved = &cut->delivery->saved;
 	uint64_t start = REEL_MAX(cut->range.start, owner->window.tail);
 	saved->range = (struct reel_range){ REEL_MIN(start, owner->watermark), owner->watermark };
 	saved->is_shortened = is_shortened(owner, cut->range.start);
-	snapshot->max_size = depot->settings->switch_size;
-	snapshot->writer = reel_depot_writer_options(depot);
+	snapshot->max_size = sink_context->settings->switch_size;
+	snapshot->writer = reel_sink_context_writer_options(sink_context);
 	snapshot->coverage = (struct reel_coverage){
-		.recorder = depot->recorder,
+		.recorder = sink_context->recorder,
 		.range = saved->range,
-		.window = depot->settings->window == UINT64_MAX ? 0 : depot->settings->window,
+		.window = sink_context->settings->window == UINT64_MAX ? 0 : sink_context->settings->window,
 		.flags = saved->is_shortened ? REEL_COVERAGE_SHORTENED : 0,
 	};
 	REEL_TRY_ALLOC(!cut->path || (cut->delivery->path = strdup(cut->path)));
 	REEL_TRY(reel_window_state(&owner->window, &snapshot->state));
 	REEL_TRY(reel_window_pin(&owner->window, saved->range, &snapshot->chunks));
 	if (cut->records.size)
-		REEL_TRY(reel_depot_pack(depot, cut->records, saved->range, &snapshot->chunks));
+		REEL_TRY(reel_sink_context_pack(sink_context, cut->records, saved->range, &snapshot->chunks));
 	REEL_TRY_ALLOC(reel_vec_push(&owner->unannounced, saved->range));
 	return NULL;
 }
@@ -146,7 +147,7 @@ static struct reel_error *order_snapshot(struct window_sink *owner, const struct
 	REEL_TRY(admit(owner, cut));
 	REEL_AUTO_FREE struct order *order = calloc(1, sizeof *order);
 	REEL_TRY_ALLOC(order);
-	*order = (struct order){ .errand.run = fulfil, .owner = owner, .delivery = cut->delivery };
+	*order = (struct order){ .work.run = fulfil, .owner = owner, .delivery = cut->delivery };
 	struct reel_error *error = freeze(owner, cut, &order->snapshot);
 	if (error) {
 		reel_snapshot_release(&order->snapshot);
@@ -154,7 +155,7 @@ static struct reel_error *order_snapshot(struct window_sink *owner, const struct
 		return error;
 	}
 	atomic_fetch_add(&owner->writing, 1);
-	reel_mailbox_post(&owner->writer.mailbox, &REEL_TAKE(order)->errand);
+	reel_work_queue_post(&owner->writer.queue, &REEL_TAKE(order)->work);
 	return NULL;
 }
 
@@ -175,11 +176,11 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 
 static void publish(struct window_sink *owner, struct reel_range coverage, bool shortened)
 {
-	const struct reel_recorder_settings *settings = owner->depot->settings;
-	struct reel_recorder_status *status = reel_ledger_lock(owner->depot->ledger);
+	const struct reel_recorder_settings *settings = owner->sink_context->settings;
+	struct reel_recorder_status *status = reel_status_lock(owner->sink_context->shared_status);
 	status->coverage = coverage;
 	status->is_shortened = shortened;
-	reel_ledger_unlock(owner->depot->ledger);
+	reel_status_unlock(owner->sink_context->shared_status);
 	if (!shortened || owner->has_told_of_budget)
 		return;
 	owner->has_told_of_budget = true;
@@ -191,7 +192,7 @@ static void publish(struct window_sink *owner, struct reel_range coverage, bool 
 static struct reel_error *tidy(struct reel_sink *sink, uint64_t hold)
 {
 	struct window_sink *owner = window_of(sink);
-	const struct reel_recorder_settings *settings = owner->depot->settings;
+	const struct reel_recorder_settings *settings = owner->sink_context->settings;
 	// Dropping what a snapshot holds frees nothing, so the window gives way only once the disk has clearly stalled.
 	uint64_t pinned = pinned_bytes(owner), share = settings->budget / PINNED_SHARE, budget = settings->budget;
 	if (pinned > share && atomic_load(&owner->writing))
@@ -202,7 +203,8 @@ static struct reel_error *tidy(struct reel_sink *sink, uint64_t hold)
 	uint64_t start = REEL_MAX(wanted, owner->window.tail);
 	struct reel_range coverage = { REEL_MIN(start, owner->watermark), owner->watermark };
 	publish(owner, coverage, is_shortened(owner, wanted));
-	return owner->stow ? reel_stow_advance(owner->stow, coverage, is_shortened(owner, wanted)) : NULL;
+	return owner->compactor ? reel_compactor_advance(owner->compactor, coverage, is_shortened(owner, wanted)) :
+				  NULL;
 }
 
 static uint64_t oldest(const struct reel_sink *sink)
@@ -232,36 +234,36 @@ static void free_sink(struct reel_sink *sink)
 {
 	struct window_sink *owner = window_of(sink);
 	reel_worker_stop(&owner->writer);
-	reel_stow_free(owner->stow, owner->keeps_spool);
+	reel_compactor_free(owner->compactor, owner->keeps_spool);
 	reel_window_release(&owner->window);
 	reel_vec_release(&owner->unannounced);
 	free(owner);
 }
 
 /** Finds out now, and not at the incident, that a snapshot cannot be written. */
-static struct reel_error *try_output(const struct reel_depot *depot)
+static struct reel_error *try_output(const struct reel_sink_context *sink_context)
 {
-	const char *path = depot->settings->output;
-	if (depot->is_stream || depot->settings->paths_are_given)
+	const char *path = sink_context->settings->output;
+	if (sink_context->is_stream || sink_context->settings->paths_are_given)
 		return NULL;
 	REEL_TRY(reel_destination_check(path));
 	REEL_AUTO(reel_output) output = NULL;
-	return reel_output_create(path, reel_depot_writer_options(depot).form, &output);
+	return reel_output_create(path, reel_sink_context_writer_options(sink_context).form, &output);
 }
 
-struct reel_error *reel_sink_for_window(const struct reel_depot *depot, struct reel_bytes state, uint64_t start,
-					struct reel_sink **sink)
+struct reel_error *reel_sink_for_window(const struct reel_sink_context *sink_context, struct reel_bytes state,
+					uint64_t start, struct reel_sink **sink)
 {
 	static const struct reel_sink_calls calls = { take, tidy, oldest, saved, free_sink };
 	struct window_sink *owner = calloc(1, sizeof *owner);
 	REEL_TRY_ALLOC(owner);
 	owner->sink.calls = &calls;
-	owner->depot = depot;
+	owner->sink_context = sink_context;
 	owner->start = owner->watermark = start;
 	*sink = &owner->sink;
-	REEL_TRY(try_output(depot));
-	REEL_TRY(reel_window_open(&owner->window, depot->meta, state, start));
-	if (depot->settings->compression || depot->settings->spool)
-		REEL_TRY(reel_stow_new(depot, &owner->window, &owner->stow));
+	REEL_TRY(try_output(sink_context));
+	REEL_TRY(reel_window_open(&owner->window, sink_context->meta, state, start));
+	if (sink_context->settings->compression || sink_context->settings->spool)
+		REEL_TRY(reel_compactor_new(sink_context, &owner->window, &owner->compactor));
 	return reel_worker_start(&owner->writer, "reel-snapshot");
 }

@@ -176,8 +176,8 @@ static struct reel_error *write_window(struct reading *reading, struct reel_spoo
 	recovery->range = reading->snapshot.coverage.range;
 	recovery->bytes = result.bytes;
 	recovery->samples = result.samples;
-	if (recovery->shelf)
-		return reel_shelf_put(recovery->shelf, reel_shelf_commit, result.output, &recovery->path);
+	if (recovery->retention)
+		return reel_retention_put(recovery->retention, reel_retention_commit, result.output, &recovery->path);
 	REEL_TRY(reel_output_commit_as(result.output, recovery->output, true));
 	REEL_TRY_ALLOC(recovery->path = strdup(recovery->output));
 	return NULL;

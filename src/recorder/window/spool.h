@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/record.h"
-#include "recorder/files/shelf.h"
+#include "recorder/files/retention.h"
 #include "store/writer.h"
 
 /** Whether the directory holds a spool. */
@@ -11,7 +11,7 @@ bool reel_spool_exists(const char *directory);
 struct reel_spool_recovery {
 	const char *output;		   // Borrowed.
 	struct reel_writer_options writer; // Its observer also hears of damage.
-	struct reel_shelf *shelf;	   // Borrowed; gives the file a timestamp. With NULL, it replaces `output`.
+	struct reel_retention *retention;  // Borrowed; gives the file a timestamp. With NULL, it replaces `output`.
 
 	/* Results */
 	char *path; // For the caller to free.

@@ -1,0 +1,23 @@
+/* A quick first look at a query: what must be known before its samples can be summed into a bounded space. */
+#pragma once
+
+#include "format/facts.h"
+#include "query/query.h"
+
+struct reel_first_pass {
+	struct reel_range range; // Where its samples, spans and coverage lie. Never empty.
+	uint32_t cpus;		 // One more than the highest.
+	uint64_t samples;	 // Selected, without computed spans.
+	uint64_t untimed;	 // Of those, without a real time.
+	uint64_t lost;
+	/** By pid, 0 for the process with the most samples, and so on. One that a trigger names comes before all. */
+	struct reel_table ranks;
+	REEL_VEC(struct reel_fact) facts; // In time order, whatever the selectors but --time say.
+	struct reel_arena texts;	  // Of the facts.
+};
+
+struct reel_error *reel_first_pass_take(struct reel_first_pass *first_pass, struct reel_query *query);
+void reel_first_pass_release(struct reel_first_pass *first_pass);
+
+/** The stretch that an input covers, in key times. Empty if it has no samples and does not say. */
+struct reel_range reel_part_coverage(const struct reel_part *part);

@@ -1,0 +1,293 @@
+#include "recorder/files/retention.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "format/features.h"
+#include "store/output.h"
+
+enum {
+	STAMP_DIGITS = 16,
+	MAX_COLLISIONS = 1000000,
+	HUNDREDTHS = 100,
+};
+
+struct reel_retention {
+	char *output;	  // Owned.
+	char *folder;	  // Owned.
+	const char *base; // In `output`.
+	pthread_mutex_t lock;
+	uint64_t last_stamp;	 // In hundredths of a second since 1970.
+	REEL_VEC(char *) held;	 // Owned paths.
+	struct reel_table known; // For the pruner: the files found to be ours, by inode and change time.
+};
+
+struct reel_retention *reel_retention_new(const char *output)
+{
+	REEL_AUTO(reel_retention) retention = calloc(1, sizeof *retention);
+	if (!retention)
+		return NULL;
+	pthread_mutex_init(&retention->lock, NULL);
+	size_t length = strlen(output);
+	while (length > 1 && output[length - 1] == '/')
+		length--;
+	retention->output = strndup(output, length);
+	if (!retention->output)
+		return NULL;
+	const char *slash = strrchr(retention->output, '/');
+	retention->base = slash ? slash + 1 : retention->output;
+	retention->folder = slash ? strndup(output, (size_t)(retention->base - retention->output)) : strdup(".");
+	return retention->folder ? REEL_TAKE(retention) : NULL;
+}
+
+void reel_retention_free(struct reel_retention *retention)
+{
+	if (!retention)
+		return;
+	REEL_EACH(path, &retention->held)
+		free(*path);
+	reel_vec_release(&retention->held);
+	reel_table_release(&retention->known);
+	pthread_mutex_destroy(&retention->lock);
+	free(retention->output);
+	free(retention->folder);
+	free(retention);
+}
+
+static char *stamped_path(const struct reel_retention *retention, uint64_t stamp)
+{
+	time_t seconds = (time_t)(stamp / HUNDREDTHS);
+	struct tm local;
+	char digits[32], *path;
+	if (!localtime_r(&seconds, &local) || !strftime(digits, sizeof digits, "%Y%m%d%H%M%S", &local))
+		return NULL;
+	return asprintf(&path, "%s.%s%02u", retention->output, digits, (unsigned)(stamp % HUNDREDTHS)) < 0 ? NULL :
+													     path;
+}
+
+static struct reel_error *hold(struct reel_retention *retention, const char *path, uint64_t *stamp)
+{
+	char *copy = strdup(path);
+	pthread_mutex_lock(&retention->lock);
+	bool is_held = copy && reel_vec_push(&retention->held, copy);
+	retention->last_stamp = REEL_MAX(retention->last_stamp, *stamp);
+	pthread_mutex_unlock(&retention->lock);
+	if (!is_held)
+		free(copy);
+	return is_held ? NULL : reel_error_nomem();
+}
+
+struct reel_error *reel_retention_put(struct reel_retention *retention, reel_naming_fn *name, void *context,
+				      char **path)
+{
+	// A name that retention has freed is not used again, or it would sort before older files.
+	pthread_mutex_lock(&retention->lock);
+	uint64_t stamp = REEL_MAX(reel_clock_now(CLOCK_REALTIME) / REEL_MS(10), retention->last_stamp + 1);
+	pthread_mutex_unlock(&retention->lock);
+	for (unsigned tries = 0;; tries++, stamp++) {
+		REEL_AUTO_FREE char *candidate = stamped_path(retention, stamp);
+		REEL_TRY_ALLOC(candidate);
+		REEL_TRY(hold(retention, candidate, &stamp));
+		struct reel_error *error = name(context, candidate);
+		if (!error) {
+			*path = REEL_TAKE(candidate);
+			return NULL;
+		}
+		reel_retention_release_file(retention, candidate);
+		if (error->errnum != EEXIST || tries == MAX_COLLISIONS)
+			return error;
+		reel_error_free(error);
+	}
+}
+
+/** Under the lock. */
+static char **find_held(struct reel_retention *retention, const char *path)
+{
+	REEL_EACH(held, &retention->held)
+		if (!strcmp(*held, path))
+			return held;
+	return NULL;
+}
+
+void reel_retention_release_file(struct reel_retention *retention, const char *path)
+{
+	pthread_mutex_lock(&retention->lock);
+	char **held = find_held(retention, path);
+	if (held) {
+		free(*held);
+		*held = retention->held.items[--retention->held.count];
+	}
+	pthread_mutex_unlock(&retention->lock);
+}
+
+struct reel_error *reel_retention_rename(void *context, const char *path)
+{
+	const char *from = context;
+	int result = renameat2(AT_FDCWD, from, AT_FDCWD, path, RENAME_NOREPLACE);
+	if (result < 0 && (errno == EINVAL || errno == ENOSYS)) { // NFS, or an old kernel.
+		struct stat status;
+		errno = EEXIST;
+		result = lstat(path, &status) == 0 ? -1 : rename(from, path);
+	}
+	return result < 0 ? reel_error_system(errno, "cannot rename %s to %s", from, path) : NULL;
+}
+
+struct reel_error *reel_retention_commit(void *context, const char *path)
+{
+	return reel_output_commit_as(context, path, false);
+}
+
+struct reel_error *reel_retention_remove(const char *path)
+{
+	if (unlink(path) == 0 || errno == ENOENT)
+		return NULL;
+	return errno == EISDIR ? reel_output_remove_directory(path) :
+				 reel_error_system(errno, "cannot delete %s", path);
+}
+
+bool reel_retention_is_ours(const char *path, bool *is_unfinished)
+{
+	struct stat status;
+	if (lstat(path, &status) < 0 || status.st_uid != geteuid() ||
+	    !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+		return false;
+	REEL_AUTO(reel_input) input = NULL;
+	REEL_AUTO(reel_error) error = reel_input_open(path, &(struct reel_input_options){ 0 }, &input);
+	if (error)
+		return false;
+	if (is_unfinished)
+		*is_unfinished = input->is_unfinished || input->form == REEL_FORM_PIPE;
+	const char *version = reel_meta_string(input->meta, REEL_FEATURE_VERSION);
+	return version && !strncmp(version, REEL_RECORDER_MARK, strlen(REEL_RECORDER_MARK));
+}
+
+/* Pruning */
+
+struct kept_file {
+	char *path; // Owned.
+	uint64_t modified, size;
+};
+
+struct listing {
+	REEL_VEC(struct kept_file) files;
+	struct reel_table known; // Replaces the retention's, so that deleted files are forgotten.
+};
+
+static void listing_release(struct listing *listing)
+{
+	REEL_EACH(file, &listing->files)
+		free(file->path);
+	reel_vec_release(&listing->files);
+	reel_table_release(&listing->known);
+}
+
+static uint64_t nanoseconds(struct timespec time)
+{
+	return REEL_SECONDS((uint64_t)time.tv_sec) + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t directory_size(const char *path)
+{
+	uint64_t size = 0;
+	DIR *folder = opendir(path);
+	if (!folder)
+		return 0;
+	struct stat status;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
+			size += (uint64_t)status.st_size;
+	closedir(folder);
+	return size;
+}
+
+/** The ".STAMP" of a name that is the retention's; else NULL. */
+static const char *stamp_of(const struct reel_retention *retention, const char *name)
+{
+	size_t length = strlen(retention->base);
+	if (strncmp(name, retention->base, length) != 0 || name[length] != '.')
+		return NULL;
+	const char *digits = name + length + 1;
+	return strspn(digits, "0123456789") == STAMP_DIGITS && !digits[STAMP_DIGITS] ? name + length : NULL;
+}
+
+static struct reel_error *list_file(struct reel_retention *retention, const char *stamp, struct listing *listing)
+{
+	REEL_AUTO_FREE char *path = NULL;
+	if (asprintf(&path, "%s%s", retention->output, stamp) < 0) {
+		path = NULL;
+		return reel_error_nomem();
+	}
+	pthread_mutex_lock(&retention->lock);
+	bool is_held = find_held(retention, path);
+	pthread_mutex_unlock(&retention->lock);
+	struct stat status;
+	if (is_held || lstat(path, &status) < 0)
+		return NULL;
+
+	uint64_t version = reel_hash_word(status.st_ino) ^ nanoseconds(status.st_ctim);
+	if (!reel_table_find(&retention->known, version) && !reel_retention_is_ours(path, NULL))
+		return NULL;
+	struct kept_file file = {
+		.path = path,
+		.modified = nanoseconds(status.st_mtim),
+		.size = S_ISDIR(status.st_mode) ? directory_size(path) : (uint64_t)status.st_size,
+	};
+	REEL_TRY_ALLOC(reel_table_put(&listing->known, version) && reel_vec_push(&listing->files, file));
+	(void)REEL_TAKE(path);
+	return NULL;
+}
+
+static struct reel_error *list_files(struct reel_retention *retention, struct listing *listing)
+{
+	DIR *folder = opendir(retention->folder);
+	if (!folder)
+		return reel_error_system(errno, "cannot list %s to delete old recordings", retention->folder);
+	struct reel_error *error = NULL;
+	for (const struct dirent *entry; !error && (entry = readdir(folder));) {
+		const char *stamp = stamp_of(retention, entry->d_name);
+		if (stamp)
+			error = list_file(retention, stamp, listing);
+	}
+	closedir(folder);
+	struct reel_table older = retention->known;
+	retention->known = listing->known;
+	listing->known = older;
+	return error;
+}
+
+/** Not by name alone: local time repeats an hour each autumn. */
+static int compare_newest_first(const void *left, const void *right)
+{
+	const struct kept_file *a = left, *b = right;
+	return a->modified != b->modified ? REEL_COMPARE(b->modified, a->modified) : strcmp(b->path, a->path);
+}
+
+struct reel_error *reel_retention_prune(struct reel_retention *retention, const struct reel_retention_rules *rules)
+{
+	if (!rules->max_files && !rules->max_bytes && !rules->max_age)
+		return NULL;
+	REEL_LOCAL(listing) listing = { 0 };
+	REEL_TRY(list_files(retention, &listing));
+	reel_vec_sort(&listing.files, compare_newest_first);
+
+	uint64_t now = reel_clock_now(CLOCK_REALTIME), bytes = 0;
+	struct reel_error *first_error = NULL;
+	for (size_t rank = 0; rank < listing.files.count; rank++) {
+		const struct kept_file *file = &listing.files.items[rank];
+		bytes += file->size;
+		if ((rules->max_files && rank >= rules->max_files) ||
+		    (rules->max_bytes && rank && bytes > rules->max_bytes) ||
+		    (rules->max_age && reel_sub_saturating(now, file->modified) > rules->max_age)) {
+			REEL_AUTO(reel_error) error = reel_retention_remove(file->path);
+			if (!first_error)
+				first_error = REEL_TAKE(error);
+		}
+	}
+	return first_error;
+}

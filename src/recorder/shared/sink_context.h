@@ -1,0 +1,34 @@
+/* What the window's and the files' writers share with the recorder. It stays the same throughout a run. */
+#pragma once
+
+#include "recorder/files/after_save.h"
+#include "recorder/shared/pack.h"
+#include "store/writer.h"
+
+/** All is borrowed. */
+struct reel_sink_context {
+	const struct reel_recorder_settings *settings; // With the defaults filled in.
+	const struct reel_meta *meta;
+	const struct reel_tasks *tasks; // The recorder's, as of its watermark; for its thread alone.
+	struct reel_status *shared_status;
+	struct reel_after_save *after_save;
+	struct reel_retention *retention;
+	struct reel_chunk_pool *pool;
+	struct reel_recorder_id recorder;
+	bool is_stream; // OUTPUT is; see recorder/files/destination.h.
+};
+
+/** A file that is to end at the watermark. */
+struct reel_cut {
+	struct reel_delivery *delivery; // Whoever is given the cut sends it, come what may.
+	struct reel_range range;	// For a snapshot, what was asked for.
+	struct reel_bytes records;	// Borrowed; for this file alone.
+	const char *path;		// Borrowed; or NULL.
+};
+
+struct reel_writer_options reel_sink_context_writer_options(const struct reel_sink_context *sink_context);
+/** Renews the wall-clock reference, which goes stale when the clock is set or the machine sleeps. */
+struct reel_error *reel_sink_context_renew_clock(struct reel_meta *meta);
+/** Packs a cut's records, within `range`, so that they follow others of the same time. */
+struct reel_error *reel_sink_context_pack(const struct reel_sink_context *sink_context, struct reel_bytes records,
+					  struct reel_range range, struct reel_chunks *chunks);
