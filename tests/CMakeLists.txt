@@ -29,11 +29,11 @@ if(NOT cmocka_FOUND)
 endif()
 
 # A test whose source has the words "Threaded test" also runs under ThreadSanitizer.
-function(reel_describe_test name source)
+function(reel_describe_test source)
   file(STRINGS ${source} threaded REGEX "Threaded test")
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+  set_tests_properties(${source} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
   if(threaded)
-    set_tests_properties(${name} PROPERTIES LABELS threaded)
+    set_tests_properties(${source} PROPERTIES LABELS threaded)
   endif()
 endfunction()
 
@@ -46,7 +46,8 @@ add_executable(simrec tools/simrec.c)
 set_target_properties(simrec PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(simrec PRIVATE test_support)
 
-file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+# A test lies in the folder that mirrors its subject's under src/, and is named by its path.
+file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.c)
 foreach(source ${unit_tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -54,18 +55,18 @@ foreach(source ${unit_tests})
   if(name STREQUAL test_library)
     target_link_libraries(${name} PRIVATE perfreel_shared)
   endif()
-  add_test(NAME unit/${name} COMMAND ${name})
-  reel_describe_test(unit/${name} ${source})
+  add_test(NAME ${source} COMMAND ${name})
+  reel_describe_test(${source})
 endforeach()
 
 # Debian's pytest belongs to the system's Python, which need not be the first on PATH.
 find_program(PERFREEL_PYTEST NAMES pytest-3 pytest)
-file(GLOB e2e_tests CONFIGURE_DEPENDS e2e/test_*.py)
-foreach(source ${e2e_tests})
-  get_filename_component(name ${source} NAME_WE)
-  add_test(NAME e2e/${name} COMMAND ${PERFREEL_PYTEST} ${source} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  reel_describe_test(e2e/${name} ${source})
-  set_tests_properties(e2e/${name} PROPERTIES
+file(GLOB_RECURSE command_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+list(FILTER command_tests EXCLUDE REGEX "^slow/")
+foreach(source ${command_tests})
+  add_test(NAME ${source} COMMAND ${PERFREEL_PYTEST} tests/${source} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  reel_describe_test(${source})
+  set_tests_properties(${source} PROPERTIES
     ENVIRONMENT "PERFREEL_BUILD=${PROJECT_BINARY_DIR};PERFREEL_SANITIZE=${PERFREEL_SANITIZE};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
 

@@ -1,16 +1,9 @@
-"""Every slow test runs in its own folder. Those that ask for `guest` share one QEMU guest."""
+"""The tests that ask for `guest` share one QEMU guest."""
 import shutil
 
 import pytest
 
 from qemu import Guest
-
-
-@pytest.fixture(autouse=True)
-def private_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PERFREEL_RUNTIME_DIR", str(tmp_path / "run"))
 
 
 @pytest.fixture(scope="session")
