@@ -95,3 +95,9 @@ def table(title: str, heading: Sequence[str], rows: Sequence[Sequence[object]]) 
     print(f"\n{title}\n")
     for row in (heading, ["---"] * len(heading), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def release() -> Path:
+    """The build folder of the last release, which is built on first use."""
+    done = subprocess.run([ROOT / "scripts" / "build-release"], check=True, stdout=subprocess.PIPE, text=True)
+    return Path(done.stdout.strip())
