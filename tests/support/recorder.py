@@ -30,8 +30,8 @@ def stamped(output="perf.data"):
 class Recorder:
     """`with Recorder(ARGUMENTS) as recorder:` Its standard output, which a command shares, goes to the file `log`."""
 
-    def __init__(self, *arguments, prefix=(), **options):
-        command = [str(word) for word in (*prefix, PERFREEL, "record", *arguments)]
+    def __init__(self, *arguments, prefix=(), program=PERFREEL, **options):
+        command = [str(word) for word in (*prefix, program, "record", *arguments)]
         with open("log", "wb") as log, open("messages", "wb") as messages:
             options.setdefault("stdout", log)
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=messages, start_new_session=True,
