@@ -32,7 +32,8 @@ def headline() -> None:
     path, truth = harness.big()
     check(path, truth["samples"])
     runs = harness.compare(harness.cat(path), [PERFREEL, "report", "-i", path], ordered_pass(path), runs=5)
-    harness.table("5 GB, 1,024 CPUs, 50 million samples", ["Command", "Seconds", "Times cat", "Peak MB"],
+    harness.table("5 GB, 1,024 CPUs, 50 million samples. Targets: report 2 times cat in 128 MB, an ordered pass 3",
+                  ["Command", "Seconds", "Times cat", "Peak MB"],
                   [[name, f"{run.seconds:.2f}", f"{run.seconds / runs[0].seconds:.1f}", f"{run.peak_mb:.0f}"]
                    for name, run in zip(("`cat`", "`report`", "ordered pass"), runs)])
 
@@ -47,7 +48,8 @@ def scaling() -> None:
         cat, ordered = harness.compare(harness.cat(path), ordered_pass(path))
         rows.append([title, f"{ordered.seconds * 1e9 / truth['samples']:.0f}", f"{ordered.seconds / cat.seconds:.1f}",
                      f"{ordered.peak_mb:.0f}"])
-    harness.table("An ordered pass", ["Recording", "ns a record", "Times cat", "Peak MB"], rows)
+    harness.table("An ordered pass. Target: a record of 4,096 CPUs takes at most 1.7 times as long as one of 8",
+                  ["Recording", "ns a record", "Times cat", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,9 @@
 """The cost of recording, beside perf record. Needs root.
 
 usage: record.py [cpu] [rate] [slowdown] [idle] [memory] [simulated]
+
+Targets, as multiples of perf's CPU: from start to end, 0.5 for a window and 1.2 for files; while events flow, 1.0 for
+one file and 1.3 for 4 MiB files. A recorder that is left running takes at most 0.2% of one core.
 """
 import ctypes
 import json

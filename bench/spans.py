@@ -10,7 +10,7 @@ import time
 import harness
 from harness import BUILD, PERFREEL
 
-TARGET, AIM, MEMORY_MB = 10, 4, 512
+TARGET, MEMORY_MB = 3.5, 512
 LAG_TARGET_MS = 100
 
 
@@ -25,7 +25,7 @@ def latency_of_big() -> None:
         cat, ours = harness.compare(harness.cat(path), command)
         rows.append([f"`latency --span {span}`", f"{table['count']:,}", f"{ours.seconds:.2f}", f"{cat.seconds:.2f}",
                      f"{ours.seconds / cat.seconds:.1f}", f"{ours.peak_mb:.0f}"])
-    harness.table(f"5 GB; counts and totals are exact. offcpu's target: {TARGET} times cat (aim {AIM}), {MEMORY_MB} MB",
+    harness.table(f"5 GB; counts and totals are exact. offcpu's target: {TARGET} times cat, {MEMORY_MB} MB",
                   ["Command", "Spans", "Seconds", "cat", "Times cat", "MB"], rows)
 
 

@@ -23,7 +23,7 @@ def make_pages(folder: Path, recordings: dict[str, Path], runs: int) -> None:
         for (option, page), run in zip(pages.items(), views):
             rows.append([f"{name} {option}".strip(), f"{run.seconds:.2f}", f"{run.seconds / cat.seconds:.0f}",
                          f"{run.peak_mb:.0f}", f"{page.stat().st_size / 1e6:.1f}"])
-    harness.table("Making the page (targets for big: 20 times cat, 1,000 MB of memory, 20 MB)",
+    harness.table("Making the page (targets for big: 10 times cat, 512 MB of memory, 20 MB)",
                   ["Recording", "Seconds", "Times cat", "Memory, MB", "Page, MB"], rows)
 
 
@@ -35,7 +35,7 @@ def use_pages(pages: list[Path]) -> None:
         times = json.loads(done.stdout)
         selections = [f"{one['median']:.0f} ({one['worst']:.0f})" for one in times["selections"].values()]
         rows.append([page.stem, f"{times['open']:.0f}", *selections])
-    harness.table("In Chromium, in ms: median (worst). Targets: about 2,000 to open and 100 for a selection",
+    harness.table("In Chromium, in ms: median (worst). Targets: 1,000 to open and 100 for a selection",
                   ["Page", "Open", "Select on-CPU", "Select off-CPU", "The same, inverted and compared"], rows)
 
 
