@@ -1,6 +1,6 @@
 #include "analysis/latency_keys.h"
 
-#include "expr/expr_tree.h"
+#include "base/scanner.h"
 
 enum { MAX_KEYS = 8 };
 
@@ -40,7 +40,7 @@ struct reel_error *reel_latency_keys_parse(const char *text, struct reel_latency
 		if (!text[at])
 			break;
 		if (text[at] != ',')
-			return reel_expr_fail(text, at, "--by: expected a comma");
+			return reel_fail_at(text, at, "--by: expected a comma");
 	}
 	*keys = REEL_TAKE(made);
 	return NULL;

@@ -78,8 +78,8 @@ static struct reel_error *refuse_name(const struct reel_expr *expr, const struct
 				      const struct reel_event *const *events, size_t count)
 {
 	if (count && find_own(node->name))
-		return reel_expr_fail(expr->source, node->place, "%s was not recorded in %s", node->name,
-				      count == 1 ? events[0]->name : "any event");
+		return reel_fail_at(expr->source, node->place, "%s was not recorded in %s", node->name,
+				    count == 1 ? events[0]->name : "any event");
 	REEL_LOCAL(reel_buffer) message = { 0 };
 	if (!count || node->name[0] == '@') {
 		reel_buffer_printf(&message, "'%s' means nothing here", node->name);
@@ -94,7 +94,7 @@ static struct reel_error *refuse_name(const struct reel_expr *expr, const struct
 		reel_buffer_printf(&message, "; try %s", meant);
 	else if (count && node->name[0] != '@')
 		reel_buffer_text(&message, "; text needs quotes");
-	return reel_expr_fail(expr->source, node->place, "%s", reel_buffer_string(&message));
+	return reel_fail_at(expr->source, node->place, "%s", reel_buffer_string(&message));
 }
 
 struct reel_error *reel_expr_check_names(const struct reel_expr *expr, const struct reel_event *const *events,
@@ -120,18 +120,17 @@ static struct reel_error *bind_field(const struct reel_expr *expr, struct reel_e
 		node->op = REEL_OP_NUMBER_FIELD;
 	} else if (node->has_index) {
 		if (element != 1 && element != 2 && element != 4 && element != 8)
-			return reel_expr_fail(expr->source, node->place, "the elements of %s are no numbers",
-					      node->name);
+			return reel_fail_at(expr->source, node->place, "the elements of %s are no numbers", node->name);
 		if (field->kind == REEL_FIELD_ARRAY && field->size && node->index >= field->size / element)
-			return reel_expr_fail(expr->source, node->place, "%s has %u elements, counted from 0",
-					      node->name, field->size / element);
+			return reel_fail_at(expr->source, node->place, "%s has %u elements, counted from 0", node->name,
+					    field->size / element);
 		node->op = REEL_OP_ELEMENT;
 	} else if (field->is_text) {
 		node->op = REEL_OP_TEXT_FIELD;
 		node->kind = REEL_DATUM_TEXT;
 	} else {
-		return reel_expr_fail(expr->source, node->place, "%s is an array; choose an element, as in %s[0]",
-				      node->name, node->name);
+		return reel_fail_at(expr->source, node->place, "%s is an array; choose an element, as in %s[0]",
+				    node->name, node->name);
 	}
 	return NULL;
 }
@@ -183,8 +182,8 @@ static struct reel_error *bind_operator(const struct reel_expr *expr, const stru
 	enum reel_datum_kind left = formula->nodes[node->left].kind, right = formula->nodes[node->right].kind;
 	const char *fault = type_fault(node->op, left, right);
 	if (fault)
-		return reel_expr_fail(expr->source, node->place, "%s%s%s", fault, event ? " in " : "",
-				      event ? event->name : "");
+		return reel_fail_at(expr->source, node->place, "%s%s%s", fault, event ? " in " : "",
+				    event ? event->name : "");
 	bool needs_both = node->op != REEL_OP_AND && node->op != REEL_OP_OR;
 	node->kind = (needs_both ? left && right : left || right) ? REEL_DATUM_NUMBER : REEL_DATUM_NONE;
 	if (!node->kind)
@@ -208,7 +207,7 @@ struct reel_error *reel_expr_bind(const struct reel_expr *expr, const struct ree
 		else
 			REEL_TRY(bind_operator(expr, made, node, event));
 		if (node->has_index && node->op != REEL_OP_ELEMENT)
-			return reel_expr_fail(expr->source, node->place, "%s is no array", node->name);
+			return reel_fail_at(expr->source, node->place, "%s is no array", node->name);
 	}
 	*formula = REEL_TAKE(made);
 	return NULL;

@@ -40,8 +40,7 @@ static const struct infix infixes[] = {
 
 struct parser {
 	struct reel_expr *expr; // Borrowed.
-	const char *source;	// Borrowed.
-	size_t at;		// Never at a blank.
+	struct reel_scanner in; // Never at a blank.
 	unsigned depth;
 };
 
@@ -49,12 +48,13 @@ static struct reel_error *parse_level(struct parser *parser, enum level lowest);
 
 static void advance(struct parser *parser, size_t length)
 {
-	parser->at = reel_expr_skip_blanks(parser->source, parser->at + length);
+	parser->in.at += length;
+	reel_scanner_rest(&parser->in);
 }
 
 static bool looks_at(const struct parser *parser, const char *spelling)
 {
-	const char *next = parser->source + parser->at;
+	const char *next = parser->in.text + parser->in.at;
 	size_t length = strlen(spelling);
 	bool is_word = reel_expr_name_length(spelling);
 	return strncmp(next, spelling, length) == 0 && (!is_word || reel_expr_name_length(next) == length);
@@ -70,7 +70,7 @@ static bool take(struct parser *parser, const char *spelling)
 
 static struct reel_error *expect(struct parser *parser, const char *spelling)
 {
-	return take(parser, spelling) ? NULL : reel_expr_fail(parser->source, parser->at, "expected '%s'", spelling);
+	return take(parser, spelling) ? NULL : reel_fail_at(parser->in.text, parser->in.at, "expected '%s'", spelling);
 }
 
 static const struct infix *next_infix(const struct parser *parser)
@@ -91,8 +91,8 @@ static uint16_t last_node(const struct parser *parser)
 static struct reel_error *add(struct parser *parser, struct reel_expr_node node)
 {
 	if (parser->expr->nodes.count == REEL_EXPR_MAX_NODES)
-		return reel_expr_fail(parser->source, node.place, "an expression can have at most %d parts",
-				      REEL_EXPR_MAX_NODES);
+		return reel_fail_at(parser->in.text, node.place, "an expression can have at most %d parts",
+				    REEL_EXPR_MAX_NODES);
 	REEL_TRY_ALLOC(reel_vec_push(&parser->expr->nodes, node));
 	return NULL;
 }
@@ -106,17 +106,17 @@ static struct reel_error *add_operator(struct parser *parser, enum reel_expr_op 
 
 static struct reel_error *parse_constant(struct parser *parser, bool is_string)
 {
-	struct reel_expr_node node = { .op = REEL_OP_CONSTANT, .place = parser->at };
+	struct reel_expr_node node = { .op = REEL_OP_CONSTANT, .place = parser->in.at };
 	if (is_string) {
 		REEL_LOCAL(reel_buffer) text = { 0 };
-		REEL_TRY(reel_expr_read_string(parser->source, &parser->at, &text));
+		REEL_TRY(reel_expr_read_string(parser->in.text, &parser->in.at, &text));
 		REEL_TRY(reel_buffer_check(&text));
 		node.constant = reel_datum_string(
 			reel_arena_string(&parser->expr->arena, reel_buffer_string(&text), text.size));
 		REEL_TRY_ALLOC(node.constant.text.data && !text.failed);
 	} else {
 		node.constant.kind = REEL_DATUM_NUMBER;
-		REEL_TRY(reel_expr_read_number(parser->source, &parser->at, &node.constant.number));
+		REEL_TRY(reel_expr_read_number(parser->in.text, &parser->in.at, &node.constant.number));
 	}
 	advance(parser, 0);
 	return add(parser, node);
@@ -125,14 +125,14 @@ static struct reel_error *parse_constant(struct parser *parser, bool is_string)
 /** Extends a name that is directly followed by "(" to the matching ")". */
 static struct reel_error *span_call(const struct parser *parser, size_t *length)
 {
-	const char *name = parser->source + parser->at;
+	const char *name = parser->in.text + parser->in.at;
 	if (name[*length] != '(')
 		return NULL;
 	size_t open = 0;
 	do {
 		char next = name[(*length)++];
 		if (!next)
-			return reel_expr_fail(parser->source, parser->at + *length - 1, "expected ')'");
+			return reel_fail_at(parser->in.text, parser->in.at + *length - 1, "expected ')'");
 		open += (next == '(') - (next == ')');
 	} while (open);
 	return NULL;
@@ -149,12 +149,12 @@ static const char *remember_name(struct reel_expr *expr, const char *text, size_
 
 static struct reel_error *parse_index(struct parser *parser, struct reel_expr_node *node)
 {
-	size_t place = parser->at;
+	size_t place = parser->in.at;
 	uint64_t index = UINT64_MAX;
-	if (parser->source[place] >= '0' && parser->source[place] <= '9')
-		REEL_TRY(reel_expr_read_number(parser->source, &parser->at, &index));
+	if (parser->in.text[place] >= '0' && parser->in.text[place] <= '9')
+		REEL_TRY(reel_expr_read_number(parser->in.text, &parser->in.at, &index));
 	if (index > REEL_MAX_RECORD_SIZE)
-		return reel_expr_fail(parser->source, place, "expected the number of an element");
+		return reel_fail_at(parser->in.text, place, "expected the number of an element");
 	node->has_index = true;
 	node->index = (uint32_t)index;
 	advance(parser, 0);
@@ -163,9 +163,9 @@ static struct reel_error *parse_index(struct parser *parser, struct reel_expr_no
 
 static struct reel_error *parse_name(struct parser *parser, size_t length)
 {
-	struct reel_expr_node node = { .op = REEL_OP_NAME, .place = parser->at };
+	struct reel_expr_node node = { .op = REEL_OP_NAME, .place = parser->in.at };
 	REEL_TRY(span_call(parser, &length));
-	REEL_TRY_ALLOC(node.name = remember_name(parser->expr, parser->source + parser->at, length));
+	REEL_TRY_ALLOC(node.name = remember_name(parser->expr, parser->in.text + parser->in.at, length));
 	advance(parser, length);
 	if (take(parser, "["))
 		REEL_TRY(parse_index(parser, &node));
@@ -180,8 +180,8 @@ static struct reel_error *parse_prefixed(struct parser *parser, enum reel_expr_o
 
 static struct reel_error *parse_operand(struct parser *parser)
 {
-	size_t place = parser->at;
-	char first = parser->source[place];
+	size_t place = parser->in.at;
+	char first = parser->in.text[place];
 	if (take(parser, "(")) {
 		REEL_TRY(parse_level(parser, ANY));
 		return expect(parser, ")");
@@ -196,10 +196,10 @@ static struct reel_error *parse_operand(struct parser *parser)
 		return parse_prefixed(parser, REEL_OP_NEGATE, UNARY, place);
 	if (first == '"' || first == '\'' || (first >= '0' && first <= '9'))
 		return parse_constant(parser, first == '"' || first == '\'');
-	size_t length = reel_expr_name_length(parser->source + place);
+	size_t length = reel_expr_name_length(parser->in.text + place);
 	// "in" is a field of some tracepoints, and no operator can stand here.
 	if (!length || looks_at(parser, "and") || looks_at(parser, "or"))
-		return reel_expr_fail(parser->source, place, "expected a field, a number or a quoted string");
+		return reel_fail_at(parser->in.text, place, "expected a field, a number or a quoted string");
 	return parse_name(parser, length);
 }
 
@@ -212,7 +212,7 @@ static struct reel_error *parse_list(struct parser *parser, enum reel_expr_op jo
 	bool is_first = true;
 	do {
 		uint16_t so_far = last_node(parser);
-		size_t place = parser->at;
+		size_t place = parser->in.at;
 		REEL_TRY(parse_level(parser, BIT_OR));
 		REEL_TRY(add_operator(parser, join == REEL_OP_OR ? REEL_OP_EQUAL : REEL_OP_UNEQUAL, subject, place));
 		if (!is_first)
@@ -225,15 +225,15 @@ static struct reel_error *parse_list(struct parser *parser, enum reel_expr_op jo
 static struct reel_error *parse_level(struct parser *parser, enum level lowest)
 {
 	if (++parser->depth > REEL_EXPR_MAX_DEPTH)
-		return reel_expr_fail(parser->source, parser->at, "an expression can nest at most %d deep",
-				      REEL_EXPR_MAX_DEPTH);
+		return reel_fail_at(parser->in.text, parser->in.at, "an expression can nest at most %d deep",
+				    REEL_EXPR_MAX_DEPTH);
 	REEL_TRY(parse_operand(parser));
 	enum level previous = ANY;
 	for (const struct infix *infix; (infix = next_infix(parser)) && infix->level >= lowest;) {
-		size_t place = parser->at;
+		size_t place = parser->in.at;
 		uint16_t left = last_node(parser);
 		if (infix->level == COMPARISON && previous == COMPARISON)
-			return reel_expr_fail(parser->source, place, "comparisons do not chain; join them with &&");
+			return reel_fail_at(parser->in.text, place, "comparisons do not chain; join them with &&");
 		previous = infix->level;
 		advance(parser, strlen(infix->spelling));
 		if (infix->level == COMPARISON && infix->op <= REEL_OP_AND) {
@@ -244,7 +244,7 @@ static struct reel_error *parse_level(struct parser *parser, enum level lowest)
 		}
 	}
 	if (looks_at(parser, "=") && !looks_at(parser, "==") && !looks_at(parser, "=>"))
-		return reel_expr_fail(parser->source, parser->at, "write == to compare");
+		return reel_fail_at(parser->in.text, parser->in.at, "write == to compare");
 	parser->depth--;
 	return NULL;
 }
@@ -268,18 +268,18 @@ struct reel_error *reel_expr_parse_prefix(const char *text, size_t *position, st
 {
 	REEL_AUTO(reel_expr) made = calloc(1, sizeof *made);
 	REEL_TRY_ALLOC(made);
-	size_t start = reel_expr_skip_blanks(text, *position);
-	struct parser parser = { .expr = made, .source = text, .at = start };
+	size_t start = *position + strspn(text + *position, REEL_BLANKS);
+	struct parser parser = { .expr = made, .in = { text, start } };
 	REEL_TRY(parse_level(&parser, ANY));
 	if (!is_affordable(made))
-		return reel_expr_fail(text, start, "this expression nests too many lists");
+		return reel_fail_at(text, start, "this expression nests too many lists");
 
-	size_t end = parser.at;
-	while (reel_expr_skip_blanks(text, end - 1) != end - 1)
+	size_t end = parser.in.at;
+	while (strchr(REEL_BLANKS, text[end - 1]))
 		end--;
 	REEL_TRY_ALLOC(made->source = reel_arena_string(&made->arena, text, strlen(text)));
 	REEL_TRY_ALLOC(made->text = reel_arena_string(&made->arena, text + start, end - start));
-	*position = parser.at;
+	*position = parser.in.at;
 	*expr = REEL_TAKE(made);
 	return NULL;
 }
@@ -290,7 +290,7 @@ struct reel_error *reel_expr_parse(const char *text, struct reel_expr **expr)
 	REEL_AUTO(reel_expr) made = NULL;
 	REEL_TRY(reel_expr_parse_prefix(text, &position, &made));
 	if (text[position])
-		return reel_expr_fail(text, position, "expected an operator or the end");
+		return reel_fail_at(text, position, "expected an operator or the end");
 	*expr = REEL_TAKE(made);
 	return NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/scanner.h"
 #include "expr/expr.h"
 #include "format/tracing.h"
 
@@ -75,14 +76,8 @@ struct reel_formula {
 	struct reel_expr_node nodes[];
 };
 
-/** Consumes `cause`, and adds where in `source` it lies. */
-REEL_ERROR_SOURCE struct reel_error *reel_expr_error_at(const char *source, size_t place, struct reel_error *cause);
-#define reel_expr_fail(source, place, ...)                                                                             \
-	reel_expr_error_at(source, place, reel_error_new(REEL_ERR_USAGE, __VA_ARGS__))
-
 /* Words. Each reads at source[*at], and moves *at past what it has read. */
 
-size_t reel_expr_skip_blanks(const char *source, size_t at);
 /** The length of the name at `text`, or 0. */
 size_t reel_expr_name_length(const char *text);
 struct reel_error *reel_expr_read_number(const char *source, size_t *at, uint64_t *number);

@@ -4,39 +4,14 @@
 #include "base/units.h"
 #include "expr/expr_tree.h"
 
-#define DIGITS "0123456789"
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define MAX_NUMBER_LENGTH 72
-#define QUOTED_AROUND_ERROR 60
-
-struct reel_error *reel_expr_error_at(const char *source, size_t place, struct reel_error *cause)
-{
-	size_t from = reel_sub_saturating(place, QUOTED_AROUND_ERROR), columns = 0;
-	size_t length = place - from + strnlen(source + place, QUOTED_AROUND_ERROR);
-	char quoted[2 * QUOTED_AROUND_ERROR + 1] = "";
-	for (size_t i = 0; i < length; i++) {
-		quoted[i] = strchr("\t\r\n", source[from + i]) ? ' ' : source[from + i];
-		columns +=
-			from + i < place && (quoted[i] & 0xc0) != 0x80; // Not the further bytes of a UTF-8 character.
-	}
-	const char *cut = from ? "..." : "";
-	struct reel_error *error = reel_error_new(cause->code, "%s\n  %s%s%s\n  %*s^", cause->message, cut, quoted,
-						  source[from + length] ? "..." : "", (int)(strlen(cut) + columns), "");
-	reel_error_free(cause);
-	return error;
-}
-
-size_t reel_expr_skip_blanks(const char *source, size_t at)
-{
-	return at + strspn(source + at, " \t\r\n");
-}
 
 size_t reel_expr_name_length(const char *text)
 {
 	size_t prefix = *text == '@';
-	if (!strspn(text + prefix, LETTERS))
+	if (!strspn(text + prefix, REEL_LETTERS))
 		return 0;
-	size_t length = prefix + strspn(text + prefix, LETTERS DIGITS ".:");
+	size_t length = prefix + strspn(text + prefix, REEL_LETTERS REEL_DIGITS ".:");
 	while (text[length - 1] == '.' || text[length - 1] == ':')
 		length--;
 	return length;
@@ -62,10 +37,10 @@ static bool is_time_unit(const char *unit)
 
 static struct reel_error *parse_number(const char *word, uint64_t *number)
 {
-	const char *unit = word + strspn(word, DIGITS ".");
+	const char *unit = word + strspn(word, REEL_DIGITS ".");
 	bool is_read = false;
 	if (word[0] == '0' && (word[1] == 'x' || word[1] == 'X')) {
-		is_read = parse_in_base(word + 2, 16, DIGITS "abcdefABCDEF", number);
+		is_read = parse_in_base(word + 2, 16, REEL_DIGITS "abcdefABCDEF", number);
 	} else if (word[0] == '0' && word[1] == 'o') {
 		is_read = parse_in_base(word + 2, 8, "01234567", number);
 	} else if (word[0] == '0' && word[1] == 'b' && word[2]) {
@@ -77,7 +52,7 @@ static struct reel_error *parse_number(const char *word, uint64_t *number)
 	} else if (word[0] == '0' && word[1]) {
 		return reel_error_new(REEL_ERR_USAGE, "drop the leading zero, or write 0o%s for octal", word + 1);
 	} else {
-		is_read = parse_in_base(word, 10, DIGITS, number);
+		is_read = parse_in_base(word, 10, REEL_DIGITS, number);
 	}
 	return is_read ? NULL : reel_error_new(REEL_ERR_USAGE, "'%s' is no number that fits 64 bits", word);
 }
@@ -85,13 +60,13 @@ static struct reel_error *parse_number(const char *word, uint64_t *number)
 struct reel_error *reel_expr_read_number(const char *source, size_t *at, uint64_t *number)
 {
 	char word[MAX_NUMBER_LENGTH + 1] = "";
-	size_t length = strspn(source + *at, DIGITS LETTERS ".");
+	size_t length = strspn(source + *at, REEL_DIGITS REEL_LETTERS ".");
 	if (length > MAX_NUMBER_LENGTH)
-		return reel_expr_fail(source, *at, "this number is too long");
+		return reel_fail_at(source, *at, "this number is too long");
 	memcpy(word, source + *at, length);
 	struct reel_error *error = parse_number(word, number);
 	if (error)
-		return reel_expr_error_at(source, *at, error);
+		return reel_error_point(source, *at, error);
 	*at += length;
 	return NULL;
 }
@@ -102,7 +77,7 @@ struct reel_error *reel_expr_read_string(const char *source, size_t *at, struct 
 	char quote = *next++;
 	for (; *next != quote; next++) {
 		if (!*next)
-			return reel_expr_fail(source, *at, "this string has no closing %c", quote);
+			return reel_fail_at(source, *at, "this string has no closing %c", quote);
 		// Other backslashes stay, for a pattern to use.
 		if (*next == '\\' && (next[1] == quote || next[1] == '\\'))
 			next++;

@@ -1,10 +1,10 @@
 /* --time: from the ways in which people name a moment to a range of key times. */
+#include "base/scanner.h"
 #include "base/units.h"
 #include "format/features.h"
 #include "query/selector.h"
 
 #define SECOND ((int64_t)REEL_SECONDS(1))
-#define DIGITS "0123456789"
 #define WHOLE REEL_SECONDS(100) // Percentages are read like seconds, to nine decimals.
 #define LAST_YEAR 2200		// Nanoseconds since 1970 fit 63 bits a little longer.
 
@@ -41,7 +41,7 @@ bool reel_part_wall_offset(const struct reel_part *part, int64_t *offset)
 static bool read_share(const char **text, uint64_t *share)
 {
 	char number[24] = "";
-	size_t length = strspn(*text, DIGITS ".");
+	size_t length = strspn(*text, REEL_DIGITS ".");
 	if (!length || length >= sizeof number || (*text)[length] != '%')
 		return false;
 	memcpy(number, *text, length);
@@ -87,26 +87,11 @@ struct wall_time {
 	int zone; // Seconds east of UTC.
 };
 
-/** Reads `separator`, unless that is 0, and then exactly `count` digits. */
-static bool read_digits(const char **text, char separator, size_t count, int max, int *value)
+static bool read_date(struct reel_scanner *in, struct tm *date)
 {
-	const char *at = *text;
-	if ((separator && *at++ != separator) || strspn(at, DIGITS) < count)
-		return false;
-	int number = 0;
-	for (size_t i = 0; i < count; i++)
-		number = number * 10 + (*at++ - '0');
-	if (number > max)
-		return false;
-	*value = number;
-	*text = at;
-	return true;
-}
-
-static bool read_date(const char **text, struct tm *date)
-{
-	if (!read_digits(text, 0, 4, LAST_YEAR, &date->tm_year) || date->tm_year < 1970 ||
-	    !read_digits(text, '-', 2, 12, &date->tm_mon) || !read_digits(text, '-', 2, 31, &date->tm_mday))
+	if (!reel_scanner_take_digits(in, 0, 4, LAST_YEAR, &date->tm_year) || date->tm_year < 1970 ||
+	    !reel_scanner_take_digits(in, '-', 2, 12, &date->tm_mon) ||
+	    !reel_scanner_take_digits(in, '-', 2, 31, &date->tm_mday))
 		return false;
 	date->tm_year -= 1900;
 	date->tm_mon -= 1;
@@ -115,46 +100,47 @@ static bool read_date(const char **text, struct tm *date)
 	return normal.tm_mon == date->tm_mon; // There is no 30 February.
 }
 
-static bool read_time_of_day(const char **text, struct wall_time *wall)
+static bool read_time_of_day(struct reel_scanner *in, struct wall_time *wall)
 {
-	if (!read_digits(text, 0, strspn(*text, DIGITS) == 1 ? 1 : 2, 23, &wall->fields.tm_hour) ||
-	    !read_digits(text, ':', 2, 59, &wall->fields.tm_min))
+	size_t hour_digits = strspn(in->text + in->at, REEL_DIGITS) == 1 ? 1 : 2;
+	if (!reel_scanner_take_digits(in, 0, hour_digits, 23, &wall->fields.tm_hour) ||
+	    !reel_scanner_take_digits(in, ':', 2, 59, &wall->fields.tm_min))
 		return false;
-	if (read_digits(text, ':', 2, 59, &wall->fields.tm_sec) && **text == '.')
-		for (int64_t unit = SECOND / 10; strspn(++*text, DIGITS); unit /= 10)
-			wall->fraction += (**text - '0') * unit;
+	if (reel_scanner_take_digits(in, ':', 2, 59, &wall->fields.tm_sec) && in->text[in->at] == '.')
+		for (int64_t unit = SECOND / 10; strspn(in->text + ++in->at, REEL_DIGITS); unit /= 10)
+			wall->fraction += (in->text[in->at] - '0') * unit;
 	return true;
 }
 
-static bool read_zone(const char *text, struct wall_time *wall)
+static bool read_zone(struct reel_scanner *in, struct wall_time *wall)
 {
-	text += strspn(text, " ");
-	wall->has_zone = *text;
-	if (!*text || strcmp(text, "Z") == 0 || strcmp(text, "UTC") == 0)
-		return true;
-	char sign = *text;
+	char sign = *reel_scanner_rest(in);
+	wall->has_zone = sign;
+	if (!sign || reel_scanner_take(in, "Z") || reel_scanner_take(in, "UTC"))
+		return !in->text[in->at];
 	int hours = 0, minutes = 0;
-	if ((sign != '+' && sign != '-') || !read_digits(&text, sign, 2, 23, &hours))
+	if ((sign != '+' && sign != '-') || !reel_scanner_take_digits(in, sign, 2, 23, &hours))
 		return false;
-	if (*text && !read_digits(&text, *text == ':' ? ':' : 0, 2, 59, &minutes))
+	char next = in->text[in->at];
+	if (next && !reel_scanner_take_digits(in, next == ':' ? ':' : 0, 2, 59, &minutes))
 		return false;
 	wall->zone = (sign == '-' ? -1 : 1) * (hours * 3600 + minutes * 60);
-	return !*text;
+	return !in->text[in->at];
 }
 
 static bool read_wall(const char *text, struct wall_time *wall)
 {
-	wall->has_date = text[strspn(text, DIGITS)] == '-';
+	struct reel_scanner in = { .text = text };
+	wall->has_date = text[strspn(text, REEL_DIGITS)] == '-';
 	if (wall->has_date) {
-		if (!read_date(&text, &wall->fields))
+		if (!read_date(&in, &wall->fields))
 			return false;
-		if (!*text)
+		if (!text[in.at])
 			return true;
-		if (*text != 'T' && *text != ' ')
+		if (!strchr("T ", text[in.at++]))
 			return false;
-		text++;
 	}
-	return read_time_of_day(&text, wall) && read_zone(text, wall);
+	return read_time_of_day(&in, wall) && read_zone(&in, wall);
 }
 
 static int64_t since_1970(const struct wall_time *wall)

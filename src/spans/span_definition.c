@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <xxhash.h>
 
-#include "expr/expr_tree.h"
+#include "base/scanner.h"
 #include "format/facts.h"
 #include "spans/spans.h"
 
@@ -34,11 +34,6 @@ static const struct preset {
 	{ .name = "sched-stat", .flavor = REEL_SPAN_STAT },
 };
 
-struct parser {
-	const char *text;
-	size_t at;
-};
-
 const char *reel_span_preset_name(size_t index)
 {
 	return index < REEL_COUNT(presets) ? presets[index].name : NULL;
@@ -57,37 +52,16 @@ const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *positio
 	return NULL;
 }
 
-static struct reel_error *fail(const struct parser *parser, const char *problem)
+static struct reel_error *fail(struct reel_scanner *in, const char *problem)
 {
-	return reel_expr_fail(parser->text, reel_expr_skip_blanks(parser->text, parser->at), "%s", problem);
-}
-
-static char peek(struct parser *parser)
-{
-	while (isspace((unsigned char)parser->text[parser->at]))
-		parser->at++;
-	return parser->text[parser->at];
-}
-
-static bool take(struct parser *parser, const char *token)
-{
-	if (!peek(parser) || strncmp(parser->text + parser->at, token, strlen(token)) != 0)
-		return false;
-	parser->at += strlen(token);
-	return true;
+	reel_scanner_rest(in);
+	return reel_fail_at(in->text, in->at, "%s", problem);
 }
 
 /** A word that stands alone: "delta", but not the start of "delta:tick". */
-static bool take_word(struct parser *parser, const char *word)
+static bool take_word(struct reel_scanner *in, const char *word)
 {
-	struct parser ahead = *parser;
-	if (!take(&ahead, word))
-		return false;
-	char next = ahead.text[ahead.at];
-	if (next && !isspace((unsigned char)next) && next != '(')
-		return false;
-	*parser = ahead;
-	return true;
+	return reel_scanner_take_word(in, word, "(");
 }
 
 size_t reel_span_definition_name(const char *definition, const char **name)
@@ -102,66 +76,65 @@ size_t reel_span_definition_name(const char *definition, const char **name)
 	return length;
 }
 
-static struct reel_error *parse_event(struct parser *parser, char **event)
+static struct reel_error *parse_event(struct reel_scanner *in, char **event)
 {
-	char first = peek(parser);
-	const char *start = parser->text + parser->at;
+	char first = *reel_scanner_rest(in);
+	const char *start = in->text + in->at;
 	size_t length = 0;
 	if (first == '"' || first == '\'') {
 		const char *end = strchr(++start, first);
 		if (!end)
-			return fail(parser, "this quote is not closed");
+			return fail(in, "this quote is not closed");
 		length = (size_t)(end - start);
-		parser->at += length ? 2 : 0;
+		in->at += length ? 2 : 0;
 	} else {
 		while (start[length] && !isspace((unsigned char)start[length]) && !strchr("()", start[length]) &&
 		       strncmp(start + length, "->", 2) != 0)
 			length++;
 	}
 	if (!length)
-		return fail(parser, "expected an event, such as sched:sched_switch");
-	parser->at += length;
+		return fail(in, "expected an event, such as sched:sched_switch");
+	in->at += length;
 	REEL_TRY_ALLOC(*event = strndup(start, length));
 	return NULL;
 }
 
-static struct reel_error *parse_keys(struct parser *parser, struct reel_span_side *side)
+static struct reel_error *parse_keys(struct reel_scanner *in, struct reel_span_side *side)
 {
-	if (!take(parser, "("))
+	if (!reel_scanner_take(in, "("))
 		return reel_expr_parse("@tid", &side->keys[side->key_count++]);
-	if (take(parser, ")"))
+	if (reel_scanner_take(in, ")"))
 		return NULL;
 	do {
 		if (side->key_count == REEL_SPAN_MAX_KEYS)
-			return fail(parser, "a key has at most 4 parts");
-		REEL_TRY(reel_expr_parse_prefix(parser->text, &parser->at, &side->keys[side->key_count++]));
-	} while (take(parser, ","));
-	return take(parser, ")") ? NULL : fail(parser, "expected ',' or ')'");
+			return fail(in, "a key has at most 4 parts");
+		REEL_TRY(reel_expr_parse_prefix(in->text, &in->at, &side->keys[side->key_count++]));
+	} while (reel_scanner_take(in, ","));
+	return reel_scanner_take(in, ")") ? NULL : fail(in, "expected ',' or ')'");
 }
 
-static struct reel_error *parse_side(struct parser *parser, bool allow_any, struct reel_span_side *side)
+static struct reel_error *parse_side(struct reel_scanner *in, bool allow_any, struct reel_span_side *side)
 {
-	struct parser ahead = *parser;
+	struct reel_scanner ahead = *in;
 	if (!take_word(&ahead, "any"))
-		REEL_TRY(parse_event(parser, &side->event));
+		REEL_TRY(parse_event(in, &side->event));
 	else if (allow_any)
-		*parser = ahead;
+		*in = ahead;
 	else
-		return fail(parser, "'any' can only follow 'delta' or '->'");
-	REEL_TRY(parse_keys(parser, side));
-	if (take_word(parser, "if"))
-		REEL_TRY(reel_expr_parse_prefix(parser->text, &parser->at, &side->condition));
+		return fail(in, "'any' can only follow 'delta' or '->'");
+	REEL_TRY(parse_keys(in, side));
+	if (take_word(in, "if"))
+		REEL_TRY(reel_expr_parse_prefix(in->text, &in->at, &side->condition));
 	return NULL;
 }
 
-static struct reel_error *parse_pair(struct parser *parser, struct reel_span_pair *pair)
+static struct reel_error *parse_pair(struct reel_scanner *in, struct reel_span_pair *pair)
 {
-	REEL_TRY(parse_side(parser, false, &pair->start));
-	if (!take(parser, "->"))
-		return fail(parser, "expected '->' and the event that ends the span");
-	peek(parser);
-	struct parser at_end = *parser;
-	REEL_TRY(parse_side(parser, true, &pair->end));
+	REEL_TRY(parse_side(in, false, &pair->start));
+	if (!reel_scanner_take(in, "->"))
+		return fail(in, "expected '->' and the event that ends the span");
+	struct reel_scanner at_end = *in;
+	REEL_TRY(parse_side(in, true, &pair->end));
 	if (pair->start.key_count != pair->end.key_count)
 		return fail(&at_end, "the end's key must have as many parts as the start's");
 	return NULL;
@@ -184,19 +157,19 @@ static bool nests_by_default(const struct reel_span_pair *pair)
 	       (reel_span_side_has_key(&pair->start, "@cpu") && reel_span_side_has_key(&pair->end, "@cpu"));
 }
 
-static struct reel_error *parse_body(struct parser *parser, struct reel_span_definition *definition)
+static struct reel_error *parse_body(struct reel_scanner *in, struct reel_span_definition *definition)
 {
 	struct reel_span_pair *pair = &definition->pairs[definition->pair_count++];
-	definition->is_delta = take_word(parser, "delta");
+	definition->is_delta = take_word(in, "delta");
 	if (definition->is_delta) {
-		REEL_TRY(parse_side(parser, true, &pair->start));
+		REEL_TRY(parse_side(in, true, &pair->start));
 	} else {
-		bool nested = take_word(parser, "nested");
-		bool flat = !nested && take_word(parser, "flat");
-		REEL_TRY(parse_pair(parser, pair));
+		bool nested = take_word(in, "nested");
+		bool flat = !nested && take_word(in, "flat");
+		REEL_TRY(parse_pair(in, pair));
 		definition->nests = nested || (!flat && nests_by_default(pair));
 	}
-	return peek(parser) ? fail(parser, "expected 'if' and a condition, or nothing more") : NULL;
+	return *reel_scanner_rest(in) ? fail(in, "expected 'if' and a condition, or nothing more") : NULL;
 }
 
 static struct reel_error *use_preset(struct reel_span_definition *definition)
@@ -210,9 +183,10 @@ static struct reel_error *use_preset(struct reel_span_definition *definition)
 	}
 	definition->flavor = preset->flavor;
 	for (size_t i = 0; i < REEL_SPAN_MAX_PAIRS && preset->pairs[i]; i++)
-		REEL_TRY(parse_pair(&(struct parser){ preset->pairs[i], 0 },
+		REEL_TRY(parse_pair(&(struct reel_scanner){ .text = preset->pairs[i] },
 				    &definition->pairs[definition->pair_count++]));
-	return preset->claim ? parse_side(&(struct parser){ preset->claim, 0 }, false, &definition->claim) : NULL;
+	return preset->claim ? parse_side(&(struct reel_scanner){ .text = preset->claim }, false, &definition->claim) :
+			       NULL;
 }
 
 /** Blanks make no difference. It is stored, so it must stay as it is. */
@@ -229,17 +203,17 @@ static struct reel_error *parse(const char *text, struct reel_span_definition *d
 {
 	const char *name;
 	size_t length = reel_span_definition_name(text, &name);
-	struct parser parser = { text, (size_t)(name - text) };
+	struct reel_scanner in = { .text = text, .at = (size_t)(name - text) };
 	if (length > REEL_SPAN_MAX_NAME)
-		return fail(&parser, "this name is too long");
+		return fail(&in, "this name is too long");
 	memcpy(definition->name, name, length);
-	parser.at += length;
-	if (length && !peek(&parser))
+	in.at += length;
+	if (length && !*reel_scanner_rest(&in))
 		return use_preset(definition);
-	if (!length || !take(&parser, "="))
-		return fail(&parser, "expected a preset, 'NAME = START -> END' or 'NAME = delta EVENT'");
+	if (!length || !reel_scanner_take(&in, "="))
+		return fail(&in, "expected a preset, 'NAME = START -> END' or 'NAME = delta EVENT'");
 	definition->fingerprint = fingerprint_of(text);
-	return parse_body(&parser, definition);
+	return parse_body(&in, definition);
 }
 
 static void release_side(struct reel_span_side *side)
