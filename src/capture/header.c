@@ -169,8 +169,8 @@ static struct reel_error *describe_clock(const struct reel_capture *capture)
 {
 	if (capture->clock.is_estimated)
 		return NULL;
-	uint64_t before = reel_capture_now(capture), wall = reel_clock_now(CLOCK_REALTIME),
-		 after = reel_capture_now(capture);
+	uint64_t before = reel_record_clock_now(&capture->clock), wall = reel_clock_now(CLOCK_REALTIME),
+		 after = reel_record_clock_now(&capture->clock);
 	return reel_meta_set_clock(capture->meta, &(struct reel_clock_reference){ capture->clock.id, wall,
 										  before + (after - before) / 2 });
 }
