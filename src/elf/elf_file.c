@@ -33,8 +33,8 @@ static bool read_segments(struct reel_elf *file)
 		if (header.p_type == PT_NOTE && is_in_file && !file->build_id.size)
 			reel_build_id_from_notes(all.data + header.p_offset, header.p_filesz, file->swap,
 						 &file->build_id);
-		struct reel_elf_segment segment = { header.p_offset, header.p_filesz, header.p_vaddr, header.p_memsz,
-						    header.p_flags & PF_X };
+		struct reel_elf_segment segment = { header.p_offset, header.p_filesz,	    header.p_vaddr,
+						    header.p_memsz,  header.p_flags & PF_X, header.p_flags & PF_W };
 		if (header.p_type == PT_LOAD && !reel_vec_push(&file->segments, segment))
 			return false;
 	}
@@ -66,7 +66,7 @@ static bool make_up_segment(struct reel_elf *file)
 	if (file->segments.count || file->header.e_type == ET_REL || !reel_elf_section(file, ".text", &text))
 		return true;
 	return reel_vec_push(&file->segments, (struct reel_elf_segment){ text.sh_offset, text.sh_size, text.sh_addr,
-									 text.sh_size, true });
+									 text.sh_size, true, false });
 }
 
 struct reel_elf *reel_elf_open(int fd, bool may_change)

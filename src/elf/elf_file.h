@@ -10,7 +10,7 @@
 struct reel_elf_segment {
 	uint64_t offset, file_size;
 	uint64_t address, memory_size;
-	bool is_executable;
+	bool is_executable, is_writable;
 };
 
 struct reel_elf {

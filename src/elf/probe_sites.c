@@ -1,25 +1,21 @@
 #include "elf/probe_sites.h"
 
-#include <gelf.h>
 #include <inttypes.h>
-#include <libiberty/demangle.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/suggest.h"
-#include "format/build_id.h"
-#include "os/io.h"
+#include "base/units.h"
+#include "elf/demangle.h"
+#include "elf/elf_symbols.h"
+#include "os/process.h"
 
 #define MARKER_NOTE_TYPE 3
 #define MARKER_NOTE_OWNER "stapsdt"
 #define VERSION_HIDDEN 0x8000
 
-#define AUTO_ELF __attribute__((cleanup(end_elf))) Elf *
-
 struct search {
-	Elf *program; // Borrowed; gives the file offsets, even when the symbols come from a debug file.
-	GElf_Ehdr header;
-	const char *name; // NULL to list all in `names`.
+	struct reel_elf *program; // Owned; gives the file offsets, even when the symbols come from a debug file.
+	const char *name;	  // NULL to list all in `names`.
 	uint64_t offset;
 	struct reel_probe_places *places; // Both borrowed.
 	struct reel_names *names;
@@ -27,82 +23,50 @@ struct search {
 	bool is_indirect;
 };
 
-static void end_elf(Elf **elf)
-{
-	elf_end(*elf);
-}
-
-static Elf *begin_elf(int fd)
-{
-	elf_version(EV_CURRENT);
-	return fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
-}
-
 static struct reel_error *not_elf(void)
 {
 	return reel_error_new(REEL_ERR_USAGE,
 			      "the file is no ELF program or library; for a script, probe its interpreter");
 }
 
-static Elf_Scn *find_section(Elf *elf, const char *name, GElf_Shdr *header)
+static struct reel_error *to_offset(const struct reel_elf *elf, uint64_t address, bool is_code, uint64_t *offset)
 {
-	size_t names;
-	if (elf_getshdrstrndx(elf, &names))
-		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		const char *own = gelf_getshdr(section, header) ? elf_strptr(elf, names, header->sh_name) : NULL;
-		if (own && !strcmp(own, name))
-			return section;
-	}
-	return NULL;
-}
-
-/** `access` is the PF_ flag that the address's segment must have. */
-static struct reel_error *to_offset(Elf *elf, uint64_t address, unsigned access, uint64_t *offset)
-{
-	GElf_Phdr segment;
-	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		if (segment.p_type == PT_LOAD && segment.p_flags & access &&
-		    address - segment.p_vaddr < segment.p_filesz) {
-			*offset = address - segment.p_vaddr + segment.p_offset;
+	REEL_EACH(segment, &elf->segments) {
+		if ((is_code ? segment->is_executable : segment->is_writable) &&
+		    address - segment->address < segment->file_size) {
+			*offset = address - segment->address + segment->offset;
 			return NULL;
 		}
 	}
 	return reel_error_new(REEL_ERR_USAGE, "the address %#" PRIx64 " is not in the file's %s", address,
-			      access == PF_X ? "code" : "data");
+			      is_code ? "code" : "data");
 }
 
 /** The kernel takes the first writable map of the semaphore's page, and lld lets two segments share a page. */
-static bool is_shadowed(Elf *elf, uint64_t offset)
+static bool is_shadowed(const struct reel_elf *elf, uint64_t offset)
 {
 	uint64_t page = sysconf(_SC_PAGESIZE);
-	GElf_Phdr segment;
-	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		uint64_t end = segment.p_offset + segment.p_filesz;
-		if (segment.p_type == PT_LOAD && segment.p_flags & PF_W && segment.p_filesz && end <= offset &&
-		    (end - 1) / page == offset / page)
+	REEL_EACH(segment, &elf->segments) {
+		uint64_t end = segment->offset + segment->file_size;
+		if (segment->is_writable && segment->file_size && end <= offset && (end - 1) / page == offset / page)
 			return true;
 	}
 	return false;
 }
 
-static struct reel_error *add_place(Elf *elf, uint64_t address, uint64_t semaphore, struct reel_probe_places *places)
+static struct reel_error *add_place(const struct reel_elf *elf, uint64_t address, uint64_t semaphore,
+				    struct reel_probe_places *places)
 {
 	struct reel_probe_place place = { 0 };
-	REEL_TRY(to_offset(elf, address, PF_X, &place.offset));
+	REEL_TRY(to_offset(elf, address, true, &place.offset));
 	if (semaphore)
-		REEL_TRY(to_offset(elf, semaphore, PF_W, &place.semaphore));
+		REEL_TRY(to_offset(elf, semaphore, false, &place.semaphore));
 	places->semaphore_is_shadowed |= semaphore && is_shadowed(elf, place.semaphore);
 	REEL_EACH(known, &places->list)
 		if (known->offset == place.offset)
 			return NULL;
 	REEL_TRY_ALLOC(reel_vec_push(&places->list, place));
 	return NULL;
-}
-
-static void append_piece(const char *piece, size_t length, void *buffer)
-{
-	reel_buffer_add(buffer, piece, length);
 }
 
 /** The name in the source. NULL for a part that the compiler split off a function, which no call enters. */
@@ -112,10 +76,8 @@ static const char *source_name(const char *symbol, struct reel_buffer *scratch)
 	if (strstr(symbol, ".cold") || strstr(symbol, ".part."))
 		return NULL;
 	scratch->size = 0;
-	if (symbol[0] == '_' && rust_demangle_callback(symbol, DMGL_NO_OPTS, append_piece, scratch))
-		return reel_buffer_string(scratch);
-	scratch->size = 0;
-	if (symbol[0] == '_' && cplus_demangle_v3_callback(symbol, DMGL_NO_OPTS, append_piece, scratch))
+	reel_demangle(symbol, scratch);
+	if (strcmp(reel_buffer_string(scratch), symbol) != 0)
 		return reel_buffer_string(scratch);
 	size_t length = strlen(symbol);
 	for (size_t i = 0; i < REEL_COUNT(copies); i++) {
@@ -134,25 +96,22 @@ static struct reel_error *add_symbol(struct search *search, const GElf_Sym *symb
 				      (uint64_t)symbol->st_size);
 	uint64_t address = symbol->st_value + search->offset;
 	// On POWER, calls from within the file skip the function's first instructions.
-	if (search->header.e_machine == EM_PPC64 && !search->offset)
+	if (search->program->header.e_machine == EM_PPC64 && !search->offset)
 		address += PPC64_LOCAL_ENTRY_OFFSET(symbol->st_other);
-	if (search->header.e_machine == EM_ARM && address & 1)
+	if (search->program->header.e_machine == EM_ARM && address & 1)
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "the kernel cannot probe Thumb code");
 	return add_place(search->program, address, 0, search->places);
 }
 
-static struct reel_error *search_table(struct search *search, Elf *elf, const char *table)
+static struct reel_error *search_table(struct search *search, const struct reel_elf *elf, uint32_t kind)
 {
-	GElf_Shdr header = { 0 }, unused;
-	Elf_Data *symbols = elf_getdata(find_section(elf, table, &header), NULL);
-	if (!symbols || header.sh_type == SHT_NOBITS)
-		return NULL;
+	struct reel_elf_table table = reel_elf_table_open(elf, reel_elf_section_of_type(elf, kind, NULL));
 	Elf_Data *versions =
-		header.sh_type == SHT_DYNSYM ? elf_getdata(find_section(elf, ".gnu.version", &unused), NULL) : NULL;
-	GElf_Sym symbol;
-	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+		kind == SHT_DYNSYM ? elf_getdata(reel_elf_section_of_type(elf, SHT_GNU_versym, NULL), NULL) : NULL;
+	for (int i = 0; i < (int)table.count; i++) {
+		GElf_Sym symbol = { 0 };
+		const char *name = reel_elf_table_get(&table, i, &symbol);
 		int type = GELF_ST_TYPE(symbol.st_info);
-		const char *name = elf_strptr(elf, header.sh_link, symbol.st_name);
 		GElf_Versym version;
 		if (!name || (type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
 		    (gelf_getversym(versions, i, &version) && version & VERSION_HIDDEN))
@@ -169,40 +128,31 @@ static struct reel_error *search_table(struct search *search, Elf *elf, const ch
 	return NULL;
 }
 
-static int open_debug_file(int fd)
-{
-	struct reel_build_id id;
-	if (!reel_build_id_from_file(fd, &id))
-		return -1;
-	const struct reel_label hex = reel_build_id_hex(&id);
-	char path[128];
-	snprintf(path, sizeof path, "/usr/lib/debug/.build-id/%.2s/%s.debug", hex.text, hex.text + 2);
-	return reel_io_open_regular(AT_FDCWD, path);
-}
-
 static void search_release(struct search *search)
 {
-	elf_end(search->program);
+	reel_elf_free(search->program);
 	reel_buffer_release(&search->scratch);
 }
 
-static struct reel_error *search_symbols(struct search *search, int fd)
+static struct reel_error *search_symbols(struct search *search)
 {
-	REEL_TRY(search_table(search, search->program, ".symtab"));
-	REEL_TRY(search_table(search, search->program, ".dynsym"));
+	REEL_TRY(search_table(search, search->program, SHT_SYMTAB));
+	REEL_TRY(search_table(search, search->program, SHT_DYNSYM));
 	if (search->name && search->places->list.count)
 		return NULL;
-	REEL_AUTO_CLOSE int debug_fd = open_debug_file(fd);
-	AUTO_ELF debug = begin_elf(debug_fd);
-	return debug ? search_table(search, debug, ".symtab") : NULL;
+	const struct reel_label id = reel_build_id_hex(&search->program->build_id);
+	REEL_AUTO_CLOSE int fd =
+		*id.text ? reel_open_formatted("/usr/lib/debug/.build-id/%.2s/%s.debug", id.text, id.text + 2) : -1;
+	REEL_AUTO(reel_elf) debug = fd < 0 ? NULL : reel_elf_open(fd, true);
+	return debug ? search_table(search, debug, SHT_SYMTAB) : NULL;
 }
 
 struct reel_error *reel_probe_list_functions(int fd, struct reel_names *names)
 {
-	REEL_LOCAL(search) search = { .program = begin_elf(fd), .names = names };
-	if (!gelf_getehdr(search.program, &search.header))
+	REEL_LOCAL(search) search = { .program = reel_elf_open(fd, true), .names = names };
+	if (!search.program)
 		return not_elf();
-	REEL_TRY(search_symbols(&search, fd));
+	REEL_TRY(search_symbols(&search));
 	reel_names_sort(names);
 	return NULL;
 }
@@ -222,12 +172,13 @@ static struct reel_error *not_found(const char *kind, const char *name, const st
 struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t offset, bool on_return,
 					    struct reel_probe_places *places)
 {
-	REEL_LOCAL(search) search = { .program = begin_elf(fd), .name = name, .offset = offset, .places = places };
-	Elf *elf = search.program;
-	if (!gelf_getehdr(elf, &search.header))
+	REEL_LOCAL(search) search = {
+		.program = reel_elf_open(fd, true), .name = name, .offset = offset, .places = places
+	};
+	const struct reel_elf *elf = search.program;
+	if (!elf)
 		return not_elf();
-	GElf_Shdr unused;
-	if (on_return && find_section(elf, ".go.buildinfo", &unused))
+	if (on_return && reel_elf_section(elf, ".go.buildinfo", NULL))
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "a return probe would crash this Go program when it moves a stack; "
 				      "put a uprobe on the function's return instruction instead");
@@ -236,7 +187,7 @@ struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t o
 		REEL_TRY(reel_parse_number(name, UINT64_MAX, &address));
 		return add_place(elf, address + offset, 0, places);
 	}
-	REEL_TRY(search_symbols(&search, fd));
+	REEL_TRY(search_symbols(&search));
 	if (places->list.count)
 		return NULL;
 	if (search.is_indirect)
@@ -272,20 +223,19 @@ static bool decode_marker(const GElf_Ehdr *header, const uint8_t *data, size_t s
 static struct reel_error *search_markers(int fd, const char *name, struct reel_probe_places *places,
 					 struct reel_names *names)
 {
-	AUTO_ELF elf = begin_elf(fd);
-	GElf_Ehdr header;
-	if (!gelf_getehdr(elf, &header))
+	REEL_AUTO(reel_elf) elf = reel_elf_open(fd, true);
+	if (!elf)
 		return not_elf();
-	GElf_Shdr section, base;
-	Elf_Data *notes = elf_getdata(find_section(elf, ".note.stapsdt", &section), NULL);
-	bool has_base = find_section(elf, ".stapsdt.base", &base);
+	GElf_Shdr base;
+	Elf_Data *notes = elf_getdata(reel_elf_section(elf, ".note.stapsdt", NULL), NULL);
+	bool has_base = reel_elf_section(elf, ".stapsdt.base", &base);
 	GElf_Nhdr note;
 	for (size_t at = 0, owner, body; notes && (at = gelf_getnote(notes, at, &note, &owner, &body));) {
 		const uint8_t *data = notes->d_buf;
 		struct marker marker;
 		if (note.n_type != MARKER_NOTE_TYPE || note.n_namesz != sizeof MARKER_NOTE_OWNER ||
 		    memcmp(data + owner, MARKER_NOTE_OWNER, note.n_namesz) != 0 ||
-		    !decode_marker(&header, data + body, note.n_descsz, &marker))
+		    !decode_marker(&elf->header, data + body, note.n_descsz, &marker))
 			continue;
 		// A note keeps its addresses when the file is moved after linking; the base section tells how far.
 		uint64_t moved = has_base && marker.base ? base.sh_addr - marker.base : 0;
