@@ -52,7 +52,7 @@ static struct reel_error *attach_thread(struct attacher *attacher, uint32_t tid,
 		return open_thread(attacher->capture, tid, is_bystander);
 	if (is_bystander || has_inherited(rings, tid))
 		return NULL;
-	// It began while its parent's events were being opened, and may have any part of them.
+	// This thread began while its parent's events were being opened, so it may have inherited only some.
 	attacher->found_new = true;
 	REEL_TRY_ALLOC(reel_table_put(&rings->latecomers, tid));
 	REEL_TRY(reel_streams_reserve(attacher->descriptors_a_thread));
@@ -163,7 +163,7 @@ static bool any_runs(const struct reel_ranges *ids, bool whole_process)
 
 bool reel_capture_attached_are_gone(struct reel_capture *capture)
 {
-	// Kernels before 3.18 never hang up. All that let us choose a clock do.
+	// Before Linux 3.18 a descriptor does not hang up when its task exits. A kernel with clock ids is newer.
 	if (!capture->abilities.can[REEL_CAN_CLOCKID] || !capture->rings.follows_children)
 		return !any_runs(&capture->pids, true) && !any_runs(&capture->tids, false);
 	// Polling takes the ring's wake-up from whoever waits for it, which delays task records until the next timer.

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "capture/session.h"
 #include "capture/state.h"
 #include "format/task_records.h"
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/intern.h"
+#include "capture/session.h"
 #include "capture/state.h"
 #include "format/task_records.h"
 #include "os/io.h"

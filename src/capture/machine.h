@@ -1,12 +1,21 @@
 /* The running kernel: its CPUs, its settings, and the way to its pseudo file systems. */
 #pragma once
 
-#include "capture/options.h"
+#include "format/attr.h"
 #include "format/build_id.h"
 #include "os/pseudo.h"
 
 #define REEL_PMU_FOLDER "bus/event_source/devices"
 #define REEL_PARANOID_UNKNOWN INT64_MIN
+
+/** How to reach the kernel. Zeroed, it means the real one; tests fill in a simulated one. */
+struct reel_kernel {
+	/** perf_event_open: a descriptor, or -1 and errno. */
+	int (*open)(void *context, const struct reel_attr *attr, int pid, int cpu, int group_fd, unsigned long flags);
+	void *context;
+	const char *sysfs;   // In place of /sys.
+	const char *tracefs; // In place of /sys/kernel/tracing.
+};
 
 struct reel_machine {
 	int (*open)(void *context, const struct reel_attr *attr, int pid, int cpu, int group_fd, unsigned long flags);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/observer.h"
-#include "format/attr.h"
+#include "capture/machine.h"
 
 enum reel_call_graph {
 	REEL_CALL_GRAPH_UNSET, // None, or for a request, whatever the options say.
@@ -24,17 +24,7 @@ struct reel_event_request {
 	struct reel_stack_options stacks;
 	bool cpu_wide; // Happens in other tasks' context, so it is opened for all of them whatever the target.
 	bool optional; // Left out, with a note, if it is missing or forbidden.
-	bool implied;  // A span or trigger needs every hit. It shares an equal event of another request, and widens
-		      // that.
-};
-
-/** Where the kernel is. Tests put in others; a zeroed one is the real one. */
-struct reel_kernel {
-	/** perf_event_open: a descriptor, or -1 and errno. */
-	int (*open)(void *context, const struct reel_attr *attr, int pid, int cpu, int group_fd, unsigned long flags);
-	void *context;
-	const char *sysfs;   // In place of /sys.
-	const char *tracefs; // In place of /sys/kernel/tracing.
+	bool implied;  // A span or trigger needs every hit. If another request names the same event, one serves both.
 };
 
 struct reel_capture_options {

@@ -1,3 +1,5 @@
+#include "capture/session.h"
+
 #include <unistd.h>
 
 #include "base/suggest.h"

@@ -1,7 +1,12 @@
 /*
- * Events that are open in the kernel. The order of use is: open, reel_capture_describe_*, start, then drain the rings
- * and call reel_capture_poll about once a second; at the end stop, drain once more, and free.
- * One thread makes these calls, except where a call says otherwise.
+ * A session: events that are open in the kernel. Each event of the plan (a spec) is opened once for each CPU, and for
+ * each thread unless it watches all tasks. Such a descriptor is a stream, and the streams of a CPU write to its two
+ * rings, one for samples and one for task records. Draining a ring replaces the kernel's ids by one stable id for each
+ * event, and drops the samples of tasks outside the target.
+ *
+ * The order of use is: open, reel_capture_describe_*, start, then drain the rings and call reel_capture_poll about once
+ * a second; at the end stop, drain once more, and free. One thread makes these calls, except where a call says
+ * otherwise.
  */
 #pragma once
 
@@ -51,9 +56,9 @@ int reel_capture_command_fd(const struct reel_capture *capture);
 bool reel_capture_reap(struct reel_capture *capture, bool wait, int *status);
 /** Whether the target is pids or tids. A command then only sets how long to record. */
 bool reel_capture_is_attached(const struct reel_capture *capture);
-/** Whether all of those have exited, and what they started. It is cheap. */
+/** Whether those pids or tids, and all that they started, have exited. The check is cheap. */
 bool reel_capture_is_deserted(struct reel_capture *capture);
-/** Whether that is so, or the command has exited. */
+/** Whether the attached tasks are gone, or the command has exited. */
 bool reel_capture_finished(struct reel_capture *capture);
 /** Whether a thread was part of the target at a time in the last few seconds. Any thread may ask. */
 bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time);

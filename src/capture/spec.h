@@ -1,7 +1,7 @@
 /* One event on its way from the user's text to the kernel. */
 #pragma once
 
-#include "capture/machine.h"
+#include "capture/options.h"
 #include "format/meta.h"
 
 enum reel_spec_role {

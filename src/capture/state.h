@@ -1,10 +1,9 @@
-/* A session's inside, shared by the files that open, watch and describe it. */
+/* The state of a session (struct reel_capture), shared by the files that open, poll and describe it. */
 #pragma once
 
 #include "capture/command.h"
 #include "capture/plan.h"
 #include "capture/rings.h"
-#include "capture/session.h"
 
 struct reel_capture {
 	const struct reel_observer *observer; // Borrowed.

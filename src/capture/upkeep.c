@@ -1,4 +1,5 @@
 /* What a session does now and then: follow CPUs that leave and return, and forget threads that are long gone. */
+#include "capture/session.h"
 #include "capture/state.h"
 
 #define MEMBER_MEMORY REEL_SECONDS(5)
@@ -19,7 +20,7 @@ static void forget_members(struct reel_capture *capture)
 	reel_rings_unlock_members(rings);
 }
 
-/** A CPU that went offline drops its events for good and without a word, but their time stands still from then on. */
+/** The kernel silently detaches the events of a CPU that goes offline. The sign is that their enabled time stops. */
 static bool is_detached(const struct reel_stream *witness)
 {
 	struct reel_counter_value first, later;

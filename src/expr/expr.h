@@ -1,6 +1,7 @@
 /*
  * The one expression language: --where, the conditions and keys of spans, and triggers. docs/selectors.md describes it.
- * Parse a text once, bind it to each event that it will judge, then evaluate it on any number of threads.
+ * Parsing gives an array of nodes, each after its operands. Binding copies them for one event, turns names into field
+ * offsets and checks the types. The result, a formula, never changes, so any number of threads may evaluate it.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* All access to the memory of a ring. */
+/* Drains a ring. No other file touches the memory that is shared with the kernel. */
 #include "capture/rings.h"
 
 #include "format/sample.h"
@@ -116,7 +116,7 @@ void reel_rings_unlock_members(struct reel_rings *rings)
 	pthread_mutex_unlock(&rings->members_lock);
 }
 
-/* Making the kernel's records ours. Each function changes a copy in place. */
+/* From the kernel's form of a record to the stored form. Each function changes a copy in place. */
 
 REEL_INLINE const struct reel_stream *find_stream(const struct reel_ring_state *state, uint64_t kernel_id)
 {
@@ -168,7 +168,7 @@ static bool is_duplicate(const struct reel_rings *rings, const struct reel_strea
 	       reel_table_find(&rings->latecomers, tid);
 }
 
-/** The rarer work on a sample. False if it is to be left out. */
+/** Gives false for a sample that is to be left out. In the others, counters get their stable ids. */
 static bool screen_sample(const struct reel_ring_state *state, const struct reel_stream *stream, uint8_t *bytes,
 			  size_t size)
 {
@@ -224,7 +224,7 @@ static size_t supply_trailer(struct reel_ring_state *state, uint8_t *record, siz
 	return add_trailer(state, record, size, origin);
 }
 
-/** Takes `total` as a count of all of the ring's losses so far, and gives how many of them are news. */
+/** Takes `total` as a count of all of the ring's losses so far, and gives how many of them are not reported yet. */
 static uint64_t account_losses(struct reel_ring_state *state, uint64_t total, struct reel_drained *drained)
 {
 	uint64_t news = reel_sub_saturating(total, state->lost);
