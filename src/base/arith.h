@@ -16,6 +16,8 @@
 #define REEL_INLINE static inline __attribute__((always_inline))
 #define REEL_CONTAINER(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+#define REEL_MAX_CPUS 65536
+
 #define REEL_US(n) (UINT64_C(1000) * (n))
 #define REEL_MS(n) (UINT64_C(1000000) * (n))
 #define REEL_SECONDS(n) (UINT64_C(1000000000) * (n))

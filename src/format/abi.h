@@ -9,7 +9,6 @@
 #define REEL_PIPE_HEADER_SIZE 16
 #define REEL_RECORD_HEADER_SIZE 8
 #define REEL_MAX_RECORD_SIZE 65535
-#define REEL_MAX_CPUS 65536
 #define REEL_MAX_EVENTS 16384
 
 enum reel_record_type {

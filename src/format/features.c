@@ -30,15 +30,6 @@ static struct reel_cursor open_feature(const struct reel_meta *meta, unsigned fe
 	return reel_cursor_make(meta->features[feature].data, meta->features[feature].size, meta->swap);
 }
 
-const char *reel_feature_read_string(struct reel_cursor *cursor)
-{
-	struct reel_bytes bytes = reel_cursor_bytes(cursor, reel_cursor_u32(cursor));
-	if (bytes.size && memchr(bytes.data, 0, bytes.size))
-		return (const char *)bytes.data;
-	cursor->failed |= bytes.size != 0;
-	return "";
-}
-
 void reel_feature_put_string(struct reel_buffer *body, const char *text)
 {
 	size_t length = strlen(text), size = reel_align8(length + 1);

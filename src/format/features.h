@@ -7,8 +7,7 @@
 /** "HOSTNAME" and so on; NULL for an id that we do not know. */
 const char *reel_feature_name(unsigned feature);
 
-/** The length-prefixed string that features are made of. Reading gives "" and fails the cursor if it is malformed. */
-const char *reel_feature_read_string(struct reel_cursor *cursor);
+/** Appends what reel_feature_read_string reads. */
 void reel_feature_put_string(struct reel_buffer *body, const char *text);
 
 /** HOSTNAME, OSRELEASE, VERSION, ARCH, CPUDESC, CPUID or BOOT_ID. NULL if absent. */

@@ -1,6 +1,5 @@
 #include "format/meta.h"
 
-#include "format/features.h"
 #include "format/tracing.h"
 
 #define NEAR_ID_REACH (UINT64_C(1) << 20)
@@ -165,6 +164,15 @@ struct reel_event *reel_meta_find_event(const struct reel_meta *meta, const char
 		if (strcmp((*event)->name, name) == 0)
 			return *event;
 	return NULL;
+}
+
+const char *reel_feature_read_string(struct reel_cursor *cursor)
+{
+	struct reel_bytes bytes = reel_cursor_bytes(cursor, reel_cursor_u32(cursor));
+	if (bytes.size && memchr(bytes.data, 0, bytes.size))
+		return (const char *)bytes.data;
+	cursor->failed |= bytes.size != 0;
+	return "";
 }
 
 /* Names are applied by position, as perf does. An event that was given a name keeps it. */

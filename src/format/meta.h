@@ -65,6 +65,9 @@ struct reel_event *reel_meta_find_event(const struct reel_meta *meta, const char
 struct reel_error *reel_meta_set_feature(struct reel_meta *meta, unsigned feature, struct reel_bytes body);
 void reel_meta_drop_feature(struct reel_meta *meta, unsigned feature);
 
+/** The length-prefixed string that features are made of. A malformed one gives "" and fails the cursor. */
+const char *reel_feature_read_string(struct reel_cursor *cursor);
+
 /** NULL for an id that no event has. */
 REEL_INLINE struct reel_event *reel_meta_event_by_id(const struct reel_meta *meta, uint64_t id)
 {

@@ -1,7 +1,5 @@
 #include "format/record.h"
 
-#include "format/sample.h"
-
 const char *reel_record_type_name(uint32_t type)
 {
 	static const char *const names[REEL_RECORD_USER_END] = {

@@ -1,9 +1,9 @@
-#include "format/tracepoint.h"
-
+/* Parses the text of one tracepoint's format file, and reads fields by it. */
 #include <ctype.h>
 
 #include "base/vec.h"
 #include "format/abi.h"
+#include "format/tracing.h"
 
 /* What follows `label` at the start of `text`, blanks skipped; NULL if it is not there. */
 static char *after(char *text, const char *label)

@@ -2,7 +2,6 @@
 
 #include "base/table.h"
 #include "base/vec.h"
-#include "format/tracepoint.h"
 
 static const char magic[] = "\027\010\104tracing";
 static const char ftrace_system[] = "ftrace";

@@ -1,6 +1,7 @@
 /* Tracepoint formats (the TRACING_DATA feature), and payload fields read by checked offsets. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 enum reel_field_kind {
@@ -41,6 +42,13 @@ struct reel_error *reel_tracing_parse(struct reel_bytes blob, struct reel_tracin
 void reel_tracing_encode(const struct reel_tracing *tracing, struct reel_buffer *out);
 void reel_tracing_free(struct reel_tracing *tracing);
 REEL_DEFINE_AUTO(reel_tracing)
+
+/**
+ * Parses one format file: fills in all but the system, allocating from `arena`. `tracing` gives the byte order and the
+ * size of a long. Lines that make no sense are passed over; a text with no name or id leaves `name` NULL.
+ */
+struct reel_error *reel_tracepoint_parse(struct reel_bytes text, const struct reel_tracing *tracing,
+					 struct reel_arena *arena, struct reel_tracepoint *tracepoint);
 
 /** Both give NULL if there is none. */
 const struct reel_tracepoint *reel_tracing_find(const struct reel_tracing *tracing, uint64_t id);

@@ -119,6 +119,13 @@ struct reel_error *reel_batch_sort(struct reel_batch *batch)
 	return NULL;
 }
 
+struct reel_error *reel_batch_add_copy(struct reel_batch *batch, struct reel_record record)
+{
+	record.data = reel_arena_copy(&batch->arena, record.data, record.size);
+	REEL_TRY_ALLOC(record.data && reel_vec_push(&batch->records, record));
+	return NULL;
+}
+
 void reel_batch_reset(struct reel_batch *batch)
 {
 	batch->records.count = batch->spare.count = 0;

@@ -19,6 +19,8 @@ struct reel_batch {
 	bool is_last;		     // Every run ends with such a batch, which may be empty.
 };
 
+/** Appends the record, with a copy of its bytes in the batch's arena. */
+struct reel_error *reel_batch_add_copy(struct reel_batch *batch, struct reel_record record);
 /** Empties the batch, and keeps its memory. */
 void reel_batch_reset(struct reel_batch *batch);
 /** Sorts by time. Equal times keep their order. The records and the spare may swap their arrays. */

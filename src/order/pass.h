@@ -16,6 +16,4 @@ struct reel_run {
 };
 
 struct reel_error *reel_run_agenda(struct reel_run *run, const struct reel_agenda *agenda);
-/** Plans and runs the stretches in the gathering's order. For a shuffled recording, that takes a presort. */
-struct reel_error *reel_run_stretches(struct reel_run *run);
 void reel_run_release(struct reel_run *run);

@@ -1,7 +1,7 @@
 #include "order/presort.h"
 
-#include "order/pass.h"
-
+/* With its list of records, a bucket of this size stays in a core's own cache. */
+#define UNSORTED_BUCKET REEL_KIB(128)
 #define PIECE_SIZE REEL_MIB(32)
 #define STRETCH_SIZE REEL_KIB(16)
 
@@ -38,7 +38,8 @@ static struct reel_error *spill_piece(void *context, struct reel_batch *batch)
 	return NULL;
 }
 
-struct reel_error *reel_presort(struct reel_recording *recording)
+/* Sets `sorted` and `in_sorted` in the recording's index. */
+static struct reel_error *sort_into_spill(struct reel_recording *recording)
 {
 	struct reel_recording_index *index = recording->index;
 	REEL_AUTO(reel_spill) spill = reel_spill_new();
@@ -60,4 +61,23 @@ struct reel_error *reel_presort(struct reel_recording *recording)
 	if (!error)
 		index->sorted = REEL_TAKE(spill);
 	return error;
+}
+
+struct reel_error *reel_run_stretches(struct reel_run *run)
+{
+	struct reel_recording_index *index = run->recording->index;
+	struct reel_range range = run->gathering.sieve.range;
+	REEL_LOCAL(reel_agenda) agenda = { 0 };
+	run->gathering.sorted = NULL;
+	if (!run->gathering.by_time)
+		REEL_TRY(reel_agenda_in_file_order(&agenda, &index->stretches, range, UNSORTED_BUCKET));
+	else if (!index->sorted)
+		REEL_TRY(reel_agenda_in_time_order(&agenda, &index->stretches, range, true));
+	if (!agenda.buckets.count) {
+		if (!index->sorted)
+			REEL_TRY(sort_into_spill(run->recording));
+		run->gathering.sorted = index->sorted;
+		REEL_TRY(reel_agenda_in_time_order(&agenda, &index->in_sorted, range, false));
+	}
+	return reel_run_agenda(run, &agenda);
 }

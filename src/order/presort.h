@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "order/stretch.h"
+#include "order/pass.h"
 
-/** Sets `sorted` and `in_sorted` in the recording's index. */
-struct reel_error *reel_presort(struct reel_recording *recording);
+/** Runs the stretches in the gathering's order, after a presort if they need one. */
+struct reel_error *reel_run_stretches(struct reel_run *run);

@@ -8,6 +8,15 @@
 #include "store/input.h"
 #include "tasks/tasks.h"
 
+/** A record's position is its part's number above these bits, and its position in that part's source below them. */
+#define REEL_PART_SHIFT 48
+#define REEL_MAX_PARTS 65535
+
+static inline uint64_t reel_position_in_source(uint64_t position)
+{
+	return position & ((UINT64_C(1) << REEL_PART_SHIFT) - 1);
+}
+
 struct reel_tally {
 	uint64_t samples;		// SAMPLE records.
 	uint64_t period;		// The sum of their periods.

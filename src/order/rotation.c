@@ -1,6 +1,5 @@
 #include "order/rotation.h"
 
-#include "order/scan.h"
 #include "tasks/restate.h"
 
 static const char ROTATING_FLAG[] = "--switch-output";
@@ -68,7 +67,7 @@ struct reel_error *reel_rotation_build_timelines(struct reel_recording *recordin
 		if (was_rotated_by_perf(part))
 			REEL_TRY_ALLOC(reel_vec_push(&rotated, part));
 		else
-			REEL_TRY(reel_scan_apply_changes(part, UINT64_MAX));
+			REEL_TRY(reel_part_apply_changes(part, UINT64_MAX));
 	}
 	reel_vec_sort(&rotated, compare_starts);
 	for (size_t i = 0; i < rotated.count; i++) {
@@ -78,7 +77,7 @@ struct reel_error *reel_rotation_build_timelines(struct reel_recording *recordin
 			after--;
 		if (after && follows_at_once(&rotated.items[after - 1]->totals.all, &part->totals.all))
 			REEL_TRY(continue_part(rotated.items[after - 1], part));
-		REEL_TRY(reel_scan_apply_changes(part, UINT64_MAX));
+		REEL_TRY(reel_part_apply_changes(part, UINT64_MAX));
 	}
 	return NULL;
 }

@@ -32,16 +32,6 @@ static void scan_release(struct scan *scan)
 	reel_vec_release(&scan->blocks);
 }
 
-void reel_part_index_free(struct reel_part_index *index)
-{
-	if (!index)
-		return;
-	reel_batch_release(&index->changes);
-	reel_vec_release(&index->deferred.chains);
-	reel_vec_release(&index->descriptions);
-	free(index);
-}
-
 static void add_damage(struct reel_input *input, struct reel_flaw flaw)
 {
 	struct reel_damage damage = { .size = flaw.end - flaw.start, .reason = flaw.reason };
@@ -60,13 +50,6 @@ static struct reel_error *take_stretches(struct reel_stretches *all, const struc
 		stretch.position |= (uint64_t)part << REEL_PART_SHIFT;
 		all->items[all->count++] = stretch;
 	}
-	return NULL;
-}
-
-static struct reel_error *keep_record(struct reel_batch *batch, struct reel_record record)
-{
-	record.data = reel_arena_copy(&batch->arena, record.data, record.size);
-	REEL_TRY_ALLOC(record.data && reel_vec_push(&batch->records, record));
 	return NULL;
 }
 
@@ -99,7 +82,7 @@ static struct reel_error *take_findings(struct scan *scan, struct reel_survey *s
 	REEL_EACH(flaw, &survey->flaws)
 		add_damage(part->input, *flaw);
 	REEL_EACH(record, &survey->changes.records)
-		REEL_TRY(keep_record(&index->changes, *record));
+		REEL_TRY(reel_batch_add_copy(&index->changes, *record));
 	REEL_EACH(chain, &survey->deferred.chains)
 		REEL_TRY_ALLOC(reel_vec_push(&index->deferred.chains, *chain));
 	REEL_EACH(place, &survey->descriptions)
@@ -228,22 +211,6 @@ static struct reel_error *scan_again(struct reel_recording *recording, struct re
 		before++;
 	}
 	return scan_parts(recording, range);
-}
-
-struct reel_error *reel_scan_apply_changes(struct reel_part *part, uint64_t time)
-{
-	struct reel_batch *changes = &part->index->changes;
-	REEL_LOCAL(reel_batch) later = { 0 };
-	REEL_TRY(reel_batch_sort(changes));
-	reel_vec_release(&changes->spare);
-	reel_vec_release(&changes->words);
-	REEL_EACH(record, &changes->records)
-		REEL_TRY(record->key.time <= time ? reel_tasks_apply(part->tasks, record) :
-						    keep_record(&later, *record));
-	struct reel_batch applied = *changes;
-	*changes = later;
-	later = applied;
-	return NULL;
 }
 
 struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range)

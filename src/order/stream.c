@@ -1,5 +1,6 @@
 #include "order/stream.h"
 
+#include "order/presort.h"
 #include "order/scan.h"
 #include "store/feed.h"
 
@@ -37,7 +38,7 @@ struct reel_error *reel_run_stream(struct reel_run *run)
 		if (time > gathering->delivered.time || !gathering->by_time || run->is_final) {
 			run->final_watermark = time;
 			gathering->sieve.range.end = REEL_MIN(wanted_end, reel_add_saturating(time, 1));
-			REEL_TRY(reel_scan_apply_changes(part, time));
+			REEL_TRY(reel_part_apply_changes(part, time));
 			REEL_TRY(reel_run_stretches(run));
 			discard_delivered(recording, time);
 			if (gathering->by_time)

@@ -4,15 +4,6 @@
 #include "order/deferred.h"
 #include "order/recording.h"
 
-/** A record's position is its part's number above these bits, and its position in that part's source below them. */
-#define REEL_PART_SHIFT 48
-#define REEL_MAX_PARTS 65535
-
-static inline uint64_t reel_position_in_source(uint64_t position)
-{
-	return position & ((UINT64_C(1) << REEL_PART_SHIFT) - 1);
-}
-
 /** A few kilobytes of whole records. */
 struct reel_stretch {
 	uint64_t position;
@@ -56,6 +47,10 @@ struct reel_part_index {
 	uint64_t promised_time;			    // The markers say that nothing older than this is still to come.
 	const struct reel_part *first_of_rotation;  // Borrowed; NULL unless it continues another (order/rotation.h).
 };
+
+/** Moves the task records up to and including `time` into the part's timeline. */
+struct reel_error *reel_part_apply_changes(struct reel_part *part, uint64_t time);
+void reel_part_index_free(struct reel_part_index *index);
 
 struct reel_recording_index {
 	struct reel_stretches stretches;

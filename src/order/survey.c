@@ -102,8 +102,7 @@ static struct reel_error *accept(struct walk *walk, struct reel_record *record)
 	REEL_TRY(add_to_stretch(walk, record));
 	REEL_TRY_ALLOC(reel_totals_count(&survey->totals, record));
 	if (reel_record_changes_tasks(record->type)) {
-		record->data = reel_arena_copy(&survey->changes.arena, record->data, record->size);
-		REEL_TRY_ALLOC(record->data && reel_vec_push(&survey->changes.records, *record));
+		REEL_TRY(reel_batch_add_copy(&survey->changes, *record));
 	} else if (record->type == REEL_RECORD_CALLCHAIN_DEFERRED) {
 		REEL_TRY_ALLOC(reel_deferred_add(&survey->deferred, record, walk->at));
 	} else if (record->type == REEL_RECORD_FINISHED_ROUND) {

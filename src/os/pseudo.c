@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "format/abi.h"
 #include "os/io.h"
 
 #define MAX_FILE_SIZE REEL_MIB(256)

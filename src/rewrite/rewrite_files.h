@@ -1,7 +1,7 @@
 /* For a rewrite: names its files, and describes the stretch that they cover. */
 #pragma once
 
-#include "rewrite/rewrite.h"
+#include "rewrite/rewrite_options.h"
 #include "store/output.h"
 
 struct reel_rewrite_files {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "rewrite/machines.h"
-#include "rewrite/rewrite.h"
+#include "rewrite/rewrite_options.h"
 
 /** What becomes of one event of an input. */
 struct reel_event_plan {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "slice/slice.h"
+#include "slice/slice_options.h"
 
 struct reel_builds {
 	struct reel_intern paths;			      // That some source has a build id for.

@@ -1,7 +1,5 @@
 #include "slice/slice_shown.h"
 
-#include "slice/slice_visit.h"
-
 /** Samples can follow an EXIT, and records can be late. */
 #define EXIT_MARGIN REEL_SECONDS(2)
 enum { SPARE_THREADS = 32768 }; // The dead that are worth remembering, beside twice the living.

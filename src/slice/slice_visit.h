@@ -1,7 +1,40 @@
 /* Shared by the parts of slice/slice_shown.h. */
 #pragma once
 
-#include "slice/slice_shown.h"
+#include "format/sample.h"
+#include "slice/slice_builds.h"
+#include "tasks/restate.h"
+
+#define REEL_SHOWN_CACHE 8192
+
+/** A thread for which the mirror was found right. */
+struct reel_checked_thread {
+	uint32_t pid, tid, input;
+	bool with_maps;
+	uint64_t epoch, until;
+};
+
+struct reel_shown {
+	const struct reel_slicer_options *options; // Borrowed. It has a source even for the present state.
+	struct reel_builds *builds;		   // Borrowed; hears of each image that the file maps.
+	struct reel_buffer restated;		   // To be written before the record at hand.
+
+	struct reel_tasks *mirror; // Owned.
+	size_t mirrored;	   // Bytes of `restated` that it has seen.
+	struct reel_key clock;	   // Of the last record that it saw.
+	struct reel_table by_tid;  // To an index into `threads`.
+	REEL_VEC(struct reel_shown_thread) threads;
+	struct reel_table agreed;	      // By input and pid, to an owned struct reel_agreement.
+	REEL_VEC(struct reel_maps *) kernels; // By input: the version that the file has.
+	uint64_t kernel_since;
+	uint32_t generations;
+	bool has_forgotten;	  // The file may know of tasks that the mirror does not.
+	bool was_agreed;	  // On the maps of its process, just before the MMAP at hand.
+	uint64_t next_forgetting; // A time.
+
+	uint64_t epoch; // Changes whenever a verdict may have become untrue.
+	struct reel_checked_thread cache[REEL_SHOWN_CACHE];
+};
 
 /** What perf has for a tid, and the mirror does not tell. */
 struct reel_shown_thread {

@@ -1,0 +1,52 @@
+/* What a slicer is given: where its files go, where task state comes from, and when a file ends. */
+#pragma once
+
+#include "format/coverage.h"
+#include "store/writer.h"
+#include "tasks/tasks.h"
+
+/** A finished file. */
+struct reel_slice {
+	const struct reel_coverage *coverage; // Borrowed.
+	struct reel_writer_totals totals;
+	uint64_t size;
+};
+
+/** The caller names the files. One is open at a time. */
+struct reel_slice_files {
+	/** Gives what reel_writer_open takes. Both last until `close`. */
+	struct reel_error *(*open)(void *context, int *fd, const char **name);
+	/** `slice` is NULL if the file could not be finished; the result is then ignored. */
+	struct reel_error *(*close)(void *context, const struct reel_slice *slice);
+	/** Optional: the build id of an image for which neither its record nor the meta has one. */
+	bool (*identify)(void *context, const struct reel_image *image, struct reel_build_id *id);
+	void *context;
+};
+
+/** The timeline of one input, in HISTORY mode. */
+struct reel_slice_source {
+	const struct reel_tasks *tasks; // Borrowed.
+	const struct reel_meta *meta;	// Borrowed; for its build ids.
+	uint32_t pid_offset;		// The records' pids and tids above 0 are this much higher than the timeline's.
+	bool ignores_kernel;		// Its kernel is not the one that the output describes.
+};
+
+struct reel_slicer_options {
+	const struct reel_meta *meta; // Borrowed; as for reel_writer_open. It may change while no file is open.
+	struct reel_writer_options writer;
+	struct reel_slice_files files;
+
+	/* Task state comes from one of these two. With neither, every record is copied and nothing is restated. */
+	struct reel_tasks *present; // Borrowed; as of the first record. The slicer advances it and forgets for it.
+	const struct reel_slice_source *sources; // Borrowed; by the `input` of each record's event.
+	size_t source_count;
+
+	/** Its range is where the first file starts and, unless that is 0, where the last ends. LOST records give the
+	 * losses. */
+	struct reel_coverage coverage;
+	uint64_t max_size;	// Of each file, with everything in it; 0 for no limit.
+	uint64_t interval;	// Files end at whole multiples of this after the start; 0 for never.
+	bool keeps_empty;	// A stretch with no records gets a file too.
+	bool has_clipped_spans; // To the coverage's range, by the caller.
+	bool omits_unsampled;	// A process's task records are left out until another record has named it.
+};
