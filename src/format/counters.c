@@ -16,7 +16,7 @@ static struct place find_counter(const struct reel_event *event, size_t index)
 	return (struct place){ value, value + 8 };
 }
 
-/* Without ids the values cannot be told apart, and the sample counts as an ordinary one. */
+/* Counter values without ids cannot be told apart, so such a sample counts as an ordinary one. */
 size_t reel_sample_counter_count(const struct reel_record *record)
 {
 	const struct reel_event *event = record->event;

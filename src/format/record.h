@@ -1,4 +1,9 @@
-/* One record in memory, and the fields that all records share. */
+/*
+ * One record in memory, and the fields that all records share. A record is never copied into a struct or swapped in
+ * place: it points at its bytes and at its event, whose layout (format/meta.h) says where each field lies and in which
+ * byte order. Framing checks a record's size once, so that the accessors need no checks. Nothing in this folder keeps
+ * state or does I/O, so any number of threads may read one meta and its records.
+ */
 #pragma once
 
 #include "format/meta.h"

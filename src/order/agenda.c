@@ -60,8 +60,7 @@ static int compare_keys(const void *left, const void *right)
 	return reel_key_before(*b, *a) - reel_key_before(*a, *b);
 }
 
-/* The first keys of the stretches that lie about `spacing` bytes apart, sorted. Rings of equal length must not align.
- */
+/* Samples a key about every `spacing` bytes, and sorts them. Steps vary, or they could hit each ring at one time. */
 static struct reel_error *take_probes(struct probes *probes, const struct reel_stretches *stretches,
 				      struct reel_range range, uint64_t spacing)
 {
@@ -123,7 +122,7 @@ static struct reel_error *lay_out(struct reel_agenda *agenda, const struct reel_
 				reel_vec_push(&agenda->buckets, (struct reel_bucket){ .start = probes.items[i] }));
 	REEL_TRY_ALLOC(reel_vec_push(&agenda->buckets, (struct reel_bucket){ .start = REEL_KEY_LAST }));
 
-	// As differences, so that a stretch costs the same however many buckets it reaches.
+	// Sizes are first noted as differences, so that a stretch costs the same however many buckets it reaches.
 	struct reel_bucket *buckets = agenda->buckets.items;
 	struct reach reach = { 0 };
 	agenda->size = 0;

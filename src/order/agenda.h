@@ -1,4 +1,4 @@
-/* Divides stretches into buckets that threads can gather on their own. Private to src/order. */
+/* Divides stretches into buckets that threads can gather on their own. */
 #pragma once
 
 #include "order/stretch.h"
@@ -19,7 +19,7 @@ struct reel_agenda {
 /** Each stretch that reaches into `range` is in one bucket, in file order. */
 struct reel_error *reel_agenda_in_file_order(struct reel_agenda *agenda, const struct reel_stretches *stretches,
 					     struct reel_range range, uint64_t bucket_size);
-/** Each is in every bucket that its times reach. Leaves the agenda empty if that would be read too often, and may. */
+/** Each stretch is in every bucket that its times reach. With `may_refuse`, gives no buckets if that is too costly. */
 struct reel_error *reel_agenda_in_time_order(struct reel_agenda *agenda, const struct reel_stretches *stretches,
 					     struct reel_range range, bool may_refuse);
 void reel_agenda_release(struct reel_agenda *agenda);

@@ -28,7 +28,7 @@ void reel_deferred_sort(struct reel_deferred *deferred)
 	reel_vec_sort(&deferred->chains, compare_chains);
 }
 
-/* Cookies come round again, so this is the first chain of that name that is no older than the sample. */
+/* The kernel reuses cookies, so take the first chain with this cookie that is no older than the sample. */
 static const struct reel_deferred_chain *find_chain(const struct reel_deferred *deferred, uint64_t name, uint64_t time)
 {
 	const struct reel_deferred_chain wanted = { .name = name, .time = time };

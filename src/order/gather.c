@@ -73,11 +73,11 @@ struct walk {
 };
 
 /*
- * Ordinary samples, for as long as they last. It stops at one whose time is that of a bucket's edge, where its position
- * decides. The batch has room for all.
+ * A pass's fast path: takes ordinary samples until another record comes. It also stops at a sample with the time of a
+ * bucket's edge, as its position then decides the bucket. The caller has made room in `records`.
  */
-static void sprint(const struct reel_framer *shared_framer, const struct reel_sieve *sieve, const struct bounds *bounds,
-		   struct walk *walk, struct reel_records *records)
+static void take_plain_samples(const struct reel_framer *shared_framer, const struct reel_sieve *sieve,
+			       const struct bounds *bounds, struct walk *walk, struct reel_records *records)
 {
 	const struct reel_framer framer = *shared_framer;
 	const uint64_t first_edge = bounds->start.time, last_edge = bounds->end.time;
@@ -105,7 +105,7 @@ static void sprint(const struct reel_framer *shared_framer, const struct reel_si
 	walk->time = previous;
 }
 
-static bool may_sprint(const struct reel_gathering *gathering, const struct reel_part *part)
+static bool has_plain_samples(const struct reel_gathering *gathering, const struct reel_part *part)
 {
 	const struct reel_event *first = part->input->meta->events.items[0];
 	return !part->shift && !part->index->deferred.chains.count &&
@@ -121,12 +121,12 @@ static struct reel_error *walk_stretch(const struct reel_gathering *gathering, s
 	const struct reel_framer framer = reel_framer_make(part->input->meta);
 	struct reel_records *records = &gatherer->batch.records;
 	struct walk walk = { bytes, bytes, bytes + stretch->size, stretch->position, stretch->first_time };
-	bool is_plain = may_sprint(gathering, part) && stretch->size < 2 * REEL_MIB(1);
+	bool is_plain = has_plain_samples(gathering, part) && stretch->size < 2 * REEL_MIB(1);
 	while (walk.at < walk.end) {
 		if (is_plain) {
 			REEL_TRY_ALLOC(reel_vec_reserve(
 				records, records->count + (walk.end - walk.at) / SMALLEST_TIMED_SAMPLE + 1));
-			sprint(&framer, &gathering->sieve, bounds, &walk, records);
+			take_plain_samples(&framer, &gathering->sieve, bounds, &walk, records);
 			if (walk.at == walk.end)
 				break;
 		}

@@ -1,4 +1,4 @@
-/* Reads one bucket's records into a batch. Private to src/order. */
+/* Reads one bucket's records into a batch. */
 #pragma once
 
 #include "order/agenda.h"

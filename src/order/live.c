@@ -123,7 +123,7 @@ static struct reel_error *fill_run(struct reel_live *live, struct run *run)
 	for (size_t at = 0; at < bytes.size;) {
 		REEL_TRY_ALLOC(reel_vec_reserve(records, records->count + 1));
 		struct reel_record *record = &records->items[records->count];
-		// Each record's place depends on the last one's size, which hides the stream from the hardware.
+		// A record starts where the one before ends, so the processor cannot prefetch by itself.
 		__builtin_prefetch(bytes.data + at + 1024);
 		__builtin_prefetch(bytes.data + at + 1088);
 		enum reel_frame_status status = reel_framer_next(&framer, bytes.data + at, bytes.size - at, record);
@@ -234,7 +234,7 @@ static struct reel_error *gather(struct reel_live *live, uint64_t limit)
 	return is_sorted ? NULL : reel_batch_sort(&live->batch);
 }
 
-/** A few runs may be busy, or all of them: find the reach that gives batches of the wanted size. */
+/** Adapts how many records each run gives, so that batches have the wanted size however many runs are busy. */
 static void adapt_reach(struct reel_live *live)
 {
 	size_t count = live->batch.records.count, wanted = wanted_records(live);

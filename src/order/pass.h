@@ -1,4 +1,4 @@
-/* Runs stages over the buckets of an agenda. Private to src/order. */
+/* Runs stages over the buckets of an agenda. */
 #pragma once
 
 #include "order/gather.h"

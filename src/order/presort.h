@@ -1,6 +1,6 @@
 /*
  * For a recording so shuffled that most stretches reach most buckets. One pass sorts large pieces of it into a spill,
- * each record behind its key. Those pieces are then ordered like the rings of any recording. Private to src/order.
+ * each record behind its key. Those pieces are then ordered like the rings of any recording.
  */
 #pragma once
 

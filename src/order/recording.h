@@ -1,6 +1,8 @@
 /*
- * Any number of inputs, read as one stream. Open it, scan it once, then run any number of passes.
- * The scan finds the task timelines, the totals, and where each stretch of time lies.
+ * Any number of inputs, read as one stream. Open it, scan it once, then run any number of passes. The scan reads every
+ * input on all threads, and leaves the totals, a timeline of tasks for each input, and an index that gives the least
+ * and greatest time of every few kilobytes. A pass cuts time into buckets; each thread reads and sorts one bucket as a
+ * batch, and carries it through the pass's stages. One thread at a time may call these functions.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* A pass over a pipe that is still arriving: it is scanned and ordered in instalments. Private to src/order. */
+/* A pass over a pipe that is still arriving: it is scanned and ordered in instalments. */
 #pragma once
 
 #include "order/pass.h"

@@ -1,4 +1,4 @@
-/* What the scan leaves behind for the passes. Private to src/order. */
+/* What the scan leaves behind for the passes. */
 #pragma once
 
 #include "order/deferred.h"

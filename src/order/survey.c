@@ -147,7 +147,7 @@ static struct reel_error *skip(struct walk *walk, size_t size, const char *reaso
 	return NULL;
 }
 
-/* Decides on a record whose bytes are all there, given what follows it. */
+/* Accepts a whole record or skips it as damage. One that no sane header follows must look sound itself. */
 static struct reel_error *judge(struct walk *walk, struct reel_record *record, enum reel_frame_status status,
 				struct reel_bytes after)
 {
@@ -171,7 +171,7 @@ static struct reel_error *judge(struct walk *walk, struct reel_record *record, e
 	return NULL;
 }
 
-/* Any one record, or a stretch of damage. */
+/* Takes one record of any type, or skips one run of damaged bytes. */
 static struct reel_error *step(struct walk *walk)
 {
 	struct reel_bytes bytes = { 0 };
@@ -192,8 +192,8 @@ static struct reel_error *step(struct walk *walk)
 	return walk->has_stopped ? NULL : skip(walk, 0, is_sane ? REEL_DAMAGE_CUT_SHORT : REEL_DAMAGE_NO_RECORD);
 }
 
-/* Ordinary samples that fit the open stretch, for as long as they last. This is where a scan spends its time. */
-static void sprint(struct walk *walk)
+/* The scan's fast path: counts ordinary samples until another record comes, or the open stretch is full. */
+static void take_plain_samples(struct walk *walk)
 {
 	struct reel_stretch *open = &walk->open;
 	struct reel_totals *totals = &walk->survey->totals;
@@ -241,7 +241,7 @@ static struct reel_error *walk_block(struct walk *walk)
 	walk->survey->first = walk->at;
 	while (walk->at < walk->block->end && !walk->has_stopped) {
 		REEL_TRY(step(walk));
-		sprint(walk);
+		take_plain_samples(walk);
 	}
 	walk->survey->next = walk->at;
 	return close_stretch(walk);

@@ -1,4 +1,4 @@
-/* Walks one block of a source, and notes all that the scan wants of it. Private to src/order. */
+/* Walks one block of a source, and notes all that the scan wants of it. */
 #pragma once
 
 #include "order/stretch.h"

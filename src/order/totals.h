@@ -1,4 +1,4 @@
-/* Counts records. While counting, a tally with no times has first_time UINT64_MAX. Private to src/order. */
+/* Counts records. While counting, a tally with no times has first_time UINT64_MAX. */
 #pragma once
 
 #include "format/sample.h"

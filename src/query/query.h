@@ -1,4 +1,9 @@
-/* A recording as a command sees it: with its spans as samples, and only what the selectors keep. */
+/*
+ * A recording as a command sees it. A query puts three stages in front of the command's own: one drops the records that
+ * overlapping inputs repeat, one adds spans as samples and cuts them to --time, and one applies the selectors.
+ * Selectors come last, since the end of a span often runs in another task or on another CPU. One thread at a time may
+ * use a query.
+ */
 #pragma once
 
 #include "order/recording.h"

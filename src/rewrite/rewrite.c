@@ -104,7 +104,7 @@ static struct reel_error *write_batch(void *context, struct reel_batch *batch)
 	return rest ? reel_slicer_add(rewriter->slicer, records + first, rest) : NULL;
 }
 
-/** No timeline keeps a guest's maps, or which BPF programs were loaded before the recording. */
+/** A guest's maps and the BPF programs loaded before the recording are in no timeline, so every cut copies them. */
 static bool describes_the_start(const struct reel_record *record)
 {
 	bool is_map = record->type == REEL_RECORD_MMAP || record->type == REEL_RECORD_MMAP2;

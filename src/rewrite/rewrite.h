@@ -1,4 +1,9 @@
-/* Recordings in, perf.data out: what cut, merge, repair and inject share. */
+/*
+ * Recordings in, perf.data out: what cut, merge, repair and inject share. A plan first gives all inputs' events one
+ * description. Then a pass in time order re-encodes the records that need it, on all threads, and hands them to a
+ * slicer (slice/slice.h), which restates task state and writes the files. Spans are split at the edges of files, and
+ * joined again in a merge.
+ */
 #pragma once
 
 #include "rewrite/rewrite_options.h"

@@ -113,7 +113,7 @@ static struct reel_error *too_small(const struct reel_slicer *slicer, uint64_t m
 		reel_format_size(reel_writer_size_bound(slicer->writer, more)).text);
 }
 
-/** What a file starts with is left pending, to be written and counted with its first record. */
+/** The records that open every file wait for its first record, and count against the size limit with it. */
 static struct reel_error *open_file(struct reel_slicer *slicer)
 {
 	const struct reel_slicer_options *options = &slicer->options;
@@ -349,7 +349,7 @@ static size_t take_plain_run(struct reel_slicer *slicer, const struct reel_recor
 	return taken;
 }
 
-/** The state has to follow the records that a failure keeps from being written. */
+/** After an error, closes the file and applies the unwritten records to the task state, so the next file is right. */
 static struct reel_error *fail(struct reel_slicer *slicer, struct reel_error *error, const struct reel_record *rest,
 			       size_t count)
 {
@@ -386,7 +386,7 @@ static struct reel_error *flush_file(struct reel_slicer *slicer, uint64_t waterm
 		REEL_TRY(end_interval(slicer, watermark));
 	if (!slicer->writer && slicer->options.keeps_empty)
 		REEL_TRY(open_file(slicer));
-	slicer->room = 0; // A flush adds markers, for which the bound allows just once.
+	slicer->room = 0; // A flush adds round markers, so the room must be worked out again.
 	if (!slicer->writer)
 		return NULL;
 	bool fits = true;

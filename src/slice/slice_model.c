@@ -20,7 +20,7 @@ struct reel_visit reel_visit_begin(struct reel_shown *shown, const struct reel_r
 	};
 }
 
-/* A timeline keeps all its versions in place, and other threads read it, so only the present state is held. */
+/* Only maps of the present state are counted: a timeline frees none, and other threads are reading it. */
 
 void reel_shown_hold(const struct reel_shown *shown, struct reel_maps **held, const struct reel_maps *maps)
 {
@@ -143,8 +143,7 @@ struct reel_error *reel_visit_apply(const struct reel_visit *visit)
 		struct reel_record record = reel_restated_record(&visit->to, shown->mirrored);
 		REEL_TRY(reel_shown_apply(shown, record));
 		shown->mirrored += record.size;
-		shown->epoch +=
-			shown->options->source_count > 1; // Nearer to one input's truth may be farther from another's.
+		shown->epoch += shown->options->source_count > 1; // This may contradict another input.
 	}
 	return NULL;
 }

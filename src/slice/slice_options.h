@@ -41,8 +41,7 @@ struct reel_slicer_options {
 	const struct reel_slice_source *sources; // Borrowed; by the `input` of each record's event.
 	size_t source_count;
 
-	/** Its range is where the first file starts and, unless that is 0, where the last ends. LOST records give the
-	 * losses. */
+	/** From the start of the first file to the end of the last, which is 0 if not known. Losses are ignored. */
 	struct reel_coverage coverage;
 	uint64_t max_size;	// Of each file, with everything in it; 0 for no limit.
 	uint64_t interval;	// Files end at whole multiples of this after the start; 0 for never.

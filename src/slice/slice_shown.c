@@ -2,7 +2,7 @@
 
 /** Samples can follow an EXIT, and records can be late. */
 #define EXIT_MARGIN REEL_SECONDS(2)
-enum { SPARE_THREADS = 32768 }; // The dead that are worth remembering, beside twice the living.
+enum { SPARE_THREADS = 32768 }; // The mirror may hold this many threads more than twice those alive.
 
 static struct reel_error *prepare_event(struct reel_visit *visit, const struct reel_record *record)
 {
@@ -88,7 +88,7 @@ struct reel_error *reel_shown_prepare(struct reel_shown *shown, const struct ree
 	return changes_tasks ? prepare_change(&visit, record) : prepare_event(&visit, record);
 }
 
-/** Keeps memory flat in a file that never ends, at the price of restating the living once more. */
+/** Empties the mirror, so that memory stays flat in a file that never ends. Live tasks are then restated again. */
 static struct reel_error *start_over(struct reel_shown *shown)
 {
 	REEL_LOCAL(reel_buffer) kernel = { .swap = shown->restated.swap };

@@ -23,8 +23,8 @@ void reel_shown_release(struct reel_shown *shown);
 REEL_INLINE bool reel_shown_knows(const struct reel_shown *shown, const struct reel_record *record, uint32_t pid,
 				  uint32_t tid)
 {
-	const struct reel_checked_thread *verdict = &shown->cache[tid % REEL_SHOWN_CACHE];
-	return verdict->tid == tid && verdict->pid == pid && verdict->epoch == shown->epoch &&
-	       verdict->input == record->event->input && record->key.time < verdict->until &&
-	       (verdict->with_maps || record->type != REEL_RECORD_SAMPLE);
+	const struct reel_checked_thread *checked = &shown->cache[tid % REEL_SHOWN_CACHE];
+	return checked->tid == tid && checked->pid == pid && checked->epoch == shown->epoch &&
+	       checked->input == record->event->input && record->key.time < checked->until &&
+	       (checked->with_maps || record->type != REEL_RECORD_SAMPLE);
 }

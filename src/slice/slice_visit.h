@@ -32,7 +32,7 @@ struct reel_shown {
 	bool was_agreed;	  // On the maps of its process, just before the MMAP at hand.
 	uint64_t next_forgetting; // A time.
 
-	uint64_t epoch; // Changes whenever a verdict may have become untrue.
+	uint64_t epoch; // Changes whenever the entries of `cache` may have become untrue.
 	struct reel_checked_thread cache[REEL_SHOWN_CACHE];
 };
 
@@ -53,7 +53,7 @@ struct reel_agreement {
 	struct reel_maps *truth, *mirror;
 };
 
-/** The work for one record. */
+/** The comparison of the mirror with the true task state, for one record. */
 struct reel_visit {
 	struct reel_shown *shown;
 	const struct reel_slice_source *source;

@@ -20,22 +20,22 @@ _Static_assert(REEL_COMPRESSED_PIECE + REEL_COMPRESSED_PIECE / INCOMPRESSIBLE_GR
 	       "a piece must fit one record");
 
 struct reel_waiting_block {
-	struct reel_block_file *lane; // Borrowed.
+	struct reel_block_file *file; // Borrowed.
 	struct reel_index_block block;
 	struct reel_buffer plain, stored;
 };
 
-struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_block_file *lane, struct reel_bytes bytes)
+struct reel_error *reel_blocks_write(struct reel_blocks *blocks, struct reel_block_file *file, struct reel_bytes bytes)
 {
-	if (lane->reserves && bytes.size >= LARGE_WRITE) // If this fails, the write says why.
-		(void)fallocate(lane->fd, FALLOC_FL_KEEP_SIZE, (off_t)lane->offset, (off_t)bytes.size);
-	struct reel_error *error = lane->is_stream ?
-					   reel_io_write(lane->fd, lane->name, bytes.data, bytes.size) :
-					   reel_io_write_at(lane->fd, lane->name, lane->offset, bytes.data, bytes.size);
-	if (error && !lane->is_stream && ftruncate(lane->fd, (off_t)lane->offset))
+	if (file->reserves && bytes.size >= LARGE_WRITE) // If this fails, the write says why.
+		(void)fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)file->offset, (off_t)bytes.size);
+	struct reel_error *error = file->is_stream ?
+					   reel_io_write(file->fd, file->name, bytes.data, bytes.size) :
+					   reel_io_write_at(file->fd, file->name, file->offset, bytes.data, bytes.size);
+	if (error && !file->is_stream && ftruncate(file->fd, (off_t)file->offset))
 		return reel_error_remedy(error, "it may end in half a record, which perfreel repair removes");
 	REEL_TRY(error);
-	lane->offset += bytes.size;
+	file->offset += bytes.size;
 	blocks->written += bytes.size;
 	return NULL;
 }
@@ -58,10 +58,10 @@ static struct reel_error *index_block(struct reel_blocks *blocks, const struct r
 	return NULL;
 }
 
-static struct reel_error *write_block(struct reel_blocks *blocks, struct reel_block_file *lane,
+static struct reel_error *write_block(struct reel_blocks *blocks, struct reel_block_file *file,
 				      struct reel_index_block block, struct reel_bytes stored)
 {
-	REEL_TRY(reel_blocks_write(blocks, lane, stored));
+	REEL_TRY(reel_blocks_write(blocks, file, stored));
 	block.stored_size = stored.size;
 	blocks->plain_total += block.plain_size;
 	return blocks->is_indexed ? index_block(blocks, &block) : NULL;
@@ -117,41 +117,41 @@ struct reel_error *reel_blocks_drain(struct reel_blocks *blocks)
 	REEL_TRY(reel_parallel_run(blocks->threads, count, compress_block, blocks));
 	for (size_t i = 0; i < count; i++) {
 		struct reel_waiting_block *waiting = &blocks->waiting.items[i];
-		REEL_TRY(write_block(blocks, waiting->lane, waiting->block, reel_buffer_bytes(&waiting->stored)));
+		REEL_TRY(write_block(blocks, waiting->file, waiting->block, reel_buffer_bytes(&waiting->stored)));
 	}
 	return NULL;
 }
 
-static struct reel_error *queue_block(struct reel_blocks *blocks, struct reel_block_file *lane,
+static struct reel_error *queue_block(struct reel_blocks *blocks, struct reel_block_file *file,
 				      struct reel_index_block block)
 {
 	REEL_TRY_ALLOC(
 		reel_vec_resize(&blocks->waiting, blocks->threads > 1 ? blocks->threads * BLOCKS_PER_THREAD : 1));
 	struct reel_waiting_block *waiting = &blocks->waiting.items[blocks->waiting_count++];
 	struct reel_buffer spare = waiting->plain;
-	waiting->lane = lane;
+	waiting->file = file;
 	waiting->block = block;
-	waiting->plain = lane->records;
+	waiting->plain = file->records;
 	blocks->waiting_size += block.plain_size;
-	lane->records = spare;
-	lane->records.size = 0;
-	lane->records.swap = blocks->swap;
+	file->records = spare;
+	file->records.size = 0;
+	file->records.swap = blocks->swap;
 	return blocks->waiting_count == blocks->waiting.count ? reel_blocks_drain(blocks) : NULL;
 }
 
-struct reel_error *reel_blocks_seal(struct reel_blocks *blocks, struct reel_block_file *lane)
+struct reel_error *reel_blocks_seal(struct reel_blocks *blocks, struct reel_block_file *file)
 {
-	REEL_TRY(reel_buffer_check(&lane->records));
-	struct reel_index_block block = lane->block;
-	struct reel_bytes plain = reel_buffer_bytes(&lane->records);
+	REEL_TRY(reel_buffer_check(&file->records));
+	struct reel_index_block block = file->block;
+	struct reel_bytes plain = reel_buffer_bytes(&file->records);
 	block.plain_size = plain.size;
-	lane->block = (struct reel_index_block){ 0 };
+	file->block = (struct reel_index_block){ 0 };
 	if (!plain.size)
 		return NULL;
 	if (blocks->zstd_level)
-		return queue_block(blocks, lane, block);
-	lane->records.size = 0;
-	return write_block(blocks, lane, block, plain);
+		return queue_block(blocks, file, block);
+	file->records.size = 0;
+	return write_block(blocks, file, block, plain);
 }
 
 uint64_t reel_blocks_bound(const struct reel_blocks *blocks, uint64_t size, uint64_t count)

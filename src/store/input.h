@@ -1,4 +1,9 @@
-/* One recording on disk or in a pipe, opened: its description, and its records as one run of plain bytes. */
+/*
+ * One opened recording: a file, a directory or a pipe. Opening reads its description (the meta), and presents its
+ * records as one run of plain bytes that can be read at any position (store/source.h), whether they lie in place, in
+ * compressed blocks or in a spill. Damage is no error: it is listed, and the rest is read. One thread opens and feeds
+ * an input; between those steps any number may read it.
+ */
 #pragma once
 
 #include "base/observer.h"

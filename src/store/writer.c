@@ -1,4 +1,4 @@
-/* The way of a record into a block. */
+/* Adds records to the block that each output file is filling. writer_form.c writes what lies around them. */
 #include <unistd.h>
 
 #include "os/io.h"
@@ -34,7 +34,7 @@ static struct reel_error *choose_ids(const struct reel_meta *meta, struct reel_w
 	return NULL;
 }
 
-static struct reel_error *make_lanes(struct reel_writer *writer, const struct reel_meta *meta)
+static struct reel_error *make_files(struct reel_writer *writer, const struct reel_meta *meta)
 {
 	uint32_t count = 1;
 	if (writer->options.form == REEL_FORM_DIRECTORY) {
@@ -45,10 +45,10 @@ static struct reel_error *make_lanes(struct reel_writer *writer, const struct re
 		uint64_t limit = reel_io_raise_file_limit(2 * (uint64_t)count + SPARE_DESCRIPTORS);
 		count = (uint32_t)REEL_MAX(REEL_MIN(count, limit / 2), 1);
 	}
-	REEL_TRY_ALLOC(reel_vec_resize(&writer->lanes, count));
-	REEL_EACH(lane, &writer->lanes)
-		*lane = (struct reel_block_file){ .fd = -1, .records.swap = meta->swap };
-	writer->last_lane = writer->lanes.items;
+	REEL_TRY_ALLOC(reel_vec_resize(&writer->files, count));
+	REEL_EACH(file, &writer->files)
+		*file = (struct reel_block_file){ .fd = -1, .records.swap = meta->swap };
+	writer->last_file = writer->files.items;
 
 	size_t block_size = writer->options.zstd_level ? COMPRESSED_BLOCK : PLAIN_BLOCK;
 	size_t share = REEL_MAX(DIRECTORY_MEMORY / count, SMALLEST_BLOCK);
@@ -75,7 +75,7 @@ struct reel_error *reel_writer_open(int fd, const char *name, const struct reel_
 	REEL_TRY(reel_description_init(&made->description, meta, made->options.stable_ids, options->observer));
 	if (options->lists_build_ids)
 		REEL_TRY(reel_description_set(&made->description, REEL_FEATURE_BUILD_ID, (struct reel_bytes){ 0 }));
-	REEL_TRY(make_lanes(made, meta));
+	REEL_TRY(make_files(made, meta));
 	REEL_TRY(reel_writer_start_form(made));
 	*writer = REEL_TAKE(made);
 	return NULL;
@@ -85,13 +85,13 @@ void reel_writer_free(struct reel_writer *writer)
 {
 	if (!writer)
 		return;
-	REEL_EACH(lane, &writer->lanes) {
-		if (lane->fd >= 0 && lane->fd != writer->fd)
-			close(lane->fd);
-		free(lane->name);
-		reel_buffer_release(&lane->records);
+	REEL_EACH(file, &writer->files) {
+		if (file->fd >= 0 && file->fd != writer->fd)
+			close(file->fd);
+		free(file->name);
+		reel_buffer_release(&file->records);
 	}
-	reel_vec_release(&writer->lanes);
+	reel_vec_release(&writer->files);
 	reel_vec_release(&writer->aux_records);
 	reel_blocks_release(&writer->blocks);
 	reel_description_release(&writer->description);
@@ -99,44 +99,44 @@ void reel_writer_free(struct reel_writer *writer)
 	free(writer);
 }
 
-static void put_round(struct reel_writer *writer, struct reel_block_file *lane)
+static void put_round(struct reel_writer *writer, struct reel_block_file *file)
 {
-	if (writer->options.form == REEL_FORM_DIRECTORY) // Its files are read in turns, so no promise would hold.
+	if (writer->options.form == REEL_FORM_DIRECTORY) // perf reads its files in turns, so markers would lie.
 		return;
-	writer->filling_lanes += !lane->records.size;
+	writer->filling_files += !file->records.size;
 	writer->buffered += ROUND_SIZE;
-	reel_record_end(&lane->records, reel_record_begin(&lane->records, REEL_RECORD_FINISHED_ROUND, 0), NULL, NULL);
+	reel_record_end(&file->records, reel_record_begin(&file->records, REEL_RECORD_FINISHED_ROUND, 0), NULL, NULL);
 }
 
-static struct reel_error *seal(struct reel_writer *writer, struct reel_block_file *lane)
+static struct reel_error *seal(struct reel_writer *writer, struct reel_block_file *file)
 {
-	if (!lane->records.size)
+	if (!file->records.size)
 		return NULL;
-	put_round(writer, lane);
-	writer->buffered -= lane->records.size;
-	writer->filling_lanes--;
-	return reel_blocks_seal(&writer->blocks, lane);
+	put_round(writer, file);
+	writer->buffered -= file->records.size;
+	writer->filling_files--;
+	return reel_blocks_seal(&writer->blocks, file);
 }
 
 static struct reel_error *seal_all(struct reel_writer *writer)
 {
-	for (size_t i = 0; i < writer->lanes.count && writer->filling_lanes; i++)
-		REEL_TRY(seal(writer, &writer->lanes.items[i]));
+	for (size_t i = 0; i < writer->files.count && writer->filling_files; i++)
+		REEL_TRY(seal(writer, &writer->files.items[i]));
 	return reel_blocks_drain(&writer->blocks);
 }
 
-/** Readers order equal times by their place, which has a meaning only within one file: so ties stay together. */
-static struct reel_error *choose_lane(struct reel_writer *writer, const struct reel_record *record)
+/** Picks a directory's file by CPU. Records of equal time share a file, as only there is their order kept. */
+static struct reel_error *choose_file(struct reel_writer *writer, const struct reel_record *record)
 {
 	uint64_t time = record->key.time;
 	if (!time || !writer->description.meta->events.items[0]->layout.trailer_time) {
-		writer->last_lane = writer->lanes.items;
+		writer->last_file = writer->files.items;
 	} else if (time != writer->last_time) {
 		uint32_t cpu = reel_record_origin(record).cpu;
-		writer->last_lane = &writer->lanes.items[cpu == REEL_NO_ID ? 0 : cpu % writer->lanes.count];
+		writer->last_file = &writer->files.items[cpu == REEL_NO_ID ? 0 : cpu % writer->files.count];
 	}
 	writer->last_time = time;
-	return writer->last_lane->fd < 0 ? reel_writer_open_lane(writer, writer->last_lane) : NULL;
+	return writer->last_file->fd < 0 ? reel_writer_open_file(writer, writer->last_file) : NULL;
 }
 
 /** The earlier of two times, where 0 stands for none. */
@@ -152,16 +152,16 @@ REEL_INLINE void note_time(struct reel_index_block *block, uint64_t time)
 	block->flags |= time ? 0 : REEL_INDEX_HAS_STATE;
 }
 
-/** Copies the record to the end of the lane's block, where it will take `size` bytes. */
-REEL_INLINE uint8_t *copy_record(struct reel_writer *writer, struct reel_block_file *lane,
+/** Copies the record to the end of the file's block, where it will take `size` bytes. */
+REEL_INLINE uint8_t *copy_record(struct reel_writer *writer, struct reel_block_file *file,
 				 const struct reel_record *record, size_t size)
 {
-	uint8_t *copy = reel_buffer_room(&lane->records, size);
+	uint8_t *copy = reel_buffer_room(&file->records, size);
 	if (REEL_UNLIKELY(!copy))
 		return NULL;
 	memcpy(copy, record->data, record->size);
-	writer->filling_lanes += !lane->records.size;
-	lane->records.size += size;
+	writer->filling_files += !file->records.size;
+	file->records.size += size;
 	writer->buffered += size;
 	writer->totals.records++;
 	return copy;
@@ -225,20 +225,20 @@ static bool can_carry(const struct reel_writer *writer, const struct reel_record
 /** perf finds a payload by its offset in the file, so it lies outside all blocks, and the file gets no time index. */
 static struct reel_error *add_aux(struct reel_writer *writer, const struct reel_record *record)
 {
-	struct reel_block_file *lane = writer->lanes.items;
+	struct reel_block_file *file = writer->files.items;
 	REEL_TRY(seal_all(writer));
 	writer->blocks.is_indexed = false;
-	struct reel_extent place = { lane->offset, reel_load16(record->data + 6, writer->blocks.swap) };
+	struct reel_extent place = { file->offset, reel_load16(record->data + 6, writer->blocks.swap) };
 	REEL_TRY_ALLOC(reel_vec_push(&writer->aux_records, place));
 	writer->totals.records++;
-	return reel_blocks_write(&writer->blocks, lane, (struct reel_bytes){ record->data, record->size });
+	return reel_blocks_write(&writer->blocks, file, (struct reel_bytes){ record->data, record->size });
 }
 
 /** Old perf and hiperf wrote records of any length, and the newest perf stops at those that are not aligned. */
-static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_block_file *lane, const struct reel_record *record)
+static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_block_file *file, const struct reel_record *record)
 {
 	size_t size = reel_align8(record->size);
-	uint8_t *copy = copy_record(writer, lane, record, size);
+	uint8_t *copy = copy_record(writer, file, record, size);
 	if (REEL_LIKELY(size == record->size) || !copy)
 		return copy;
 	size_t trailer = reel_record_trailer_end(record) == record->size ? record->event->layout.trailer_size : 0;
@@ -248,7 +248,7 @@ static uint8_t *copy_aligned(struct reel_writer *writer, struct reel_block_file 
 	return copy;
 }
 
-static struct reel_error *add_other(struct reel_writer *writer, struct reel_block_file *lane,
+static struct reel_error *add_other(struct reel_writer *writer, struct reel_block_file *file,
 				    const struct reel_record *record)
 {
 	if (is_writers_own(writer, record->type))
@@ -262,7 +262,7 @@ static struct reel_error *add_other(struct reel_writer *writer, struct reel_bloc
 		return add_aux(writer, record);
 
 	struct reel_record aligned = *record;
-	uint8_t *copy = copy_aligned(writer, lane, record);
+	uint8_t *copy = copy_aligned(writer, file, record);
 	REEL_TRY_ALLOC(aligned.data = copy);
 	aligned.size = (uint32_t)reel_align8(record->size);
 	if (writer->options.stable_ids && record->type == REEL_RECORD_EVENT_UPDATE)
@@ -270,24 +270,24 @@ static struct reel_error *add_other(struct reel_writer *writer, struct reel_bloc
 	else if (writer->options.stable_ids)
 		stabilise(writer, &aligned, copy);
 	bool is_timed = record->type < REEL_RECORD_KERNEL_END && record->event->layout.trailer_time;
-	note_time(&lane->block, is_timed ? record->key.time : 0);
+	note_time(&file->block, is_timed ? record->key.time : 0);
 	if (reel_record_changes_tasks(record->type) || record->type == REEL_RECORD_CGROUP ||
 	    record->type == REEL_RECORD_NAMESPACES)
-		lane->block.flags |= REEL_INDEX_HAS_STATE;
+		file->block.flags |= REEL_INDEX_HAS_STATE;
 	return NULL;
 }
 
-REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct reel_block_file *lane,
+REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct reel_block_file *file,
 					  const struct reel_record *record)
 {
 	bool is_aligned = !(record->size % sizeof(uint64_t)) || record->size > MAX_ALIGNED_SIZE;
-	uint8_t *copy = REEL_LIKELY(is_aligned) ? copy_record(writer, lane, record, record->size) :
-						  copy_aligned(writer, lane, record);
+	uint8_t *copy = REEL_LIKELY(is_aligned) ? copy_record(writer, file, record, record->size) :
+						  copy_aligned(writer, file, record);
 	REEL_TRY_ALLOC(copy);
 	if (writer->options.stable_ids)
 		reel_record_patch_id(record, copy, stable_id(writer, record));
 	uint64_t time = record->event->layout.time ? record->key.time : 0;
-	note_time(&lane->block, time);
+	note_time(&file->block, time);
 	writer->totals.samples++;
 	if (REEL_LIKELY(time < REEL_FAKE_TIME)) {
 		writer->totals.first_sample_time = earlier(writer->totals.first_sample_time, time);
@@ -307,13 +307,13 @@ struct reel_error *reel_writer_add_all(struct reel_writer *writer, const struct 
 			__builtin_prefetch(soon->data + CACHE_LINE);
 			__builtin_prefetch(soon->data + soon->size - 1);
 		}
-		if (writer->lanes.count > 1)
-			REEL_TRY(choose_lane(writer, &records[i]));
-		struct reel_block_file *lane = writer->last_lane;
-		REEL_TRY(REEL_LIKELY(records[i].type == REEL_RECORD_SAMPLE) ? add_sample(writer, lane, &records[i]) :
-									      add_other(writer, lane, &records[i]));
-		if (REEL_UNLIKELY(lane->records.size >= writer->blocks.block_size))
-			REEL_TRY(seal(writer, lane));
+		if (writer->files.count > 1)
+			REEL_TRY(choose_file(writer, &records[i]));
+		struct reel_block_file *file = writer->last_file;
+		REEL_TRY(REEL_LIKELY(records[i].type == REEL_RECORD_SAMPLE) ? add_sample(writer, file, &records[i]) :
+									      add_other(writer, file, &records[i]));
+		if (REEL_UNLIKELY(file->records.size >= writer->blocks.block_size))
+			REEL_TRY(seal(writer, file));
 	}
 	return NULL;
 }
@@ -347,7 +347,7 @@ struct reel_error *reel_writer_add_build_id(struct reel_writer *writer, const st
 struct reel_error *reel_writer_flush(struct reel_writer *writer)
 {
 	if (writer->has_open_round) // perf lets go of a record only at the second marker after it.
-		put_round(writer, writer->lanes.items);
+		put_round(writer, writer->files.items);
 	writer->has_open_round = false;
 	return seal_all(writer);
 }
@@ -374,9 +374,9 @@ uint64_t reel_writer_size_bound(const struct reel_writer *writer, uint64_t more)
 	const struct reel_blocks *blocks = &writer->blocks;
 	if (writer->is_finished)
 		return blocks->written;
-	// Each lane ends in a short block, and the last markers can make another.
-	uint64_t lanes = REEL_MIN(writer->lanes.count, writer->filling_lanes + more / REEL_RECORD_HEADER_SIZE);
-	uint64_t count = blocks->waiting_count + (writer->buffered + more) / blocks->block_size + lanes + 1;
+	// Each file ends in a short block, and the last markers can make another.
+	uint64_t files = REEL_MIN(writer->files.count, writer->filling_files + more / REEL_RECORD_HEADER_SIZE);
+	uint64_t count = blocks->waiting_count + (writer->buffered + more) / blocks->block_size + files + 1;
 	uint64_t plain = blocks->waiting_size + writer->buffered + more + (count + 1) * ROUND_SIZE;
 	return blocks->written + reel_blocks_bound(blocks, plain, count) + reel_writer_end_bound(writer, count) +
 	       (more ? 2 * NEW_FEATURE : 0);
@@ -384,7 +384,7 @@ uint64_t reel_writer_size_bound(const struct reel_writer *writer, uint64_t more)
 
 struct reel_error *reel_writer_fits(struct reel_writer *writer, uint64_t more, uint64_t limit, bool *fits)
 {
-	// Short frames compress badly, so stop trying once they could gain little.
+	// Compressing early makes short frames, which compress badly: do it only if much of the limit is at stake.
 	enum { WORTHWHILE_SHARE = 64 };
 	*fits = reel_writer_size_bound(writer, more) <= limit;
 	uint64_t waiting = writer->buffered + writer->blocks.waiting_size;

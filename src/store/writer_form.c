@@ -49,7 +49,7 @@ static void put_aux_index(const struct reel_writer *writer, struct reel_buffer *
 	}
 }
 
-/** The features that follow from the records. At the start this also reserves their room. */
+/** The features that follow from the records. Called at the start too, so that size bounds count them. */
 static struct reel_error *describe_storage(struct reel_writer *writer)
 {
 	REEL_LOCAL(reel_buffer) body = { .swap = writer->blocks.swap };
@@ -119,22 +119,22 @@ static struct reel_error *write_directory_head(struct reel_writer *writer, uint6
 	return error;
 }
 
-struct reel_error *reel_writer_open_lane(struct reel_writer *writer, struct reel_block_file *lane)
+struct reel_error *reel_writer_open_file(struct reel_writer *writer, struct reel_block_file *file)
 {
-	char file[32];
-	snprintf(file, sizeof file, "data.%zu", (size_t)(lane - writer->lanes.items));
-	if (asprintf(&lane->name, "%s/%s", writer->name, file) < 0) {
-		lane->name = NULL;
+	char member[32];
+	snprintf(member, sizeof member, "data.%zu", (size_t)(file - writer->files.items));
+	if (asprintf(&file->name, "%s/%s", writer->name, member) < 0) {
+		file->name = NULL;
 		return reel_error_nomem();
 	}
-	lane->fd = openat(writer->fd, file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	return lane->fd < 0 ? reel_error_system(errno, "cannot create %s", lane->name) : NULL;
+	file->fd = openat(writer->fd, member, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return file->fd < 0 ? reel_error_system(errno, "cannot create %s", file->name) : NULL;
 }
 
 static struct reel_error *start_directory(struct reel_writer *writer)
 {
 	uint64_t size;
-	REEL_TRY(reel_writer_open_lane(writer, writer->lanes.items)); // perf refuses a directory without one.
+	REEL_TRY(reel_writer_open_file(writer, writer->files.items)); // perf refuses a directory without one.
 	return writer->options.always_readable ? write_directory_head(writer, &size) : NULL;
 }
 
@@ -152,14 +152,14 @@ struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 	if (writer->options.form == REEL_FORM_DIRECTORY)
 		return start_directory(writer);
 
-	struct reel_block_file *lane = writer->lanes.items;
-	REEL_TRY_ALLOC(lane->name = strdup(writer->name));
-	lane->fd = writer->fd;
-	lane->is_stream = writer->options.form == REEL_FORM_PIPE;
-	lane->reserves = !lane->is_stream && !writer->options.always_readable && gains_by_reserving(lane->fd);
+	struct reel_block_file *file = writer->files.items;
+	REEL_TRY_ALLOC(file->name = strdup(writer->name));
+	file->fd = writer->fd;
+	file->is_stream = writer->options.form == REEL_FORM_PIPE;
+	file->reserves = !file->is_stream && !writer->options.always_readable && gains_by_reserving(file->fd);
 	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
-	if (lane->is_stream) {
-		fcntl(lane->fd, F_SETPIPE_SZ, PIPE_CAPACITY);
+	if (file->is_stream) {
+		fcntl(file->fd, F_SETPIPE_SZ, PIPE_CAPACITY);
 		reel_description_put_pipe(&writer->description, false, writer->options.observer, &bytes);
 	} else if (writer->options.always_readable) {
 		// An attr and the features that are always there take more than the header that will replace them.
@@ -170,7 +170,7 @@ struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 	}
 	REEL_TRY(reel_buffer_check(&bytes));
 	writer->data_offset = bytes.size;
-	return reel_blocks_write(&writer->blocks, lane, reel_buffer_bytes(&bytes));
+	return reel_blocks_write(&writer->blocks, file, reel_buffer_bytes(&bytes));
 }
 
 uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks)
@@ -185,22 +185,22 @@ uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks
 	return size + (writer->blocks.index.blocks.count + blocks) * writer->index_entry_size;
 }
 
-/** The header goes last: until that one write, a file that began in pipe form still is one. */
+/** Writes the header last, so that a file that began in pipe form stays readable until that one write. */
 static struct reel_error *end_file(struct reel_writer *writer)
 {
-	struct reel_block_file *lane = writer->lanes.items;
-	struct reel_extent data = { writer->data_offset, lane->offset - writer->data_offset };
+	struct reel_block_file *file = writer->files.items;
+	struct reel_extent data = { writer->data_offset, file->offset - writer->data_offset };
 	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
-	reel_description_put_features(&writer->description, lane->offset, &bytes);
+	reel_description_put_features(&writer->description, file->offset, &bytes);
 	if (!writer->attrs.offset)
-		writer->attrs = reel_description_put_attrs(&writer->description, lane->offset, &bytes);
+		writer->attrs = reel_description_put_attrs(&writer->description, file->offset, &bytes);
 	REEL_TRY(reel_buffer_check(&bytes));
-	REEL_TRY(reel_blocks_write(&writer->blocks, lane, reel_buffer_bytes(&bytes)));
+	REEL_TRY(reel_blocks_write(&writer->blocks, file, reel_buffer_bytes(&bytes)));
 
 	bytes.size = 0;
 	reel_description_put_header(&writer->description, writer->attrs, data, &bytes);
 	REEL_TRY(reel_buffer_check(&bytes));
-	return reel_io_write_at(lane->fd, lane->name, 0, bytes.data, bytes.size);
+	return reel_io_write_at(file->fd, file->name, 0, bytes.data, bytes.size);
 }
 
 struct reel_error *reel_writer_end_form(struct reel_writer *writer)

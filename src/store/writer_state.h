@@ -11,11 +11,11 @@ struct reel_writer {
 	struct reel_writer_options options;
 	struct reel_description description;
 	struct reel_blocks blocks;
-	REEL_VEC(struct reel_block_file) lanes; // One, unless this is a directory. They never move.
-	struct reel_block_file *last_lane;	// Borrowed; where the last record went,
+	REEL_VEC(struct reel_block_file) files; // One, unless this is a directory. They never move.
+	struct reel_block_file *last_file;	// Borrowed; where the last record went,
 	uint64_t last_time;			// and its time.
-	uint64_t buffered;			// In all lanes.
-	size_t filling_lanes;			// That have something buffered.
+	uint64_t buffered;			// In all files.
+	size_t filling_files;			// That have something buffered.
 	bool has_open_round;			// Records came after the last flush.
 	bool is_finished;
 
@@ -30,7 +30,7 @@ struct reel_writer {
 /** Writes what comes before the records. */
 struct reel_error *reel_writer_start_form(struct reel_writer *writer);
 /** Creates a file of a directory. */
-struct reel_error *reel_writer_open_lane(struct reel_writer *writer, struct reel_block_file *lane);
+struct reel_error *reel_writer_open_file(struct reel_writer *writer, struct reel_block_file *file);
 /** The most that reel_writer_end_form writes, if up to `blocks` further blocks come first. */
 uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks);
 /** Writes what comes after the records, and the header. */

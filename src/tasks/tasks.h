@@ -1,4 +1,8 @@
-/* Which name and maps a thread had at a given moment. */
+/*
+ * Which name and maps a thread had at a given moment. FORK, COMM, MMAP, KSYMBOL and EXIT records are applied in order,
+ * and each makes a new version of a thread or of an address space. Readers of a file keep every version, and a recorder
+ * only the latest. Address spaces are immutable trees that share their nodes (tasks/maps.h), so a fork copies nothing.
+ */
 #pragma once
 
 #include "tasks/maps.h"
