@@ -16,7 +16,7 @@ enum { DRAINER_NICE = -10 };
 
 struct drainer {
 	struct reel_drain *drain;	      // Borrowed.
-	const struct reel_drain_group *place; // Borrowed.
+	const struct reel_drain_group *group; // Borrowed.
 	pthread_t thread;
 	bool is_started;
 	struct reel_work_queue alarm; // Only ever woken.
@@ -27,8 +27,8 @@ struct drainer {
 	struct reel_drain_throttle throttle;
 	struct reel_chunks made;
 	uint64_t made_bytes;
-	uint64_t last_pass, last_wake, rest_until; // On CLOCK_MONOTONIC.
-	uint64_t drained_since;			   // On the records' clock. Under the drain's lock.
+	uint64_t last_pass, last_wake, tasks_due; // On CLOCK_MONOTONIC. Task rings are not polled before tasks_due.
+	uint64_t drained_since;			  // On the records' clock. Under the drain's lock.
 };
 
 struct reel_drain {
@@ -113,7 +113,7 @@ static bool is_urgent(struct drainer *drainer, uint64_t now)
 	return has_news;
 }
 
-/** Drains the rings that signalled or have rested, or for a pass all. Gives whether what it found is urgent. */
+/** Drains the rings that signalled or are due, or for a pass all. Gives whether what it found is urgent. */
 static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 {
 	struct reel_ring_source *source = drainer->drain->options.source;
@@ -123,7 +123,7 @@ static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 	bool is_ok = true;
 	for (size_t at = 1; at < drainer->fds.count && is_ok; at++) {
 		bool is_tasks = at >= drainer->first_task_ring;
-		if (!is_pass && !drainer->fds.items[at].revents && !(is_tasks && drainer->rest_until))
+		if (!is_pass && !drainer->fds.items[at].revents && !(is_tasks && drainer->tasks_due))
 			continue;
 		size_t index = drainer->rings.items[at], bytes;
 		drainer->fds.items[at].revents = 0;
@@ -133,9 +133,9 @@ static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 			task_ring_size = source->calls->ring(source, index)->size;
 		}
 	}
-	drainer->rest_until = most_task_bytes ? now + reel_drain_throttle_wait(&drainer->throttle, task_ring_size,
-									       most_task_bytes, now) :
-						0;
+	drainer->tasks_due = most_task_bytes ? now + reel_drain_throttle_wait(&drainer->throttle, task_ring_size,
+									      most_task_bytes, now) :
+					       0;
 	if (is_pass)
 		drainer->last_pass = now;
 	bool has_news = is_urgent(drainer, now);
@@ -147,11 +147,11 @@ static bool drain_rings(struct drainer *drainer, bool is_pass, uint64_t now)
 static bool await_rings(struct drainer *drainer)
 {
 	uint64_t until = drainer->last_wake + drainer->drain->options.interval;
-	if (drainer->rest_until)
-		until = REEL_MIN(until, drainer->rest_until);
+	if (drainer->tasks_due)
+		until = REEL_MIN(until, drainer->tasks_due);
 	uint64_t wait = reel_sub_saturating(until, reel_clock_now(CLOCK_MONOTONIC));
 	struct timespec limit = { (time_t)(wait / REEL_SECONDS(1)), (long)(wait % REEL_SECONDS(1)) };
-	size_t count = drainer->rest_until ? drainer->first_task_ring : drainer->fds.count;
+	size_t count = drainer->tasks_due ? drainer->first_task_ring : drainer->fds.count;
 	if (ppoll(drainer->fds.items, count, &limit, NULL) <= 0)
 		return false;
 	for (size_t at = 1; at < drainer->first_task_ring; at++)
@@ -160,7 +160,7 @@ static bool await_rings(struct drainer *drainer)
 	return false;
 }
 
-/** A ring holds a fraction of a second, so this thread should get a CPU when it wants one. It asks for little. */
+/** A ring holds a fraction of a second, so this thread should get a CPU when it wants one. */
 static void raise_priority(const struct reel_drain_options *options)
 {
 	if (options->realtime_priority) {
@@ -171,12 +171,12 @@ static void raise_priority(const struct reel_drain_options *options)
 		reel_note(options->observer, "cannot drain at real-time priority %u, which needs CAP_SYS_NICE",
 			  options->realtime_priority);
 	}
-	// On Linux this concerns the calling thread alone. Whoever chose another value is obeyed.
+	// On Linux this concerns the calling thread alone. A nice value that the user chose is kept.
 	if (getpriority(PRIO_PROCESS, 0) == 0)
 		setpriority(PRIO_PROCESS, 0, DRAINER_NICE);
 }
 
-/** Waking the recorder costs as much as copying a megabyte, so samples gather first. */
+/** Waking the recorder's thread costs as much as copying a megabyte, so it is woken only when much has gathered. */
 static void take_turn(struct drainer *drainer)
 {
 	const struct reel_drain_options *options = &drainer->drain->options;
@@ -199,7 +199,7 @@ static void *run_drainer(void *argument)
 {
 	struct drainer *drainer = argument;
 	struct reel_drain *drain = drainer->drain;
-	reel_drain_group_enter(drainer->place);
+	reel_drain_group_enter(drainer->group);
 	raise_priority(&drain->options);
 	while (!atomic_load(&drain->is_finishing)) {
 		if (atomic_load(&drain->backlog) > drain->options.max_backlog) {
@@ -221,7 +221,7 @@ static bool watch(struct drainer *drainer, int fd, size_t ring)
 static struct reel_error *watch_rings(struct drainer *drainer, enum reel_ring_kind kind)
 {
 	struct reel_ring_source *source = drainer->drain->options.source;
-	REEL_EACH(index, &drainer->place->rings) {
+	REEL_EACH(index, &drainer->group->rings) {
 		const struct reel_ring *ring = source->calls->ring(source, *index);
 		REEL_TRY_ALLOC(ring->kind != kind || watch(drainer, ring->fd, *index));
 	}
@@ -247,11 +247,11 @@ struct reel_error *reel_drain_start(const struct reel_drain_options *options, st
 	REEL_TRY_ALLOC(drain);
 	drain->options = *options;
 	pthread_mutex_init(&drain->lock, NULL);
-	REEL_TRY_ALLOC(reel_vec_resize(&drain->drainers, options->places->count));
+	REEL_TRY_ALLOC(reel_vec_resize(&drain->drainers, options->groups->count));
 	for (size_t at = 0; at < drain->drainers.count; at++) {
 		struct drainer *drainer = &drain->drainers.items[at];
 		drainer->drain = drain;
-		drainer->place = &options->places->items[at];
+		drainer->group = &options->groups->items[at];
 		drainer->writer.pool = options->pool;
 		REEL_TRY(start_drainer(drainer));
 	}

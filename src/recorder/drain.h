@@ -5,10 +5,10 @@
 #include "recorder/placement.h"
 #include "recorder/shared/chunk_pool.h"
 
-/** All is borrowed. */
+/** All pointers are borrowed. */
 struct reel_drain_options {
 	struct reel_ring_source *source;
-	const struct reel_drain_groups *places;
+	const struct reel_drain_groups *groups;
 	struct reel_chunk_pool *pool;
 	struct reel_work_queue *taker; // Is woken when there is something to take.
 	uint64_t interval;

@@ -3,13 +3,13 @@
 #include "base/hash.h"
 #include "format/abi.h"
 
-#define FLOOD_REST REEL_MS(1)
-#define SHORT_REST REEL_MS(10)
-#define LONGEST_REST REEL_MS(100)
-/** Two short rests a second are free, and a quiet time saves up for a burst of them. */
-#define SHORT_REST_PRICE REEL_MS(500)
-#define MAX_DEBT (64 * SHORT_REST_PRICE)
-/** A file may have been let go of since it was last seen. */
+#define FLOOD_WAIT REEL_MS(1)
+#define SHORT_WAIT REEL_MS(10)
+#define LONGEST_WAIT REEL_MS(100)
+/** Allow two short waits a second on average, in bursts of up to 64. Beyond that, wait longer between reads. */
+#define SHORT_WAIT_PRICE REEL_MS(500)
+#define MAX_DEBT (64 * SHORT_WAIT_PRICE)
+/** A file counts as new again after this long, as the keeper may have closed it. */
 #define MEMORY_LENGTH REEL_SECONDS(10)
 
 enum {
@@ -53,11 +53,11 @@ bool reel_drain_throttle_sees_new_file(struct reel_drain_throttle *throttle, str
 uint64_t reel_drain_throttle_wait(struct reel_drain_throttle *throttle, size_t ring_size, size_t drained, uint64_t now)
 {
 	if (drained > ring_size / FLOOD_SHARE)
-		return FLOOD_REST;
-	uint64_t safe = REEL_MIN((uint64_t)ring_size * STORM_NS_PER_BYTE, LONGEST_REST);
+		return FLOOD_WAIT;
+	uint64_t safe = REEL_MIN((uint64_t)ring_size * STORM_NS_PER_BYTE, LONGEST_WAIT);
 	throttle->debt_until = REEL_MAX(throttle->debt_until, now);
 	if (throttle->debt_until - now >= MAX_DEBT)
 		return safe;
-	throttle->debt_until += SHORT_REST_PRICE;
-	return REEL_MIN(safe, SHORT_REST);
+	throttle->debt_until += SHORT_WAIT_PRICE;
+	return REEL_MIN(safe, SHORT_WAIT);
 }

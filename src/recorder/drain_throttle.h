@@ -9,7 +9,7 @@
 
 /** Zeroed at the start. Times are on CLOCK_MONOTONIC. */
 struct reel_drain_throttle {
-	uint64_t debt_until; // Short rests are paid for with time.
+	uint64_t debt_until; // Each short wait moves this ahead; too far ahead, the waits get longer.
 	uint64_t cleared_at;
 	uint32_t seen[4096]; // Hashes of the files mapped lately.
 };

@@ -2,7 +2,7 @@
 
 #include "tasks/restate.h"
 
-/** The bytes are the pass's alone until it passes them on. */
+/** A record may be patched until the pass hands its chunk on, as no other thread sees it yet. */
 static uint8_t *writable(const struct reel_record *record)
 {
 	return (uint8_t *)record->data;
@@ -28,7 +28,7 @@ struct reel_error *reel_live_pass_start(struct reel_live_pass *pass, struct reel
 	pass->packer.writer.pool = pass->pool;
 	pass->resync.meta = pass->meta;
 	REEL_TRY_ALLOC(pass->live = reel_live_new(pass->meta));
-	// A window that starts with running totals would give its first sample all that came before.
+	// Counter totals must become steps here, or a window's first sample would count all that came before it.
 	REEL_EACH(event, &pass->meta->events)
 		pass->has_counters |= ((*event)->attr.sample_type & PERF_SAMPLE_READ) != 0;
 	pass->orders_samples = pass->has_counters;

@@ -7,7 +7,7 @@
 #include "format/counters.h"
 #include "order/live.h"
 #include "recorder/binaries/keeper.h"
-#include "recorder/recorder.h"
+#include "recorder/shared/hook.h"
 #include "recorder/shared/pack.h"
 #include "recorder/source.h"
 #include "recorder/task_resync.h"

@@ -9,7 +9,7 @@ struct reel_drain_group {
 	struct reel_ranges cpus; // Empty: anywhere.
 };
 
-/** A vector as in base/vec.h, with one place for each thread. */
+/** A vector as in base/vec.h, with one group for each thread. */
 struct reel_drain_groups {
 	struct reel_drain_group *items;
 	size_t count, capacity;
@@ -20,9 +20,9 @@ struct reel_drain_groups {
  * Rings that such a list leaves out share one more thread.
  */
 struct reel_error *reel_drain_groups_choose(struct reel_ring_source *source, const char *rule,
-					    struct reel_drain_groups *places);
+					    struct reel_drain_groups *groups);
 /** Checks a rule's syntax alone. */
 struct reel_error *reel_drain_groups_check(const char *rule);
 /** Moves the calling thread there, as far as it is allowed to go. */
-void reel_drain_group_enter(const struct reel_drain_group *place);
-void reel_drain_groups_release(struct reel_drain_groups *places);
+void reel_drain_group_enter(const struct reel_drain_group *group);
+void reel_drain_groups_release(struct reel_drain_groups *groups);

@@ -1,9 +1,14 @@
-/* A recorder's face to its hooks and to other threads. */
-#include <errno.h>
-
+/* The calls that hooks and other threads make on a recorder. */
 #include "format/task_records.h"
 #include "recorder/files/destination.h"
 #include "recorder/recorder_parts.h"
+
+struct watch {
+	struct reel_polled polled;	// Its descriptor is borrowed.
+	struct reel_recorder *recorder; // Borrowed.
+	reel_watch_fn *ready;
+	void *context;
+};
 
 struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settings, struct reel_ring_source *source,
 				     struct reel_recorder **out)
@@ -18,6 +23,7 @@ struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settin
 	recorder->shared_status.status.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
 	reel_requests_init(&recorder->requests);
 	pthread_mutex_init(&recorder->source_lock, NULL);
+	REEL_TRY(reel_poller_open(&recorder->poller));
 	REEL_TRY(reel_work_queue_open(&recorder->queue));
 	REEL_TRY_ALLOC(recorder->tasks = reel_tasks_new(REEL_TASKS_PRESENT));
 	REEL_TRY(reel_meta_clone(source->meta, &recorder->meta));
@@ -31,8 +37,11 @@ void reel_recorder_free(struct reel_recorder *recorder)
 	if (!recorder)
 		return;
 	reel_vec_release(&recorder->hooks);
-	reel_vec_release(&recorder->watches);
-	reel_vec_release(&recorder->polled);
+	struct reel_table_slot *slot;
+	for (size_t at = 0; (slot = reel_table_next(&recorder->watches, &at));)
+		free(slot->value.pointer);
+	reel_table_release(&recorder->watches);
+	reel_poller_release(&recorder->poller);
 	reel_tasks_free(recorder->tasks);
 	reel_meta_free(recorder->meta);
 	reel_work_queue_close(&recorder->queue);
@@ -79,47 +88,45 @@ const struct reel_tasks *reel_recorder_tasks(const struct reel_recorder *recorde
 
 /* Descriptors */
 
-static struct reel_watch *find_watch(struct reel_recorder *recorder, int fd)
+static void on_ready(struct reel_polled *polled, short revents)
 {
-	REEL_EACH(watch, &recorder->watches)
-		if (watch->fd == fd)
-			return watch;
-	return NULL;
+	const struct watch watch = *REEL_CONTAINER(polled, struct watch, polled); // The callback may remove it.
+	struct reel_error *error = watch.ready(watch.context, watch.polled.fd, revents);
+	if (error)
+		reel_recorder_unwatch(watch.recorder, watch.polled.fd);
+	reel_status_fail(&watch.recorder->shared_status, error);
 }
 
 struct reel_error *reel_recorder_watch(struct reel_recorder *recorder, int fd, short events, reel_watch_fn *ready,
 				       void *context)
 {
 	reel_recorder_unwatch(recorder, fd);
-	REEL_TRY_ALLOC(reel_vec_push(&recorder->watches, (struct reel_watch){ fd, events, ready, context }));
-	return NULL;
+	REEL_AUTO_FREE struct watch *watch = malloc(sizeof *watch);
+	union reel_value *slot = watch ? reel_table_put(&recorder->watches, fd) : NULL;
+	REEL_TRY_ALLOC(slot);
+	*watch = (struct watch){ { .fd = fd, .ready = on_ready }, recorder, ready, context };
+	slot->pointer = watch;
+	return reel_poller_set(&recorder->poller, &REEL_TAKE(watch)->polled, events);
 }
 
 void reel_recorder_unwatch(struct reel_recorder *recorder, int fd)
 {
-	struct reel_watch *watch = find_watch(recorder, fd);
-	if (watch)
-		*watch = recorder->watches.items[--recorder->watches.count];
+	REEL_AUTO_FREE struct watch *watch = reel_table_get(&recorder->watches, fd);
+	if (!watch)
+		return;
+	reel_error_free(reel_poller_set(&recorder->poller, &watch->polled, 0));
+	reel_table_remove(&recorder->watches, fd);
 }
 
-struct reel_error *reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout)
+void reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout)
 {
-	recorder->polled.count = 0;
-	REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ recorder->queue.fd, POLLIN, 0 }));
-	REEL_EACH(watch, &recorder->watches)
-		REEL_TRY_ALLOC(reel_vec_push(&recorder->polled, (struct pollfd){ watch->fd, watch->events, 0 }));
+	struct pollfd fds[] = { { recorder->queue.fd, POLLIN, 0 }, { recorder->poller.fd, POLLIN, 0 } };
 	struct timespec limit = { (time_t)(timeout / REEL_SECONDS(1)), (long)(timeout % REEL_SECONDS(1)) };
-	if (ppoll(recorder->polled.items, recorder->polled.count, &limit, NULL) < 0)
-		return errno == EINTR ? NULL : reel_error_system(errno, "cannot wait for events");
-	if (recorder->polled.items[0].revents)
+	ppoll(fds, REEL_COUNT(fds), &limit, NULL);
+	if (fds[0].revents)
 		reel_work_queue_run(&recorder->queue);
-	// Each is looked up afresh, as a callback may add and remove watches.
-	REEL_EACH(entry, &recorder->polled) {
-		const struct reel_watch *watch = entry->revents ? find_watch(recorder, entry->fd) : NULL;
-		if (watch)
-			REEL_TRY(watch->ready(watch->context, entry->fd, entry->revents));
-	}
-	return NULL;
+	if (fds[1].revents)
+		reel_poller_dispatch(&recorder->poller);
 }
 
 /* Requests */
@@ -192,7 +199,7 @@ static bool has_span_events(const struct reel_meta *meta)
 	return false;
 }
 
-/** A loss of nothing: it keeps a span from starting before a pause and ending after it. */
+/** Adds a LOST record with a count of 0, so that no span starts before a pause and ends after it. */
 static struct reel_error *mark_break(struct reel_recorder *recorder)
 {
 	if (!has_span_events(recorder->meta))

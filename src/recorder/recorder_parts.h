@@ -1,19 +1,12 @@
 /* The inside of a recorder, for the files that make it up. */
 #pragma once
 
-#include <poll.h>
-
+#include "os/poller.h"
 #include "recorder/drain.h"
 #include "recorder/live_pass.h"
+#include "recorder/recorder.h"
 #include "recorder/requests.h"
 #include "recorder/shared/sink.h"
-
-struct reel_watch {
-	int fd;
-	short events;
-	reel_watch_fn *ready;
-	void *context;
-};
 
 /** On the records' clock; UINT64_MAX is never. */
 struct reel_timers {
@@ -28,8 +21,8 @@ struct reel_recorder {
 	struct reel_tasks *tasks;	 // Owned.
 	bool is_stream;
 	struct reel_recorder_hooks hooks;
-	REEL_VEC(struct reel_watch) watches;
-	REEL_VEC(struct pollfd) polled;
+	struct reel_poller poller;
+	struct reel_table watches; // By descriptor; its values are owned.
 
 	/* These are shared with other threads. */
 	struct reel_status shared_status; // Its status holds the state.
@@ -40,7 +33,7 @@ struct reel_recorder {
 	bool has_been_on; // Under that lock.
 
 	/* These last for the run. */
-	struct reel_drain_groups places;
+	struct reel_drain_groups groups;
 	struct reel_chunk_pool *pool;	  // Owned.
 	struct reel_keeper *keeper;	  // Owned; or NULL.
 	struct reel_retention *retention; // Owned; NULL without an output, like the sink.
@@ -58,8 +51,8 @@ struct reel_recorder {
 };
 
 void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_state state);
-/** Waits for at most `timeout`, and then runs the watches that are ready and the work that have come. */
-struct reel_error *reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout);
+/** Waits for at most `timeout`, and then runs the watches that are ready and the work that was posted. */
+void reel_recorder_wait(struct reel_recorder *recorder, uint64_t timeout);
 
 /** Gives the pass what has been drained or injected. Every ring has been drained since *time. */
 struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_t *time);

@@ -4,8 +4,13 @@
 #include "recorder/recorder_parts.h"
 #include "recorder/window/window.h"
 
+/* The time between passes over the rings. Each one wakes two or three threads. */
+#define FILE_INTERVAL REEL_MS(250) // Keeps a file or a spool well within a second of the present.
+#define WINDOW_INTERVAL REEL_SECONDS(1)
+/** The kernel stamps a record before it stores it, and a virtual CPU can be taken away in between. */
+#define DEFAULT_SLACK REEL_MS(20)
 #define UPKEEP_INTERVAL REEL_SECONDS(1)
-/** Without a descriptor that tells, the target is checked this often. */
+/** A target whose end no descriptor signals is checked this often. */
 #define TARGET_INTERVAL REEL_MS(250)
 #define HURRY_INTERVAL REEL_MS(5)
 #define MIN_BACKLOG REEL_MIB(32)
@@ -54,15 +59,29 @@ static struct reel_error *start_after_save(struct reel_recorder *recorder)
 	return reel_after_save_start(after_save);
 }
 
+/** Replaces each 0 that means a default. `has_stages` says that something live waits for the samples. */
+static void fill_defaults(struct reel_recorder_settings *settings, bool has_stages)
+{
+	bool is_in_memory = settings->window && !settings->spool;
+	// A window that is limited by --switch-output=SIZE never saves more than that size.
+	if (!settings->budget && settings->window == UINT64_MAX && settings->switch_size < REEL_DEFAULT_BUDGET / 2)
+		settings->budget = 2 * settings->switch_size;
+	settings->budget = settings->budget ?: REEL_DEFAULT_BUDGET;
+	settings->hook_timeout = settings->hook_timeout ?: REEL_DEFAULT_HOOK_TIMEOUT;
+	settings->slack = settings->slack ?: DEFAULT_SLACK;
+	if (!settings->interval)
+		settings->interval = has_stages ? REEL_STAGE_INTERVAL : is_in_memory ? WINDOW_INTERVAL : FILE_INTERVAL;
+}
+
 static struct reel_error *open_parts(struct reel_recorder *recorder)
 {
 	struct reel_recorder_settings *settings = &recorder->settings;
 	bool has_stages = false;
 	REEL_EACH(hook, &recorder->hooks)
 		has_stages |= hook->stage && !hook->tasks_only;
-	reel_recorder_settings_complete(settings, has_stages);
-	REEL_TRY(reel_drain_groups_choose(recorder->source, settings->threads, &recorder->places));
-	REEL_TRY_ALLOC(recorder->pool = reel_chunk_pool_new(settings->budget, recorder->places.count));
+	fill_defaults(settings, has_stages);
+	REEL_TRY(reel_drain_groups_choose(recorder->source, settings->threads, &recorder->groups));
+	REEL_TRY_ALLOC(recorder->pool = reel_chunk_pool_new(settings->budget, recorder->groups.count));
 	if (settings->output)
 		REEL_TRY(start_after_save(recorder));
 	recorder->sink_context = (struct reel_sink_context){
@@ -87,7 +106,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 	};
 	struct reel_drain_options draining = {
 		.source = recorder->source,
-		.places = &recorder->places,
+		.groups = &recorder->groups,
 		.pool = recorder->pool,
 		.taker = &recorder->queue,
 		.interval = settings->interval,
@@ -137,7 +156,7 @@ static void check_target(struct reel_recorder *recorder)
 					 hook->exited(hook->context, recorder->target.wait_status));
 }
 
-static struct reel_error *target_stirred(void *context, int fd, short revents)
+static struct reel_error *on_target_ready(void *context, int fd, short revents)
 {
 	(void)fd;
 	(void)revents;
@@ -154,7 +173,7 @@ static struct reel_error *start_source(struct reel_recorder *recorder)
 {
 	const struct reel_recorder_settings *settings = &recorder->settings;
 	if (recorder->source->target_fd >= 0)
-		REEL_TRY(reel_recorder_watch(recorder, recorder->source->target_fd, POLLIN, target_stirred, recorder));
+		REEL_TRY(reel_recorder_watch(recorder, recorder->source->target_fd, POLLIN, on_target_ready, recorder));
 	pthread_mutex_lock(&recorder->source_lock);
 	struct reel_error *error = recorder->source->calls->start(recorder->source);
 	if (!error)
@@ -173,8 +192,8 @@ static struct reel_error *start_source(struct reel_recorder *recorder)
 	return error;
 }
 
-/** CPUs that came back, tasks and binaries that can be forgotten, and the event rate. */
-static void keep_up(struct reel_recorder *recorder, uint64_t now)
+/** Once a second: reopens CPUs that came back, forgets old tasks and binaries, and measures the sample rate. */
+static void do_upkeep(struct reel_recorder *recorder, uint64_t now)
 {
 	bool has_gap = false;
 	pthread_mutex_lock(&recorder->source_lock);
@@ -222,7 +241,7 @@ static struct reel_error *run_round(struct reel_recorder *recorder)
 	uint64_t now = reel_recorder_now(recorder), until = hurry_for_files(recorder, now);
 	until = REEL_MIN(until, REEL_MIN(timers->target, REEL_MIN(timers->enable, timers->stop)));
 	// The draining threads wake this one each interval, so upkeep needs no timer of its own.
-	REEL_TRY(reel_recorder_wait(recorder, REEL_MIN(reel_sub_saturating(until, now), 2 * UPKEEP_INTERVAL)));
+	reel_recorder_wait(recorder, REEL_MIN(reel_sub_saturating(until, now), 2 * UPKEEP_INTERVAL));
 
 	uint64_t drained;
 	REEL_TRY(reel_recorder_collect(recorder, &drained));
@@ -234,7 +253,7 @@ static struct reel_error *run_round(struct reel_recorder *recorder)
 	if (now >= timers->stop)
 		reel_recorder_stop(recorder);
 	if (now >= timers->upkeep)
-		keep_up(recorder, now);
+		do_upkeep(recorder, now);
 	if (now >= timers->target) {
 		timers->target = now + TARGET_INTERVAL;
 		check_target(recorder);
@@ -252,9 +271,9 @@ static void record(struct reel_recorder *recorder)
 	while (!atomic_load(&recorder->is_asked_to_stop) && !recorder->target.is_finished &&
 	       !reel_status_has_failed(&recorder->shared_status))
 		reel_status_fail(&recorder->shared_status, run_round(recorder));
-	// A snapshot that was asked for along with the stop is still owed.
+	// Serve a request for a snapshot that came along with the stop.
 	if (!reel_status_has_failed(&recorder->shared_status))
-		reel_status_fail(&recorder->shared_status, reel_recorder_wait(recorder, 0));
+		reel_recorder_wait(recorder, 0);
 }
 
 /** What was recorded is saved even after a failure, but without the hooks, one of which may have been the cause. */
@@ -275,12 +294,8 @@ static void wind_down(struct reel_recorder *recorder)
 	reel_status_fail(&recorder->shared_status, reel_recorder_collect(recorder, &drained));
 	reel_status_fail(&recorder->shared_status, reel_recorder_conclude(recorder, reel_recorder_now(recorder) + 2));
 	publish(recorder);
-	while (atomic_load(&recorder->after_save.unannounced)) {
-		struct reel_error *error = reel_recorder_wait(recorder, UPKEEP_INTERVAL);
-		if (error)
-			recorder->watches.count = 0;
-		reel_status_fail(&recorder->shared_status, error);
-	}
+	while (atomic_load(&recorder->after_save.unannounced))
+		reel_recorder_wait(recorder, UPKEEP_INTERVAL);
 }
 
 static void close_parts(struct reel_recorder *recorder)
@@ -296,7 +311,7 @@ static void close_parts(struct reel_recorder *recorder)
 	reel_retention_free(REEL_TAKE(recorder->retention));
 	reel_keeper_free(REEL_TAKE(recorder->keeper));
 	reel_chunk_pool_free(REEL_TAKE(recorder->pool));
-	reel_drain_groups_release(&recorder->places);
+	reel_drain_groups_release(&recorder->groups);
 }
 
 /** Requests are left only if the run never began, or memory ran out. */

@@ -1,6 +1,7 @@
 /* OUTPUT itself: the file that is being written, and what was there before it. */
 #pragma once
 
+#include "recorder/files/after_save.h"
 #include "recorder/shared/sink_context.h"
 
 /** Standard output, a FIFO or a device: it takes one recording in pipe form, and cannot be renamed. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "recorder/files/after_save.h"
 #include "recorder/shared/sink_context.h"
 
 struct reel_rotating_writer;

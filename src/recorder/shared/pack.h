@@ -3,7 +3,7 @@
 
 #include "recorder/shared/chunk_pool.h"
 
-/** Zero it, and set pool block.pool. */
+/** Zero it, and set writer.pool. */
 struct reel_packer {
 	struct reel_chunk_writer writer;
 	uint8_t *room; // In the pool block; NULL between chunks.

@@ -46,8 +46,3 @@ struct reel_recorder_settings {
 	uint64_t buildid_cache_limit; // 0: the default.
 	const struct reel_observer *observer;
 };
-
-/** Refuses what makes no sense, with REEL_ERR_USAGE and in the words of `perfreel record`. Opens nothing. */
-struct reel_error *reel_recorder_settings_check(const struct reel_recorder_settings *settings);
-/** Replaces each 0 that means a default. `has_stages` says that something live waits for the samples. */
-void reel_recorder_settings_complete(struct reel_recorder_settings *settings, bool has_stages);

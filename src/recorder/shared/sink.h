@@ -16,7 +16,7 @@ struct reel_sink_calls {
 	struct reel_error *(*tidy)(struct reel_sink *sink, uint64_t hold);
 	/** The time of the oldest record that can still reach a file that has not been announced. */
 	uint64_t (*oldest)(const struct reel_sink *sink);
-	/** Hears of each file that is announced. */
+	/** Is called for each file that is announced. */
 	void (*saved)(struct reel_sink *sink, const struct reel_saved *saved);
 	/** Waits for its threads. Accepts a sink that is only half made. */
 	void (*free)(struct reel_sink *sink);
@@ -26,8 +26,7 @@ struct reel_sink {
 	const struct reel_sink_calls *calls;
 };
 
-/** `state` describes the tasks before the first chunk; records from `start` on are kept. *sink is set on failure too.
- */
+/** `state` describes the tasks before the first chunk. Records before `start` are dropped. Always sets *sink. */
 struct reel_error *reel_sink_for_window(const struct reel_sink_context *sink_context, struct reel_bytes state,
 					uint64_t start, struct reel_sink **sink);
 struct reel_error *reel_sink_for_files(const struct reel_sink_context *sink_context, struct reel_bytes state,

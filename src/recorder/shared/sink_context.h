@@ -1,11 +1,17 @@
 /* What the window's and the files' writers share with the recorder. It stays the same throughout a run. */
 #pragma once
 
-#include "recorder/files/after_save.h"
 #include "recorder/shared/pack.h"
+#include "recorder/shared/settings.h"
+#include "recorder/shared/status.h"
 #include "store/writer.h"
+#include "tasks/tasks.h"
 
-/** All is borrowed. */
+struct reel_after_save;
+struct reel_delivery;
+struct reel_retention;
+
+/** All pointers are borrowed. */
 struct reel_sink_context {
 	const struct reel_recorder_settings *settings; // With the defaults filled in.
 	const struct reel_meta *meta;
@@ -15,12 +21,12 @@ struct reel_sink_context {
 	struct reel_retention *retention;
 	struct reel_chunk_pool *pool;
 	struct reel_recorder_id recorder;
-	bool is_stream; // OUTPUT is; see recorder/files/destination.h.
+	bool is_stream; // The output is standard output or a FIFO.
 };
 
 /** A file that is to end at the watermark. */
 struct reel_cut {
-	struct reel_delivery *delivery; // Whoever is given the cut sends it, come what may.
+	struct reel_delivery *delivery; // The sink must call reel_delivery_send on it once, even if writing fails.
 	struct reel_range range;	// For a snapshot, what was asked for.
 	struct reel_bytes records;	// Borrowed; for this file alone.
 	const char *path;		// Borrowed; or NULL.

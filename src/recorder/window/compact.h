@@ -1,6 +1,7 @@
 /* Compresses a window's chunks, moves them to its spool, or both. A thread does the work; the recorder's calls this. */
 #pragma once
 
+#include "recorder/files/after_save.h"
 #include "recorder/shared/sink_context.h"
 #include "recorder/window/window.h"
 

@@ -1,15 +1,10 @@
-#include "recorder/shared/settings.h"
-
+/* Refuses settings that make no sense together. */
 #include "base/units.h"
 #include "recorder/files/destination.h"
 #include "recorder/placement.h"
+#include "recorder/recorder.h"
 
-/* The time between passes over the rings. Each one wakes two or three threads. */
-#define FILE_INTERVAL REEL_MS(250) // Keeps a file or a spool well within a second of the present.
-#define WINDOW_INTERVAL REEL_SECONDS(1)
-/** The kernel stamps a record before it stores it, and a virtual CPU can be taken away in between. */
-#define DEFAULT_SLACK REEL_MS(20)
-#define MIN_SWITCH_TIME REEL_MS(10) // Names count hundredths.
+#define MIN_SWITCH_TIME REEL_MS(10) // File names have a resolution of a hundredth of a second.
 
 static struct reel_error *check_stream(const struct reel_recorder_settings *settings)
 {
@@ -50,17 +45,4 @@ struct reel_error *reel_recorder_settings_check(const struct reel_recorder_setti
 		return reel_error_new(REEL_ERR_USAGE, "--keep-if needs a command");
 	REEL_TRY(check_stream(settings));
 	return reel_drain_groups_check(settings->threads);
-}
-
-void reel_recorder_settings_complete(struct reel_recorder_settings *settings, bool has_stages)
-{
-	bool is_in_memory = settings->window && !settings->spool;
-	// More would never be saved.
-	if (!settings->budget && settings->window == UINT64_MAX && settings->switch_size < REEL_DEFAULT_BUDGET / 2)
-		settings->budget = 2 * settings->switch_size;
-	settings->budget = settings->budget ?: REEL_DEFAULT_BUDGET;
-	settings->hook_timeout = settings->hook_timeout ?: REEL_DEFAULT_HOOK_TIMEOUT;
-	settings->slack = settings->slack ?: DEFAULT_SLACK;
-	if (!settings->interval)
-		settings->interval = has_stages ? REEL_STAGE_INTERVAL : is_in_memory ? WINDOW_INTERVAL : FILE_INTERVAL;
 }
