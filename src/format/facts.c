@@ -14,6 +14,8 @@
 
 #include "base/escape.h"
 
+#define EVENT_PREFIX "perfreel:"
+
 enum {
 	PAYLOAD_VERSION = 1,
 	PAYLOAD_FIXED_SIZE = 24,
@@ -26,7 +28,7 @@ enum {
 static const uint64_t shared_fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 				      PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
 
-static struct reel_error *declare(struct reel_meta *meta, const char *name)
+struct reel_error *reel_fact_event_declare(struct reel_meta *meta, const char *name, uint64_t more_fields)
 {
 	if (reel_meta_find_event(meta, name))
 		return NULL;
@@ -35,7 +37,8 @@ static struct reel_error *declare(struct reel_meta *meta, const char *name)
 		.type = PERF_TYPE_SOFTWARE,
 		.config = SOFTWARE_BPF_OUTPUT,
 		.sample_period = 1,
-		.sample_type = (first->sample_type & shared_fields) | PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW,
+		.sample_type =
+			(first->sample_type & shared_fields) | PERF_SAMPLE_PERIOD | PERF_SAMPLE_RAW | more_fields,
 		.read_format = first->read_format, // perf wants one format for all events.
 		.clockid = first->clockid,
 	};
@@ -50,17 +53,17 @@ struct reel_error *reel_facts_declare(struct reel_meta *meta)
 {
 	if (!meta->events.count || !meta->events.items[0]->layout.id)
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "marks need a recording whose samples carry an event id");
-	REEL_TRY(declare(meta, REEL_MARK_EVENT));
-	return declare(meta, REEL_TRIGGER_EVENT);
+	REEL_TRY(reel_fact_event_declare(meta, REEL_MARK_EVENT, 0));
+	return reel_fact_event_declare(meta, REEL_TRIGGER_EVENT, 0);
 }
 
 bool reel_event_is_fact(const struct reel_event *event)
 {
 	return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == SOFTWARE_BPF_OUTPUT &&
-	       (!strcmp(event->name, REEL_MARK_EVENT) || !strcmp(event->name, REEL_TRIGGER_EVENT));
+	       !strncmp(event->name, EVENT_PREFIX, strlen(EVENT_PREFIX));
 }
 
-static void put_text(struct reel_buffer *payload, const char *text)
+void reel_fact_put_text(struct reel_buffer *payload, const char *text)
 {
 	size_t length = text ? strnlen(text, REEL_FACT_MAX_TEXT) : 0;
 	while (length && ((uint8_t)text[length] & 0xc0) == 0x80)
@@ -84,8 +87,8 @@ bool reel_fact_encode(const struct reel_meta *meta, const struct reel_fact *fact
 	reel_buffer_char(&payload, fact->is_open ? FLAG_OPEN : 0);
 	reel_buffer_u64(&payload, fact->value);
 	reel_buffer_u64(&payload, fact->held_back);
-	put_text(&payload, fact->text);
-	put_text(&payload, fact->detail);
+	reel_fact_put_text(&payload, fact->text);
+	reel_fact_put_text(&payload, fact->detail);
 
 	// Some readers index by CPU without a check, so a fact from no CPU goes on the first.
 	struct reel_sample sample = {
@@ -102,7 +105,8 @@ bool reel_fact_encode(const struct reel_meta *meta, const struct reel_fact *fact
 
 bool reel_fact_decode(const struct reel_record *record, struct reel_fact *fact)
 {
-	if (record->type != REEL_RECORD_SAMPLE || !reel_event_is_fact(record->event))
+	if (record->type != REEL_RECORD_SAMPLE || !reel_event_is_fact(record->event) ||
+	    (strcmp(record->event->name, REEL_MARK_EVENT) != 0 && strcmp(record->event->name, REEL_TRIGGER_EVENT) != 0))
 		return false;
 	struct reel_bytes raw = reel_sample_raw(record);
 	struct reel_cursor cursor = reel_cursor_make(raw.data, raw.size, REEL_HOST_BIG_ENDIAN);

@@ -51,7 +51,12 @@ struct reel_fact {
 
 /** Appends both events, unless they are there. The meta must have an event already, whose samples carry an id. */
 struct reel_error *reel_facts_declare(struct reel_meta *meta);
-/** Whether it is one of the two events. Their samples are no work: leave them out of profiles. */
+/** Appends one event of this kind, unless it is there. Its samples have a payload, and `more_fields`. */
+struct reel_error *reel_fact_event_declare(struct reel_meta *meta, const char *name, uint64_t more_fields);
+/** Appends a text to a payload, with a NUL. NULL is stored as "". */
+void reel_fact_put_text(struct reel_buffer *payload, const char *text);
+/** Whether it is one of the two events, or of format/wait_notes.h. Their samples are no work: keep them out of
+ * profiles. */
 bool reel_event_is_fact(const struct reel_event *event);
 /** Appends the fact as a whole SAMPLE record. `meta` has both events. False if it does not, or memory ran out. */
 bool reel_fact_encode(const struct reel_meta *meta, const struct reel_fact *fact, struct reel_buffer *out);

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "format/facts.h"
 #include "format/span_payload.h"
+#include "format/wait_notes.h"
 #include "printfmt/program.h"
 #include "text/text.h"
 
@@ -198,4 +199,6 @@ void reel_payload_print(const struct reel_payloads *payloads, const struct reel_
 		reel_span_print(record, out);
 	else if (reel_fact_decode(record, &fact))
 		reel_fact_print(&fact, out);
+	else
+		reel_wait_notes_print(record, out);
 }
