@@ -52,7 +52,7 @@ struct reel_error *reel_tally_table_fill(struct reel_tally_table *table, struct 
 							   .stacks = &table->stacks,
 							   .take = count_rows,
 							   .context = &counter }));
-	REEL_EACH_TIME_SUM(cell, &counter.cells.buckets[0])
+	REEL_EACH_SLOT(struct reel_time_sum, cell, &counter.cells.buckets[0])
 		REEL_TRY_ALLOC(reel_vec_push(&table->sums, *cell));
 	REEL_TRY_ALLOC(reel_time_sums_sort(table->sums.items, table->sums.count));
 	return NULL;

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 4 };
-
 bool reel_time_sums_sort(struct reel_time_sum *cells, size_t count)
 {
 	enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
@@ -42,32 +40,15 @@ bool reel_time_sums_init(struct reel_time_sums *cells, size_t bucket_count, uint
 	return cells->buckets;
 }
 
-static bool make_room(struct reel_time_bucket *bucket, size_t count)
-{
-	size_t capacity = REEL_MAX(bucket->capacity, (size_t)FIRST_CAPACITY);
-	while (count * 3 > capacity * 2)
-		capacity *= 2;
-	if (capacity == bucket->capacity)
-		return true;
-	struct reel_time_bucket larger = { calloc(capacity, sizeof *larger.slots), capacity, bucket->count };
-	if (!larger.slots)
-		return false;
-	REEL_EACH_TIME_SUM(cell, bucket)
-		*reel_time_sum_slot(&larger, cell->key) = *cell;
-	free(bucket->slots);
-	*bucket = larger;
-	return true;
-}
-
 bool reel_time_sums_insert(struct reel_time_sums *cells, size_t bucket, const struct reel_time_sum *more)
 {
-	struct reel_time_bucket *table = &cells->buckets[bucket];
+	struct reel_inline_table *table = &cells->buckets[bucket];
 	// The next bucket is likely to need what the last one did, and growing to that step by step costs as much
 	// again.
 	size_t likely = !table->count && bucket ? table[-1].count : 0;
-	if (!make_room(table, REEL_MAX(table->count + 1, likely)))
+	if (!reel_inline_table_reserve(table, sizeof *more, REEL_MAX(table->count + 1, likely)))
 		return false;
-	*reel_time_sum_slot(table, more->key) = *more;
+	memcpy(reel_inline_table_slot(table, sizeof *more, more->key), more, sizeof *more);
 	table->count++;
 	cells->count++;
 	return true;
@@ -80,9 +61,10 @@ static bool move_bucket(struct reel_time_sums *into, const struct reel_time_sums
 	uint64_t rest = ((((bucket >> shift) + 1) << shift) - bucket - 1) * from->width;
 	// Slots come in hash order, which would pile up in a table that starts smaller than their own.
 	if (!tasks && from->buckets[bucket].count &&
-	    !make_room(&into->buckets[bucket >> shift], from->buckets[bucket].count))
+	    !reel_inline_table_reserve(&into->buckets[bucket >> shift], sizeof(struct reel_time_sum),
+				       from->buckets[bucket].count))
 		return false;
-	REEL_EACH_TIME_SUM(cell, &from->buckets[bucket]) {
+	REEL_EACH_SLOT(struct reel_time_sum, cell, &from->buckets[bucket]) {
 		struct reel_time_sum moved = *cell;
 		moved.weight += (cell->entered - cell->left) * rest;
 		if (tasks)
@@ -101,8 +83,7 @@ bool reel_time_sums_coarsen(struct reel_time_sums *cells, unsigned shift, const 
 	bool ok = reel_time_sums_init(&coarse, ((cells->bucket_count - 1) >> shift) + 1, cells->width << shift);
 	for (size_t bucket = 0; ok && bucket < cells->bucket_count; bucket++) {
 		ok = move_bucket(&coarse, cells, bucket, shift, tasks);
-		free(cells->buckets[bucket].slots);
-		cells->buckets[bucket].slots = NULL;
+		reel_inline_table_release(&cells->buckets[bucket], sizeof(struct reel_time_sum));
 	}
 	reel_time_sums_release(cells);
 	*cells = coarse;
@@ -112,7 +93,7 @@ bool reel_time_sums_coarsen(struct reel_time_sums *cells, unsigned shift, const 
 void reel_time_sums_release(struct reel_time_sums *cells)
 {
 	for (size_t bucket = 0; bucket < cells->bucket_count; bucket++)
-		free(cells->buckets[bucket].slots);
+		reel_inline_table_release(&cells->buckets[bucket], sizeof(struct reel_time_sum));
 	free(cells->buckets);
 	*cells = (struct reel_time_sums){ 0 };
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/arith.h"
+#include "base/inline_table.h"
 
 enum {
 	REEL_TIME_SUM_TASK_BITS = 18,
@@ -21,13 +21,8 @@ struct reel_time_sum {
 	uint64_t entered, left; // A sample does both.
 };
 
-struct reel_time_bucket {
-	struct reel_time_sum *slots; // Owned.
-	size_t capacity, count;
-};
-
 struct reel_time_sums {
-	struct reel_time_bucket *buckets; // Owned.
+	struct reel_inline_table *buckets; // Owned; of struct reel_time_sum.
 	size_t bucket_count;
 	uint64_t width; // Of a bucket, in ns.
 	size_t count;
@@ -71,30 +66,20 @@ bool reel_time_sums_insert(struct reel_time_sums *cells, size_t bucket, const st
 bool reel_time_sums_coarsen(struct reel_time_sums *cells, unsigned shift, const uint32_t *tasks);
 void reel_time_sums_release(struct reel_time_sums *cells);
 
-/** The slot that has the key, or the free one where it belongs. */
-REEL_INLINE struct reel_time_sum *reel_time_sum_slot(const struct reel_time_bucket *bucket, uint64_t key)
-{
-	size_t mask = bucket->capacity - 1, at = reel_hash_word(key) & mask;
-	while (bucket->slots[at].key != key && bucket->slots[at].key)
-		at = (at + 1) & mask;
-	return &bucket->slots[at];
-}
-
 REEL_INLINE void reel_time_sums_prefetch(const struct reel_time_sums *cells, size_t bucket, uint64_t key)
 {
-	const struct reel_time_bucket *table = &cells->buckets[bucket];
+	const struct reel_inline_table *table = &cells->buckets[bucket];
 	if (REEL_UNLIKELY(!table->capacity))
 		return;
 	// The cell can straddle two cache lines, or lie a slot or two further on.
-	size_t mask = table->capacity - 1, home = reel_hash_word(key);
-	__builtin_prefetch(&table->slots[home & mask], 1);
-	__builtin_prefetch(&table->slots[(home + 2) & mask], 1);
+	__builtin_prefetch(reel_inline_table_probe(table, sizeof(struct reel_time_sum), key, 0), 1);
+	__builtin_prefetch(reel_inline_table_probe(table, sizeof(struct reel_time_sum), key, 2), 1);
 }
 
 REEL_INLINE bool reel_time_sums_add(struct reel_time_sums *cells, size_t bucket, struct reel_time_sum more)
 {
 	if (REEL_LIKELY(cells->buckets[bucket].capacity)) {
-		struct reel_time_sum *cell = reel_time_sum_slot(&cells->buckets[bucket], more.key);
+		struct reel_time_sum *cell = reel_inline_table_slot(&cells->buckets[bucket], sizeof more, more.key);
 		if (REEL_LIKELY(cell->key)) {
 			reel_time_sum_add(cell, &more);
 			return true;
@@ -110,9 +95,3 @@ static inline double reel_time_sum_total(const struct reel_time_sums *cells, siz
 	uint64_t time_left = (cells->bucket_count - bucket - 1) * cells->width;
 	return (double)(int64_t)(cell->weight + (cell->entered - cell->left) * time_left);
 }
-
-/** Declares `cell` as a pointer to each cell of a bucket in turn. */
-#define REEL_EACH_TIME_SUM(cell, bucket)                                                                               \
-	for (const struct reel_time_sum *(cell) = (bucket)->slots;                                                     \
-	     (cell) && (cell) < (bucket)->slots + (bucket)->capacity; (cell)++)                                        \
-		if ((cell)->key)

@@ -61,7 +61,7 @@ struct reel_error *reel_page_cells_flatten(struct reel_page_cells *flat, struct 
 	REEL_TRY_ALLOC(reel_vec_resize(&flat->series, 2 * overview->events.count));
 	for (size_t bucket = 0; bucket < flat->bucket_count; bucket++) {
 		sorted.count = 0;
-		REEL_EACH_TIME_SUM(cell, &overview->cells.buckets[bucket]) {
+		REEL_EACH_SLOT(struct reel_time_sum, cell, &overview->cells.buckets[bucket]) {
 			REEL_TRY_ALLOC(reel_vec_push(&sorted, *cell));
 		}
 		REEL_TRY_ALLOC(graft_cells(graft, sorted.items, sorted.count) &&

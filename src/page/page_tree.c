@@ -30,7 +30,7 @@ static void find_shares(struct reel_page_graft *graft)
 	const struct reel_overview *overview = graft->overview;
 	const struct reel_time_sums *cells = &overview->cells;
 	for (size_t bucket = 0; bucket < cells->bucket_count; bucket++) {
-		REEL_EACH_TIME_SUM(cell, &cells->buckets[bucket]) {
+		REEL_EACH_SLOT(struct reel_time_sum, cell, &cells->buckets[bucket]) {
 			const struct reel_overview_event *event =
 				reel_series_event(overview, reel_time_sum_series(cell->key));
 			if (event && event->period)

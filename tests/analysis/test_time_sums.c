@@ -28,7 +28,7 @@ static void check_key(const struct reel_time_sums *cells, const struct span *spa
 			if (reel_time_sum_key(0, tasks[span->task], span->item) == key)
 				truth += reel_sub_saturating(REEL_MIN(end, span->end), REEL_MAX(start, span->start));
 		uint64_t held = filling * cells->width;
-		REEL_EACH_TIME_SUM(cell, &cells->buckets[bucket]) {
+		REEL_EACH_SLOT(struct reel_time_sum, cell, &cells->buckets[bucket]) {
 			held += cell->key == key ? cell->weight : 0;
 			filling += cell->key == key ? cell->entered - cell->left : 0;
 		}

@@ -47,10 +47,7 @@ static struct reel_error *add_group(struct reel_collector *collector, const stru
 		if (cells[i])
 			__builtin_prefetch(cells[i], 1);
 		else
-			__builtin_prefetch(
-				&collector->sums.slots[reel_sums_home(
-					&collector->sums, reel_sum_key(records[i].event->kind, tasks[i], codes[i]))],
-				1);
+			reel_sums_prefetch(&collector->sums, reel_sum_key(records[i].event->kind, tasks[i], codes[i]));
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct reel_cost cost = { 1, reel_sample_period(&records[i]) };

@@ -6,6 +6,7 @@
 
 static inline struct reel_profile_row reel_sum_row(uint64_t key)
 {
+	key--;
 	return (struct reel_profile_row){ .kind = key >> 48,
 					  .task = key >> 24 & REEL_LABEL_LIMIT,
 					  .code = key & REEL_LABEL_LIMIT };
@@ -14,10 +15,14 @@ static inline struct reel_profile_row reel_sum_row(uint64_t key)
 struct reel_collector {
 	struct reel_resolver *resolver; // Owned.
 	struct reel_labeller labeller;
-	struct reel_sums sums;
-	struct reel_grid grid;	   // Takes over from `sums` once that outgrows the cache.
-	size_t sums_at_grid;	   // How many there were when the grid was made.
-	struct reel_intern stacks; // Arrays of struct reel_level.
+	struct reel_inline_table sums;
+	struct reel_grid grid; // Takes over from `sums` once that outgrows the cache.
+	size_t sums_at_grid;   // How many there were when the grid was made.
+	/*
+	 * Each stack is an array of struct reel_level, found by one hash. The tree of analysis/stacks.h takes a look-up
+	 * for each frame, which adds 13% to the instructions of `report --children` on stacks 16 deep.
+	 */
+	struct reel_intern stacks;
 	REEL_VEC(struct reel_level) levels;
 	char apart[64]; // Keeps two threads' collectors off one cache line.
 };
@@ -27,7 +32,8 @@ struct reel_collecting {
 	const struct reel_query *query;
 	struct reel_symbols *symbols;
 	bool with_stacks, has_counters;
-	struct reel_sums overflow; // What collectors have handed over to stay small. The labels' lock guards it.
+	struct reel_inline_table
+		overflow; // What collectors have handed over to stay small. The labels' lock guards it.
 };
 
 /** A parallel stage over samples, with a struct reel_collecting. */

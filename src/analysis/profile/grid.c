@@ -26,7 +26,7 @@ bool reel_grid_make(struct reel_grid *grid, uint32_t tasks, uint32_t kinds, uint
 	return made.cells;
 }
 
-bool reel_grid_drain(struct reel_grid *grid, struct reel_sums *sums)
+bool reel_grid_drain(struct reel_grid *grid, struct reel_inline_table *sums)
 {
 	enum { AHEAD = 16 };
 	size_t used = 0;
@@ -40,8 +40,7 @@ bool reel_grid_drain(struct reel_grid *grid, struct reel_sums *sums)
 			if (!reel_sums_reserve(sums, grid->codes))
 				return false;
 			for (uint32_t code = 0; code < grid->codes; code++, cell++) {
-				__builtin_prefetch(
-					&sums->slots[reel_sums_home(sums, reel_sum_key(kind, task, code + AHEAD))], 1);
+				reel_sums_prefetch(sums, reel_sum_key(kind, task, code + AHEAD));
 				if (*cell)
 					reel_sums_add(sums, reel_sum_key(kind, task, code), reel_grid_take(cell));
 			}

@@ -6,13 +6,16 @@
 
 #include "analysis/profile/sums.h"
 
-/* A sum's key is its event's kind, its task label, and its code label or else a collector's number for its stack. */
+/*
+ * A sum's key is its event's kind, its task label, and its code label or else a collector's number for its stack.
+ * It is one more than those, packed, so that it is never 0.
+ */
 
 #define REEL_MOST_PROFILED_KINDS 65536
 
 static inline uint64_t reel_sum_key(uint32_t kind, uint32_t task, uint32_t code)
 {
-	return (uint64_t)kind << 48 | (uint64_t)task << 24 | code;
+	return ((uint64_t)kind << 48 | (uint64_t)task << 24 | code) + 1;
 }
 
 struct reel_grid {
@@ -27,7 +30,7 @@ struct reel_grid {
 /** Covers as many of those labels as fit `size` bytes. The grid must be empty. False when memory runs out. */
 bool reel_grid_make(struct reel_grid *grid, uint32_t tasks, uint32_t kinds, uint32_t codes, size_t size);
 /** Moves all its sums into a table. */
-bool reel_grid_drain(struct reel_grid *grid, struct reel_sums *sums);
+bool reel_grid_drain(struct reel_grid *grid, struct reel_inline_table *sums);
 void reel_grid_release(struct reel_grid *grid);
 
 /** NULL if the grid does not cover it. */

@@ -22,7 +22,7 @@ void reel_profile_free(struct reel_profile *profile)
 }
 
 struct totals {
-	struct reel_sums own, inclusive;
+	struct reel_inline_table own, inclusive;
 	REEL_VEC(uint64_t) counted_in; // By code label: the last stack that it was counted for.
 	uint64_t stack_count;
 };
@@ -56,7 +56,7 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 					struct reel_collector *collector, bool with_stacks)
 {
 	if (with_stacks) {
-		REEL_EACH_SUM(sum, &collector->sums) {
+		REEL_EACH_SLOT(struct reel_sum, sum, &collector->sums) {
 			struct reel_profile_row row = reel_sum_row(sum->key);
 			const struct reel_interned *levels = &collector->stacks.strings.items[row.code];
 			REEL_TRY(add_stack(
@@ -68,7 +68,7 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 	} else if (!totals->own.count) {
 		reel_sums_release(&totals->own);
 		totals->own = collector->sums;
-		collector->sums = (struct reel_sums){ 0 };
+		collector->sums = (struct reel_inline_table){ 0 };
 	} else {
 		REEL_TRY_ALLOC(reel_sums_merge(&totals->own, &collector->sums));
 	}
@@ -78,7 +78,7 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 
 struct ordering {
 	struct reel_profile *profile;
-	const struct reel_sums *own;
+	const struct reel_inline_table *own;
 	uint32_t *task_ranks, *code_ranks; // Owned.
 };
 
@@ -148,7 +148,8 @@ static struct reel_grid extent_of_grids(const struct reel_profile *profile)
 }
 
 /* Makes one kind's rows for all that the grids cover, which spares putting those through a table. */
-static struct reel_error *add_grid_rows(struct reel_profile *profile, const struct reel_sums *own, uint32_t kind)
+static struct reel_error *add_grid_rows(struct reel_profile *profile, const struct reel_inline_table *own,
+					uint32_t kind)
 {
 	struct reel_grid extent = extent_of_grids(profile);
 	for (uint32_t task = 0; task < extent.tasks; task++) {
@@ -179,11 +180,11 @@ static struct reel_error *finish_event(void *context, const struct reel_job *job
 static struct reel_error *add_table_rows(struct reel_profile *profile, const struct reel_recording *recording,
 					 const struct totals *totals)
 {
-	const struct reel_sums *all = profile->options.children ? &totals->inclusive : &totals->own;
+	const struct reel_inline_table *all = profile->options.children ? &totals->inclusive : &totals->own;
 	struct reel_grid extent = extent_of_grids(profile);
 	REEL_EACH(event, &recording->kinds)
 		REEL_TRY_ALLOC(reel_vec_push(&profile->events, (struct reel_profile_event){ .event = *event }));
-	REEL_EACH_SUM(sum, all) {
+	REEL_EACH_SLOT(struct reel_sum, sum, all) {
 		struct reel_profile_row row = reel_sum_row(sum->key);
 		row.own = all == &totals->own ? sum->cost : reel_sums_slot(&totals->own, sum->key)->cost;
 		row.inclusive = all == &totals->own ? (struct reel_cost){ 0 } : sum->cost;

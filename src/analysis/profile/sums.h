@@ -1,28 +1,17 @@
-/* Samples and periods summed by a 64-bit key: the table that every sample of a profile goes through. */
+/* Samples and periods summed by row: the table that every sample of a profile goes through. */
 #pragma once
 
-#include "base/arith.h"
+#include "base/inline_table.h"
 
 struct reel_cost {
 	uint64_t samples, period;
 };
 
+/** The slot of a table of sums. */
 struct reel_sum {
-	uint64_t key;
-	struct reel_cost cost; // No samples: the slot is free.
+	uint64_t key; // From reel_sum_key.
+	struct reel_cost cost;
 };
-
-/** A zeroed table is empty. */
-struct reel_sums {
-	struct reel_sum *slots; // Owned.
-	size_t capacity, count;
-	unsigned shift;
-};
-
-/** Makes sure that `more` keys can be added. False when memory runs out. */
-bool reel_sums_reserve(struct reel_sums *sums, size_t more);
-bool reel_sums_merge(struct reel_sums *into, const struct reel_sums *from);
-void reel_sums_release(struct reel_sums *sums);
 
 static inline void reel_cost_add(struct reel_cost *total, struct reel_cost cost)
 {
@@ -30,31 +19,34 @@ static inline void reel_cost_add(struct reel_cost *total, struct reel_cost cost)
 	total->period += cost.period;
 }
 
-/** Keys are numbers that we hand out ourselves, so one multiplication spreads them well enough. */
-REEL_INLINE size_t reel_sums_home(const struct reel_sums *sums, uint64_t key)
+/** Makes sure that `more` keys can be added. False when memory runs out. */
+static inline bool reel_sums_reserve(struct reel_inline_table *sums, size_t more)
 {
-	return (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15) >> sums->shift;
+	return (sums->count + more) * 3 < sums->capacity * 2 ||
+	       reel_inline_table_reserve(sums, sizeof(struct reel_sum), sums->count + more);
 }
 
-/** The key's slot, or the free one where it would go. The table must have room. */
-REEL_INLINE struct reel_sum *reel_sums_slot(const struct reel_sums *sums, uint64_t key)
+static inline void reel_sums_release(struct reel_inline_table *sums)
 {
-	size_t at = reel_sums_home(sums, key);
-	while (REEL_UNLIKELY(sums->slots[at].key != key) && sums->slots[at].cost.samples)
-		at = (at + 1) & (sums->capacity - 1);
-	return &sums->slots[at];
+	reel_inline_table_release(sums, sizeof(struct reel_sum));
 }
 
-/** The cost has at least one sample. */
-REEL_INLINE void reel_sums_add(struct reel_sums *sums, uint64_t key, struct reel_cost cost)
+REEL_INLINE void reel_sums_prefetch(const struct reel_inline_table *sums, uint64_t key)
+{
+	__builtin_prefetch(reel_inline_table_probe(sums, sizeof(struct reel_sum), key, 0), 1);
+}
+
+REEL_INLINE struct reel_sum *reel_sums_slot(const struct reel_inline_table *sums, uint64_t key)
+{
+	return reel_inline_table_slot(sums, sizeof(struct reel_sum), key);
+}
+
+REEL_INLINE void reel_sums_add(struct reel_inline_table *sums, uint64_t key, struct reel_cost cost)
 {
 	struct reel_sum *slot = reel_sums_slot(sums, key);
-	sums->count += !slot->cost.samples;
+	sums->count += !slot->key;
 	slot->key = key;
 	reel_cost_add(&slot->cost, cost);
 }
 
-/** Declares `sum` as a pointer to each used slot in turn. */
-#define REEL_EACH_SUM(sum, sums)                                                                                       \
-	for (const struct reel_sum *(sum) = (sums)->slots; (sum) && (sum) < (sums)->slots + (sums)->capacity; (sum)++) \
-		if ((sum)->cost.samples)
+bool reel_sums_merge(struct reel_inline_table *into, const struct reel_inline_table *from);
