@@ -31,18 +31,18 @@ static int longest_first(const void *left, const void *right)
 	return a->duration != b->duration ? REEL_COMPARE(b->duration, a->duration) : REEL_COMPARE(a->serial, b->serial);
 }
 
-static void podium_offer(struct reel_podium *podium, uint64_t duration)
+static void group_offer(struct reel_longest_group *group, uint64_t duration)
 {
-	for (size_t place = 0; place < REEL_PODIUM_PLACES && duration >= podium->bars[place]; place++) {
+	for (size_t place = 0; place < REEL_LONGEST_PER_GROUP && duration >= group->bars[place]; place++) {
 		if (place)
-			podium->bars[place - 1] = podium->bars[place];
-		podium->bars[place] = reel_add_saturating(duration, 1);
+			group->bars[place - 1] = group->bars[place];
+		group->bars[place] = reel_add_saturating(duration, 1);
 	}
 }
 
-static bool podium_has(const struct reel_podium *podium, uint64_t duration)
+static bool group_has(const struct reel_longest_group *group, uint64_t duration)
 {
-	return reel_add_saturating(duration, 1) >= podium->bars[0];
+	return reel_add_saturating(duration, 1) >= group->bars[0];
 }
 
 void reel_longest_trim(struct reel_longest *longest)
@@ -54,11 +54,10 @@ void reel_longest_trim(struct reel_longest *longest)
 	uint8_t taken[REEL_LONGEST_SLICES] = { 0 };
 	size_t kept = 0;
 	REEL_EACH(one, &longest->cases) {
-		bool for_slice = taken[one->slice] < REEL_PODIUM_PLACES;
+		bool for_slice = taken[one->slice] < REEL_LONGEST_PER_GROUP;
 		taken[one->slice] += for_slice;
-		// Tasks can be legion, so together they get no more places than the longest have.
-		bool for_task =
-			kept < 2 * longest->limit && podium_has(&longest->tasks.items[one->task], one->duration);
+		// There can be very many tasks, so together they keep no more spans than the overall limit.
+		bool for_task = kept < 2 * longest->limit && group_has(&longest->tasks.items[one->task], one->duration);
 		if (kept < longest->limit || for_slice || for_task)
 			longest->cases.items[kept++] = *one;
 	}
@@ -97,8 +96,8 @@ struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_ro
 				 .flags = flags_of(row->span) };
 	REEL_TRY_ALLOC(one.detail != REEL_INTERN_NONE && reel_vec_push(&longest->cases, one));
 	REEL_TRY_ALLOC(task < longest->tasks.count || reel_vec_resize(&longest->tasks, task + 1));
-	podium_offer(&longest->slices[slice], one.duration);
-	podium_offer(&longest->tasks.items[task], one.duration);
+	group_offer(&longest->slices[slice], one.duration);
+	group_offer(&longest->tasks.items[task], one.duration);
 	if (longest->cases.count > longest->trim_at)
 		reel_longest_trim(longest);
 	return NULL;

@@ -1,10 +1,9 @@
-/* Keeps the longest spans of an event, and a few of each stretch of time and of each task, so that every selection has
- * some. */
+/* Keeps an event's longest spans, and a few from each stretch of time and each task, so any selection has some. */
 #pragma once
 
 #include "analysis/rows.h"
 
-enum { REEL_LONGEST_SLICES = 256, REEL_PODIUM_PLACES = 4 };
+enum { REEL_LONGEST_SLICES = 256, REEL_LONGEST_PER_GROUP = 4 };
 
 enum reel_case_flag {
 	REEL_CASE_OPEN_START = 1,
@@ -23,10 +22,9 @@ struct reel_case {
 	uint32_t flags;
 };
 
-/** One more than each of the longest durations in a group, shortest first. A span must reach the first to get a place.
- */
-struct reel_podium {
-	uint64_t bars[REEL_PODIUM_PLACES];
+/** The longest durations of a group, each plus one, shortest first. A span is kept if it reaches the first. */
+struct reel_longest_group {
+	uint64_t bars[REEL_LONGEST_PER_GROUP];
 };
 
 /** Zeroed but for its limit, it is empty. */
@@ -35,8 +33,8 @@ struct reel_longest {
 	REEL_VEC(struct reel_case) cases; // After reel_longest_trim, longest first.
 	struct reel_intern details;
 	uint64_t bar; // Every span this long or longer is kept.
-	struct reel_podium slices[REEL_LONGEST_SLICES];
-	REEL_VEC(struct reel_podium) tasks;
+	struct reel_longest_group slices[REEL_LONGEST_SLICES];
+	REEL_VEC(struct reel_longest_group) tasks;
 	size_t trim_at;
 	uint64_t serial;
 };

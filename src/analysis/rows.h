@@ -1,5 +1,8 @@
-/* The selected samples in time order, each with its thread's name and its interned stack. Exports and the page read
- * these. */
+/*
+ * The selected samples in time order, each with its thread's name and its interned stack. Exports and the page read
+ * these rows. Stacks are resolved on all threads, each into its own set; batches of rows are then handed over one at a
+ * time, in order.
+ */
 #pragma once
 
 #include "analysis/stacks.h"

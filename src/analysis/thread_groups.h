@@ -1,6 +1,6 @@
 /*
  * Numbers the threads that rows name, and groups them into tasks: the threads of one process that have one name.
- * The least busy processes can be folded into one task. A zeroed groups is empty.
+ * The least busy processes can be folded into one task. A zeroed set is empty.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 /* page_before_hash, script_hash, page_before_data and page_after_data, from web/ by cmake/embed-web.cmake. */
 #include "viewer.inc"
 
-/** A page gets one of each for so many bytes of its size. Together they take about three quarters of it. */
+/** The bytes of a page's size limit that buy one cell, segment and so on. Together they fill about 3/4 of it. */
 enum {
 	BYTES_PER_CELL = 8,
 	BYTES_PER_SEGMENT = 40,

@@ -1,17 +1,14 @@
-/* One HTML file that holds the viewer and an overview of a recording. */
+/*
+ * One HTML file that holds the viewer and an overview of a recording. The overview becomes JSON and columns of numbers,
+ * which are gzipped and embedded as base64. If the result is over the size limit, the overview is coarsened and written
+ * again.
+ */
 #pragma once
 
-#include "analysis/overview/overview.h"
+#include "page/page_content.h"
 
 #define REEL_PAGE_DEFAULT_SIZE 20000000
 #define REEL_PAGE_LEAST_SIZE REEL_KIB(256)
-
-struct reel_page {
-	struct reel_overview *overview; // Borrowed; it may be coarsened.
-	struct reel_overview *baseline; // Likewise; or NULL.
-	const char *selectors;		// As typed, to be shown.
-	uint64_t max_size;
-};
 
 /** The budgets with which an overview is likely to fit. */
 struct reel_overview_options reel_page_budgets(uint64_t max_size);

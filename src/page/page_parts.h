@@ -1,8 +1,8 @@
 /* The writers of the page's data. */
 #pragma once
 
-#include "page/page.h"
 #include "page/page_columns.h"
+#include "page/page_content.h"
 
 /** Hosts, times, coverage, losses, marks and triggers: members of the open object. */
 struct reel_error *reel_page_write_facts(const struct reel_page *page, struct reel_json *json);
@@ -14,6 +14,6 @@ struct reel_page_pruning {
 	size_t stacks;	  // A budget.
 };
 
-/** The whole. `data` is zeroed. */
+/** Writes all of the page's data. `data` is zeroed. */
 struct reel_error *reel_page_write_data(const struct reel_page *page, struct reel_page_pruning *pruning,
 					struct reel_page_data *data);

@@ -97,7 +97,7 @@ static uint32_t remember(struct reel_page_graft *graft, uint64_t key, uint32_t s
 	return stack;
 }
 
-/** Grafts a stack with all its callers. `name` is among the groups's, in the upper half. */
+/** Adds a stack with all its callers. The upper half of `name` is the thread name's number in the overview. */
 static uint32_t graft_whole(struct reel_page_graft *graft, uint64_t name, uint32_t stack)
 {
 	struct reel_stacks *into = &graft->tree->stacks;

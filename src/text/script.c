@@ -1,4 +1,6 @@
 /* script's pass: which records are shown, with which time, and under which event. */
+#include "text/script.h"
+
 #include "format/counters.h"
 #include "text/printer.h"
 #include "text/script_line.h"
@@ -8,7 +10,7 @@ struct input {
 	REEL_VEC(struct reel_script_event) events;
 };
 
-/** Of what was shown: the first of all, and the last before a batch. Each is 0 until there is one. */
+/** The times of the first record shown, and of the last one shown before a batch. Each is 0 until there is one. */
 struct times {
 	uint64_t first, previous;
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/payload.h"
-#include "text/script.h"
+#include "text/script_options.h"
 #include "text/stack_text.h"
 
 /** What is settled once for each event. */

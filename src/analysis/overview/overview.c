@@ -1,58 +1,8 @@
 #include "analysis/overview/overview.h"
 
+#include "analysis/overview/overview_rows.h"
+
 enum { FEWEST_BINS = 200, MOST_BINS = 1 << 16, MOST_CASES = 20000, FEWEST_CASES = 100 };
-/** Cells are projected to the whole recording once they have used this part of the budget. */
-enum { PROJECTION_START = 16 };
-
-/** What is given up when there are too many cells: time and processes in turn, so that neither goes entirely. */
-static const struct rung {
-	size_t buckets;
-	uint32_t processes;
-} ladder[] = { { 1024, UINT32_MAX }, { 512, 256 }, { 256, 32 }, { 128, 8 }, { 64, 2 }, { 16, 0 } };
-
-static unsigned shift_to(const struct reel_time_sums *cells, size_t buckets)
-{
-	unsigned shift = 0;
-	while ((cells->bucket_count - 1) >> shift >= buckets)
-		shift++;
-	return shift;
-}
-
-static bool coarsen_time(struct reel_overview *overview, unsigned shift)
-{
-	overview->shift += shift;
-	return reel_time_sums_coarsen(&overview->cells, shift, NULL);
-}
-
-/** Buckets fill one after another, so those so far tell what all will need. Coarsening early costs much less. */
-static bool has_too_many(const struct reel_overview *overview)
-{
-	const double margin = 2;
-	size_t count = overview->cells.count, budget = overview->options.cells;
-	if (count > budget || count < budget / PROJECTION_START)
-		return count > budget;
-	double share_seen = (double)overview->samples_seen / (double)overview->first_pass.samples;
-	return overview->samples_seen && overview->cells.bucket_count > PROJECTION_START * 4 &&
-	       (double)count > margin * share_seen * (double)budget;
-}
-
-bool reel_overview_fit_cells(struct reel_overview *overview)
-{
-	struct reel_time_sums *cells = &overview->cells;
-	while (has_too_many(overview) && overview->rung < REEL_COUNT(ladder)) {
-		const struct rung *rung = &ladder[overview->rung];
-		if (cells->bucket_count > rung->buckets) {
-			if (!coarsen_time(overview, 1))
-				return false;
-			continue;
-		}
-		overview->rung++;
-		if (rung->processes != UINT32_MAX && reel_thread_groups_fold(&overview->groups, rung->processes) &&
-		    !reel_time_sums_coarsen(cells, 0, overview->groups.folding.items))
-			return false;
-	}
-	return true;
-}
 
 struct reel_error *reel_overview_fit(struct reel_overview *overview)
 {
@@ -105,7 +55,7 @@ static struct reel_error *lay_out(struct reel_overview *overview)
 	REEL_TRY_ALLOC(reel_vec_resize(&overview->cpu_times, overview->first_pass.cpus));
 	REEL_TRY_ALLOC(reel_time_sums_init(&overview->cells, overview->bin_count, overview->bin_width));
 	if (options->totals_only)
-		REEL_TRY_ALLOC(coarsen_time(overview, shift_to(&overview->cells, 1)));
+		REEL_TRY_ALLOC(reel_overview_coarsen_time(overview, 64 - __builtin_clzll(overview->bin_count)));
 	return NULL;
 }
 

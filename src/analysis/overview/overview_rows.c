@@ -1,7 +1,6 @@
-/* Adds rows to an overview. This is the page's hot loop. */
-#include <math.h>
+#include "analysis/overview/overview_rows.h"
 
-#include "analysis/overview/overview.h"
+#include <math.h>
 
 enum { BINS_PER_OCTAVE = 8 };
 /** Losses closer together than this share of the recording are joined. */

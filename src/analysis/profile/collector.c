@@ -26,7 +26,7 @@ static struct reel_error *too_many_rows(void)
 			      "use fewer --sort keys, or select less of the recording");
 }
 
-/* A large profile's sums do not fit the cache, so all of a group's are asked for before the first is used. */
+/* A large profile's sums do not fit the cache, so a group's sums are prefetched before any is used. */
 static struct reel_error *add_group(struct reel_collector *collector, const struct reel_record *records,
 				    const struct reel_resolved *resolved, size_t count)
 {
@@ -62,8 +62,8 @@ static struct reel_error *add_group(struct reel_collector *collector, const stru
 	return NULL;
 }
 
-/* Sized for the labels that are known, and made anew if as many sums again have fallen outside it. */
-static struct reel_error *tend_grid(struct reel_collector *collector, const struct reel_recording *recording)
+/* Sizes the grid for the labels known so far. It is remade each time the sums outside it have doubled. */
+static struct reel_error *resize_grid(struct reel_collector *collector, const struct reel_recording *recording)
 {
 	struct reel_labels *labels = collector->labeller.shared;
 	if (collector->sums.count < 2 * collector->sums_at_grid + SUMS_IN_CACHE)
@@ -88,7 +88,7 @@ static struct reel_error *collect_flat(struct reel_collector *collector, const s
 					   records->count - at, &resolved);
 		REEL_TRY(add_group(collector, group, &resolved, count));
 	}
-	return tend_grid(collector, recording);
+	return resize_grid(collector, recording);
 }
 
 static bool add_level(const struct reel_collecting *collecting, struct reel_collector *collector,

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "analysis/profile/grid.h"
-#include "analysis/profile/profile.h"
+#include "analysis/profile/profile_rows.h"
+#include "query/query.h"
 
 static inline struct reel_profile_row reel_sum_row(uint64_t key)
 {
