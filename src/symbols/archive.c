@@ -2,7 +2,7 @@
 
 #include "symbols/files/bundle.h"
 #include "symbols/files/cache_writer.h"
-#include "symbols/registry.h"
+#include "symbols/object.h"
 #include "symbols/sources.h"
 
 struct piece {

@@ -23,12 +23,6 @@ struct reel_binary {
 	struct reel_sources *sources; // Owned; NULL until the first source line or inlined frame.
 };
 
-/** Takes over both files, of which one may be NULL, and reads their symbols. NULL when memory runs out. */
-struct reel_binary *reel_binary_new(const struct reel_finder *finder, const struct reel_wanted *wanted,
-				    struct reel_elf *code, struct reel_elf *debug);
-void reel_binary_free(struct reel_binary *binary);
-REEL_DEFINE_AUTO(reel_binary)
-
 /** With the lock held: the file that has the DWARF, or NULL. */
 const struct reel_elf *reel_binary_dwarf(struct reel_binary *binary);
 

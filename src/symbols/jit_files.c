@@ -1,4 +1,5 @@
-/* Finds the JIT files of a recorded process: saved with the recording, or where the process wrote them. */
+#include "symbols/jit_files.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -6,7 +7,6 @@
 
 #include "os/process.h"
 #include "symbols/files/bundle.h"
-#include "symbols/registry.h"
 
 #define NAME_SIZE 48
 

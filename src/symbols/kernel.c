@@ -1,4 +1,5 @@
-/* Names for the kernel and its modules: from a kallsyms list of the recorded kernel, or from vmlinux and .ko files. */
+#include "symbols/kernel.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -6,7 +7,6 @@
 #include "os/io.h"
 #include "os/process.h"
 #include "symbols/files/bundle.h"
-#include "symbols/registry.h"
 
 // A module's first function is at its start, but for a little padding.
 #define MODULE_LEAD REEL_KIB(4)

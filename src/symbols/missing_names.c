@@ -1,5 +1,6 @@
 /* Tells the user which names are missing, why, and how to supply them. */
-#include "symbols/registry.h"
+#include "symbols/object.h"
+#include "symbols/symbols.h"
 
 #define MAX_LISTED 8
 

@@ -1,48 +1,16 @@
-/* Inside struct reel_symbols: the objects behind mappings, and the one copy of each dso, function and binary. */
+/* Inside struct reel_symbols: the one copy of each dso, function, object and binary. */
 #pragma once
 
 #include "base/intern.h"
-#include "elf/kallsyms.h"
 #include "symbols/binary.h"
-#include "symbols/jit.h"
-#include "symbols/symbols.h"
+#include "symbols/frame.h"
 
-enum reel_object_kind {
-	REEL_OBJECT_NAMELESS, // Memory without code or symbols, or no mapping at all.
-	REEL_OBJECT_FILE,
-	REEL_OBJECT_JIT,
-	REEL_OBJECT_KERNEL,
-	REEL_OBJECT_MODULE,
-	REEL_OBJECT_KSYMBOL,
-};
+#define REEL_UNKNOWN_NAME "[unknown]"
 
-struct reel_kallsyms_key {
-	struct reel_build_id id;
-	uint64_t text_address;
-	bool is_module; // The list has that module alone. Otherwise the id and the address are the kernel's.
-};
-
-/** What gives the names in the mappings of one image. It is made when an address first falls in one of them. */
-struct reel_object {
-	struct reel_symtab_index index;
-	const struct reel_function **functions; // Owned; by range. Each is set, atomically, when it is first hit.
-	const struct reel_symtab *table;	// Borrowed.
-	const struct reel_function *unknown;	// Its dso is the object's.
-	enum reel_object_kind kind;
-	struct reel_wanted wanted;
-	struct reel_binary *binary;	       // Borrowed; or NULL.
-	const struct reel_kallsyms *kallsyms;  // Borrowed; or NULL.
-	struct reel_kallsyms_key kallsyms_key; // Under which that list is stored.
-	struct reel_jit *jit;		       // Owned; or NULL.
-	uint64_t bias;			       // In the kernel, from an address to the table's.
-	bool ignores_offset;		       // The vdso has no file, and some kernels report its address instead.
-	enum reel_problem problem;
-	bool had_unknown, had_ambiguous;  // Set atomically.
-	bool cut_stacks;		  // Unwinding stopped in it, for want of its code. Set atomically.
-	struct reel_table sites, inlined; // By address, and by mangled name. Guarded by the binary's lock.
-	struct reel_arena arena;	  // For the sites.
-	pthread_mutex_t loading;
-	bool is_loaded;
+/** Lets other threads wait for a build that one of them is parsing. */
+struct reel_shared_binary {
+	pthread_mutex_t lock;
+	struct reel_binary *binary; // Owned; NULL until its files are found.
 };
 
 /** Numbered values under distinct keys. */
@@ -66,22 +34,13 @@ struct reel_symbols {
 	struct reel_register kallsyms;
 };
 
-/** Where an address was met. */
-struct reel_sighting {
-	const struct reel_meta *meta;
-	const struct reel_tasks *tasks;
-	struct reel_key key;
-	uint32_t pid;
-	const struct reel_mapping *mapping;
-};
-
 /** The place for the value under `key`, NULL at first. It moves with the next call. NULL when memory runs out. */
 void **reel_register_slot(struct reel_register *set, const void *key, size_t size);
+void reel_register_release(struct reel_register *set);
 
 /* When memory runs out, these give NULL or false and set `failed`. Any thread may call them. */
 
 void reel_symbols_fail(struct reel_symbols *symbols);
-void *reel_symbols_copy(struct reel_symbols *symbols, const void *data, size_t size);
 const struct reel_dso *reel_symbols_dso(struct reel_symbols *symbols, const char *name, const char *path);
 /** A NULL name gives the dso's unknown function. */
 const struct reel_function *reel_symbols_function(struct reel_symbols *symbols, const struct reel_dso *dso,
@@ -89,23 +48,3 @@ const struct reel_function *reel_symbols_function(struct reel_symbols *symbols, 
 /** Finds the files and parses them, unless that build is known. NULL, with *problem raised, if there are none. */
 struct reel_binary *reel_symbols_binary(struct reel_symbols *symbols, const struct reel_wanted *wanted,
 					enum reel_problem *problem);
-struct reel_object *reel_symbols_object(struct reel_symbols *symbols, const struct reel_sighting *sighting);
-
-/** An object without names, for the loaders to fill in. It is freed by reel_object_free. */
-struct reel_object *reel_object_new(void);
-void reel_object_free(struct reel_object *object);
-bool reel_object_name(struct reel_symbols *symbols, struct reel_object *object, const char *name, const char *path);
-bool reel_object_use_table(struct reel_object *object, const struct reel_symtab *table);
-/** Never NULL. `origin` gets the function's address, if it is known. `time` matters to JIT code. */
-const struct reel_function *reel_object_function(struct reel_symbols *symbols, struct reel_object *object,
-						 uint64_t address, uint64_t time, uint64_t *origin);
-
-/* The loaders, in kernel.c and jit_files.c. False when memory runs out. */
-
-bool reel_kernel_load(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting);
-bool reel_jit_load(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting);
-
-static inline bool reel_object_is_kernel(const struct reel_object *object)
-{
-	return object->kind >= REEL_OBJECT_KERNEL;
-}

@@ -1,3 +1,5 @@
+#include "symbols/resolver.h"
+
 #include "symbols/resolver_cache.h"
 #include "symbols/sites.h"
 #include "symbols/unwind.h"

@@ -1,20 +1,15 @@
-/* Turns samples into tasks, functions and stacks. One thread per resolver; it looks up each distinct address once. */
+/*
+ * Turns samples into tasks, functions and stacks. An address leads to a mapping of the sample's process, the mapping to
+ * an object (a file, the kernel, or a process's generated code), and the object's symbol table to a function. Objects
+ * are loaded when first hit and live in a struct reel_symbols, which all threads share. A resolver belongs to one
+ * thread, and caches each of these steps, so that a known address takes no lock. A file gives names only if it is the
+ * build that was recorded: otherwise the function is "[unknown]".
+ */
 #pragma once
 
 #include "format/sample.h"
 #include "symbols/symbols.h"
 #include "tasks/tasks.h"
-
-struct reel_frame {
-	uint64_t ip;
-	uint64_t address;		      // Relative to its file, as perf script prints call chains.
-	uint64_t offset;		      // From the function's start, if that is known.
-	const struct reel_function *function; // Never NULL.
-	const struct reel_mapping *mapping;   // NULL outside any map.
-	const char *file;		      // Of the source, when asked for and known; else NULL.
-	uint32_t line;
-	bool is_inlined; // Into the next frame.
-};
 
 /** Innermost first, without context markers. Valid until the resolver's next stack. */
 struct reel_stack {

@@ -1,6 +1,8 @@
 #include "symbols/resolver_cache.h"
 
-// A place is cached for each window of this many address bits that it is met in, two places to a window.
+#include "symbols/object_load.h"
+
+// The cache of mapped ranges is keyed by the 1 MiB block that an address lies in. Each set holds two entries.
 #define WINDOW_BITS 20
 #define WAYS 2
 

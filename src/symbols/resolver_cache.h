@@ -1,10 +1,10 @@
 /* Inside struct reel_resolver: the caches that lead from a sample and an address to an object. */
 #pragma once
 
-#include "symbols/registry.h"
-#include "symbols/resolver.h"
+#include "format/sample.h"
+#include "symbols/object.h"
 
-/** A stretch of one mapping. A zeroed place holds no address. */
+/** The part of a mapping that has one bias. A zeroed range holds no address. */
 struct reel_mapped_range {
 	struct reel_address_range stretch;
 	struct reel_object *object;	    // Borrowed.

@@ -1,7 +1,7 @@
 /* The source line and the inlined frames at an address, as the resolver's functions and worked out once. */
 #pragma once
 
-#include "symbols/registry.h"
+#include "symbols/object.h"
 
 struct reel_site_level {
 	const struct reel_function *inlined; // NULL in the last level, which is the function that has the code.

@@ -1,7 +1,10 @@
 /* Call chains from the registers and stack copies of `--call-graph dwarf`, for x86-64 and arm64. */
 #pragma once
 
-#include "symbols/resolver.h"
+#include "format/sample.h"
+#include "tasks/tasks.h"
+
+struct reel_resolver;
 
 /**
  * Replaces sample->callchain by one that goes on into user space, valid until the resolver's next unwinding or stack.
