@@ -8,6 +8,7 @@
 #include "capture/plan.h"
 #include "capture/pmu.h"
 #include "capture/session.h"
+#include "elf/kallsyms.h"
 
 #define DESCRIPTORS_A_CPU 16 // Rings, the tracker and a dozen events.
 
@@ -111,17 +112,17 @@ static struct reel_error *check_kprobes(struct patient *patient)
 static struct reel_error *check_kernel_symbols(struct patient *patient)
 {
 	(void)patient;
-	char text[REEL_KIB(64)];
-	REEL_AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return reel_error_remedy(reel_error_system(errno, "cannot open /proc/kallsyms"),
-					 "it takes a kernel with CONFIG_KALLSYMS");
-	// The first symbols may be offsets into per-CPU data, of which only the very first are 0.
-	ssize_t size = read(fd, text, sizeof text - 1);
-	text[REEL_MAX(size, 0)] = 0;
-	for (char *lines = text; lines;)
-		if (strtoull(strsep(&lines, "\n"), NULL, 16))
+	REEL_LOCAL(reel_kallsyms_reader) kallsyms = { 0 };
+	struct reel_error *error = reel_kallsyms_reader_open(&kallsyms);
+	if (error)
+		return reel_error_remedy(error, "it takes a kernel with CONFIG_KALLSYMS");
+	// The first symbols may be offsets into per-CPU data, which start at 0. Code never lies there.
+	for (struct reel_kallsyms_line line; reel_kallsyms_reader_next(&kallsyms, &line);) {
+		if (line.address)
 			return NULL;
+		if (line.type == 'T')
+			break;
+	}
 	return reel_error_new(
 		REEL_ERR_UNSUPPORTED,
 		"the kernel hides its addresses; run as root or with CAP_SYSLOG, and with kernel.kptr_restrict below 2");

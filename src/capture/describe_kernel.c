@@ -8,46 +8,17 @@
 
 #include "capture/session.h"
 #include "capture/state.h"
+#include "elf/kallsyms.h"
 #include "format/task_records.h"
 
 #define MAX_BPF_FUNCTIONS 256
 #define KSYMBOL_KIND_BPF 1
-
-#define AUTO_FILE __attribute__((cleanup(close_file))) FILE *
 
 struct describer {
 	const struct reel_capture *capture; // Both borrowed.
 	struct reel_buffer *out;
 	struct reel_origin origin;
 };
-
-struct symbol {
-	uint64_t address;
-	const char *name, *owner; // Borrowed from `line`. The owner is a module or "[bpf]", or NULL.
-	char line[1024];
-};
-
-static void close_file(FILE **file)
-{
-	if (*file)
-		fclose(*file);
-}
-
-static bool next_symbol(FILE *kallsyms, struct symbol *symbol)
-{
-	while (kallsyms && fgets(symbol->line, sizeof symbol->line, kallsyms)) {
-		char *rest;
-		symbol->address = strtoull(symbol->line, &rest, 16);
-		if (strnlen(rest, 4) < 4)
-			continue;
-		rest[strcspn(rest, "\n")] = 0;
-		rest += strlen(" T ");
-		symbol->name = strsep(&rest, "\t");
-		symbol->owner = rest;
-		return true;
-	}
-	return false;
-}
 
 static void add_map(const struct describer *describer, struct reel_mmap_record map)
 {
@@ -75,11 +46,12 @@ static uint64_t code_size(void)
 /** False if addresses are hidden from us. */
 static bool add_kernel(const struct describer *describer)
 {
-	AUTO_FILE kallsyms = fopen("/proc/kallsyms", "re");
+	REEL_LOCAL(reel_kallsyms_reader) kallsyms = { 0 };
+	REEL_AUTO(reel_error) ignored = reel_kallsyms_reader_open(&kallsyms);
 	uint64_t text = 0, start = 0, end = 0, size = code_size();
-	struct symbol symbol;
+	struct reel_kallsyms_line symbol;
 	// Symbols come in order of address, so _text has been seen once one lies past _stext.
-	while (!end && next_symbol(kallsyms, &symbol)) {
+	while (!end && reel_kallsyms_reader_next(&kallsyms, &symbol)) {
 		if (!strcmp(symbol.name, "_text"))
 			text = symbol.address;
 		else if (!strcmp(symbol.name, "_stext") && !(start = symbol.address))
@@ -177,10 +149,11 @@ static struct reel_error *add_bpf_programs(const struct describer *describer)
 	for (; !call_bpf(BPF_PROG_GET_NEXT_ID, &attr); attr.start_id = attr.next_id)
 		REEL_TRY_ALLOC(measure_program(attr.next_id, &lengths));
 	// Only kallsyms has their whole names, and it does not tell their lengths.
-	AUTO_FILE kallsyms = lengths.count ? fopen("/proc/kallsyms", "re") : NULL;
-	struct symbol symbol;
-	while (next_symbol(kallsyms, &symbol)) {
-		const union reel_value *length = symbol.owner ? reel_table_find(&lengths, symbol.address) : NULL;
+	REEL_LOCAL(reel_kallsyms_reader) kallsyms = { 0 };
+	REEL_AUTO(reel_error) ignored = lengths.count ? reel_kallsyms_reader_open(&kallsyms) : NULL;
+	struct reel_kallsyms_line symbol;
+	while (reel_kallsyms_reader_next(&kallsyms, &symbol)) {
+		const union reel_value *length = symbol.module ? reel_table_find(&lengths, symbol.address) : NULL;
 		if (!length)
 			continue;
 		const struct reel_ksymbol_record record = { .address = symbol.address,

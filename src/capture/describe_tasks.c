@@ -7,6 +7,7 @@
 #include "base/intern.h"
 #include "capture/session.h"
 #include "capture/state.h"
+#include "elf/elf_id.h"
 #include "format/task_records.h"
 #include "os/io.h"
 #include "os/proc.h"

@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "capture/pmu.h"
+#include "elf/kallsyms.h"
 #include "elf/probe_sites.h"
 #include "os/io.h"
 
@@ -166,18 +167,13 @@ struct reel_error *reel_probe_parse(const struct reel_machine *machine, char *te
 
 static struct reel_error *list_in_kernel(struct reel_names *names)
 {
-	REEL_LOCAL(reel_buffer) buffer = { 0 };
-	char *lines = reel_pseudo_text(&buffer, AT_FDCWD, "/proc/kallsyms");
-	if (!lines)
-		return reel_error_system(errno, "cannot read /proc/kallsyms");
-	while (lines) {
-		const char *kind = strchr(strsep(&lines, "\n"), ' ');
-		if (!kind || !kind[1] || !strchr("tTW", kind[1]) || kind[2] != ' ')
-			continue;
+	REEL_LOCAL(reel_kallsyms_reader) kallsyms = { 0 };
+	REEL_TRY(reel_kallsyms_reader_open(&kallsyms));
+	for (struct reel_kallsyms_line line; reel_kallsyms_reader_next(&kallsyms, &line);) {
 		// The padding before a function has a name too.
-		const char *name = kind + strlen(" T ");
-		if (strncmp(name, "__pfx_", strlen("__pfx_")) != 0 && !strstr(name, ".cold"))
-			REEL_TRY_ALLOC(reel_names_add(names, "%.*s", (int)strcspn(name, "\t"), name));
+		if (strchr("tTW", line.type) && strncmp(line.name, "__pfx_", strlen("__pfx_")) != 0 &&
+		    !strstr(line.name, ".cold"))
+			REEL_TRY_ALLOC(reel_names_add(names, "%s", line.name));
 	}
 	reel_names_sort(names);
 	return NULL;

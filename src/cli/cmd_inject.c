@@ -2,6 +2,7 @@
 #include "cli/console.h"
 #include "cli/writing.h"
 #include "spans/span_definition.h"
+#include "symbols/resolver.h"
 #include "symbols/unwind.h"
 
 struct inject {

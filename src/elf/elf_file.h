@@ -1,11 +1,14 @@
-/* One ELF file, mapped or read into memory, without a descriptor. libelf has no locks: one thread at a time. */
+/*
+ * One ELF file, held in memory without a descriptor. Its content is untrusted: libelf checks the headers, and whatever
+ * is malformed reads as absent. libelf has no locks, so one thread at a time may use a file.
+ */
 #pragma once
 
 #include <gelf.h>
 
 #include "base/cursor.h"
 #include "base/vec.h"
-#include "format/build_id.h"
+#include "elf/elf_id.h"
 
 struct reel_elf_segment {
 	uint64_t offset, file_size;

@@ -1,12 +1,56 @@
 #include "elf/kallsyms.h"
 
+#include <errno.h>
+
 #include "base/hex.h"
-#include "symbols/files/identity.h"
 
 // The list gives no sizes. This bounds the last symbol before a gap; the largest functions are well below it.
 #define MAX_SYMBOL_SIZE REEL_MIB(1)
 #define MAX_MODULES 8192
 #define TYPICAL_LINE 40
+
+void reel_module_name(const char *path, struct reel_buffer *name)
+{
+	const char *slash = strrchr(path, '/'), *at = slash ? slash + 1 : path;
+	at += *at == '[';
+	for (; *at && *at != ']' && strncmp(at, ".ko", strlen(".ko")) != 0; at++)
+		reel_buffer_char(name, *at == '-' ? '_' : *at);
+}
+
+/** A line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". Splits it in place. */
+static bool split_line(char *text, char *end, struct reel_kallsyms_line *line)
+{
+	*end = '\0';
+	if (!reel_hex_read(&text, &line->address) || end - text < 4 || text[0] != ' ' || text[2] != ' ')
+		return false;
+	char *name = text + 3, *tab = end[-1] == ']' ? strchr(name, '\t') : NULL;
+	if (tab)
+		*tab = '\0';
+	*line = (struct reel_kallsyms_line){ line->address, text[1], name, tab ? tab + 1 : NULL };
+	return true;
+}
+
+struct reel_error *reel_kallsyms_reader_open(struct reel_kallsyms_reader *reader)
+{
+	reader->file = fopen("/proc/kallsyms", "re");
+	return reader->file ? NULL : reel_error_system(errno, "cannot open /proc/kallsyms");
+}
+
+bool reel_kallsyms_reader_next(struct reel_kallsyms_reader *reader, struct reel_kallsyms_line *line)
+{
+	for (ssize_t length; reader->file && (length = getline(&reader->text, &reader->capacity, reader->file)) > 0;) {
+		if (split_line(reader->text, reader->text + length - 1, line))
+			return true;
+	}
+	return false;
+}
+
+void reel_kallsyms_reader_release(struct reel_kallsyms_reader *reader)
+{
+	if (reader->file)
+		fclose(reader->file);
+	free(reader->text);
+}
 
 const struct reel_module_symbols *reel_kallsyms_module(const struct reel_kallsyms *list, const char *name)
 {
@@ -33,23 +77,15 @@ static bool add_to_module(struct reel_kallsyms *list, const char *name, struct r
 	return reel_symtab_add(&module->table, symbol);
 }
 
-/** A line is "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
-static bool parse_line(struct reel_kallsyms *list, char *line, char *end)
+static bool add_line(struct reel_kallsyms *list, const struct reel_kallsyms_line *line)
 {
-	uint64_t address;
-	if (!reel_hex_read(&line, &address) || !address || end - line < 4 || line[0] != ' ' || line[2] != ' ')
-		return true;
-	char type = (char)(line[1] | ' '), *name = line + 3;
+	char type = (char)(line->type | ' ');
 	bool is_code = type == 't' || type == 'w';
-	if ((!is_code && type != 'd' && type != 'b') || *name == '$')
+	if (!line->address || (!is_code && type != 'd' && type != 'b') || *line->name == '$')
 		return true;
-	struct reel_symbol symbol = { address, reel_add_saturating(address, MAX_SYMBOL_SIZE), name,
+	struct reel_symbol symbol = { line->address, reel_add_saturating(line->address, MAX_SYMBOL_SIZE), line->name,
 				      .is_unsized = true };
-	char *tab = end[-1] == ']' ? strchr(name, '\t') : NULL;
-	if (!tab)
-		return reel_symtab_add(&list->core, symbol);
-	*tab = '\0';
-	return add_to_module(list, tab + 1, symbol, is_code);
+	return line->module ? add_to_module(list, line->module, symbol, is_code) : reel_symtab_add(&list->core, symbol);
 }
 
 bool reel_kallsyms_parse(struct reel_kallsyms *list)
@@ -59,8 +95,8 @@ bool reel_kallsyms_parse(struct reel_kallsyms *list)
 		return false;
 	char *line = (char *)list->text.data, *stop = line + list->text.size;
 	for (char *end; (end = memchr(line, '\n', stop - line)); line = end + 1) {
-		*end = '\0';
-		if (!parse_line(list, line, end))
+		struct reel_kallsyms_line parts;
+		if (split_line(line, end, &parts) && !add_line(list, &parts))
 			return false;
 	}
 	REEL_EACH(module, &list->modules) {

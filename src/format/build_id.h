@@ -15,5 +15,3 @@ bool reel_build_id_matches(const struct reel_build_id *a, const struct reel_buil
 struct reel_label reel_build_id_hex(const struct reel_build_id *id);
 /** Finds the GNU build id among ELF notes, such as a PT_NOTE segment or /sys/kernel/notes. */
 bool reel_build_id_from_notes(const void *notes, size_t size, bool swap, struct reel_build_id *id);
-/** Reads the program headers of the ELF file at `fd`. False if it is none, or has no build id. */
-bool reel_build_id_from_file(int fd, struct reel_build_id *id);

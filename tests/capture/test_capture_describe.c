@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "capture/machine.h"
+#include "elf/elf_id.h"
 #include "format/task_records.h"
 #include "support/self_recording.h"
 

@@ -1,3 +1,5 @@
+#include "recorder/binaries/keeper.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -70,7 +72,7 @@ struct reel_error *reel_keeper_new(const struct reel_keeper_options *options, co
 	REEL_AUTO(reel_keeper) made = malloc(sizeof *made);
 	REEL_TRY_ALLOC(made);
 	*made = (struct reel_keeper){
-		.options = *options,
+		.cache_limit = options->cache_limit ? options->cache_limit : REEL_KEEPER_DEFAULT_CACHE_LIMIT,
 		.observer = observer,
 		.cache = options->no_cache ? NULL : reel_cache_directory(options->buildid_dir),
 		.vdso = reel_elf_own_vdso(),
@@ -83,8 +85,6 @@ struct reel_error *reel_keeper_new(const struct reel_keeper_options *options, co
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
 	pthread_cond_init(&made->work, &attributes);
 	pthread_condattr_destroy(&attributes);
-	if (!made->options.cache_limit)
-		made->options.cache_limit = REEL_KEEPER_DEFAULT_CACHE_LIMIT;
 	if (!made->cache && !options->no_cache)
 		reel_note(observer, "binaries will not be cached, as HOME is not set; name a cache with --buildid-dir");
 	if (made->cache)
@@ -248,7 +248,7 @@ void reel_keeper_sweep(struct reel_keeper *keeper, const struct reel_tasks *task
 		if (process)
 			process->lease.is_mapped = true;
 	}
-	uint64_t now = reel_clock_now(keeper->options.clock);
+	uint64_t now = reel_clock_now(keeper->watch.clock);
 	reel_open_files_expire(&keeper->files, now, oldest);
 	reel_jit_watch_expire(&keeper->watch, now, oldest);
 	if (keeper->watch.by_pid.count)

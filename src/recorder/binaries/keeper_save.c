@@ -4,6 +4,7 @@
 
 #include "elf/kallsyms.h"
 #include "os/io.h"
+#include "recorder/binaries/keeper.h"
 #include "recorder/binaries/keeper_state.h"
 #include "recorder/binaries/usage.h"
 #include "symbols/files/cache_writer.h"
@@ -226,7 +227,7 @@ void reel_keeper_save(struct reel_keeper *keeper, const char *path)
 {
 	if (!keeper->cache)
 		return;
-	struct saving saving = { keeper, .writer = { keeper->cache, .limit = keeper->options.cache_limit } };
+	struct saving saving = { keeper, .writer = { keeper->cache, .limit = keeper->cache_limit } };
 	pthread_mutex_lock(&keeper->saving);
 	note_failure(&saving, "the binaries of a recording", save_all(&saving, path));
 	report(&saving);

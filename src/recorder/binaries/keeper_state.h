@@ -3,12 +3,12 @@
 
 #include <pthread.h>
 
+#include "base/observer.h"
 #include "elf/elf_file.h"
 #include "recorder/binaries/jit_watch.h"
-#include "recorder/binaries/keeper.h"
 
 struct reel_keeper {
-	struct reel_keeper_options options;
+	uint64_t cache_limit;
 	const struct reel_observer *observer; // Borrowed.
 	char *cache;			      // Owned; NULL if nothing is cached.
 	struct reel_elf *vdso;		      // Owned; or NULL.

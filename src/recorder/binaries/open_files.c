@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "elf/elf_id.h"
 #include "os/io.h"
 #include "os/process.h"
 #include "symbols/files/identity.h"
 
 #define MAX_HELD 4096
-#define DESCRIPTOR_SHARE 4 // Held files take at most one in so many.
+// Use at most a quarter of the descriptor limit for keeping binaries open.
+#define DESCRIPTOR_SHARE 4
 #define MAX_COPY REEL_MIB(128)
 #define MAX_COPIED REEL_MIB(512)
 #define MAX_WAITING 256

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "elf/elf_id.h"
+#include "elf/kallsyms.h"
 #include "format/features.h"
 #include "os/io.h"
 #include "symbols/files/cache.h"
@@ -49,14 +51,6 @@ bool reel_path_is_kernel(const char *path)
 {
 	// Up to the bracket, as the oldest files have [kernel.kallsyms._text].
 	return !strncmp(path, REEL_KERNEL_NAME, strlen(REEL_KERNEL_NAME) - 1);
-}
-
-void reel_module_name(const char *path, struct reel_buffer *name)
-{
-	const char *at = reel_path_base_name(path);
-	at += *at == '[';
-	for (; *at && *at != ']' && strncmp(at, ".ko", strlen(".ko")) != 0; at++)
-		reel_buffer_char(name, *at == '-' ? '_' : *at);
 }
 
 const struct reel_mapping *reel_kernel_core(const struct reel_maps *maps)

@@ -30,8 +30,6 @@ bool reel_path_is_memfd(const char *path);
 bool reel_path_is_packaged(const char *path);
 /** The kernel itself, and not a module. */
 bool reel_path_is_kernel(const char *path);
-/** Appends the name under which the kernel knows the module at that path, or of that name in brackets. */
-void reel_module_name(const char *path, struct reel_buffer *name);
 /** The mapping of the kernel itself among the kernel's maps, or NULL. */
 const struct reel_mapping *reel_kernel_core(const struct reel_maps *maps);
 /** Whether a vdso at that address is of our word size. A 32-bit process has another than a 64-bit one. */

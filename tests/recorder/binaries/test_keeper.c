@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "elf/elf_id.h"
 #include "os/io.h"
 #include "recorder/binaries/keeper.h"
 #include "support/fixture.h"
