@@ -1,11 +1,9 @@
-/* Has libtraceevent parse a format, and translates its format string into steps. */
-#include "printfmt/compiler.h"
+/* Translates the format string of a print format into steps, each with the argument that it prints. */
+#include "printfmt/parse.h"
 
-static const struct tep_print_arg *take_argument(struct reel_compiler *compiler)
+static uint32_t take_number(struct reel_compiler *compiler)
 {
-	const struct tep_print_arg *arg = compiler->next_argument;
-	compiler->next_argument = arg ? arg->next : NULL;
-	return arg;
+	return reel_term_as_number(compiler, reel_parse_print_argument(compiler));
 }
 
 /** A width or a precision. */
@@ -13,11 +11,11 @@ static uint32_t read_amount(struct reel_compiler *compiler, const char **format)
 {
 	if (**format == '*') {
 		++*format;
-		return reel_compile_number(compiler, take_argument(compiler));
+		return take_number(compiler);
 	}
 	uint64_t amount = strspn(*format, REEL_DIGITS) ? strtoull(*format, NULL, 10) : 0;
 	*format += strspn(*format, REEL_DIGITS);
-	return reel_compile_int(compiler, REEL_MIN(amount, INT32_MAX));
+	return reel_term_constant(compiler, REEL_MIN(amount, INT32_MAX), REEL_C_INT);
 }
 
 static uint8_t read_size(const struct reel_compiler *compiler, const char **format)
@@ -39,13 +37,13 @@ static void read_pointer(struct reel_compiler *compiler, const char **format, st
 	memcpy(step->style, *format, REEL_MIN(length, sizeof step->style - 1));
 	*format += length;
 	step->size = compiler->long_size;
-	const struct tep_print_arg *arg = take_argument(compiler);
 	if (reel_style_is_address(step->style)) {
-		step->argument = reel_compile_bytes(compiler, arg);
+		step->argument = reel_term_as_bytes(compiler, reel_parse_print_argument(compiler));
 	} else if (!length || strchr("sSfFBxK", step->style[0])) {
-		compiler->is_in_pointer = true;
-		step->argument = reel_compile_number(compiler, arg);
-		compiler->is_in_pointer = false;
+		// An unresolved name in a pointer is a base such as vmemmap_base. The offset from it is worth showing.
+		unsigned unresolved = compiler->unresolved;
+		step->argument = take_number(compiler);
+		compiler->unresolved = unresolved;
 	} else {
 		compiler->failed = true;
 	}
@@ -73,9 +71,9 @@ static void read_conversion(struct reel_compiler *compiler, const char **format,
 	if (step->conversion == 'p')
 		read_pointer(compiler, format, step);
 	else if (step->conversion == 's')
-		step->argument = reel_compile_text(compiler, take_argument(compiler));
+		step->argument = reel_term_as_text(compiler, reel_parse_print_argument(compiler));
 	else if (step->conversion != '%')
-		step->argument = reel_compile_number(compiler, take_argument(compiler));
+		step->argument = take_number(compiler);
 }
 
 static size_t without_newline(const char *text, size_t length)
@@ -89,37 +87,45 @@ static void read_format(struct reel_compiler *compiler, const char *format)
 {
 	do {
 		size_t length = strcspn(format, "%");
-		struct reel_step step = { .text = reel_compile_excerpt(
-						  compiler, format,
-						  format[length] ? length : without_newline(format, length)) };
+		struct reel_step step = { .text = reel_excerpt_add(compiler, format,
+								   format[length] ? length :
+										    without_newline(format, length)) };
 		format += length;
 		if (*format) {
 			format++;
 			read_conversion(compiler, &format, &step);
 		}
-		if (!reel_vec_push(&compiler->program->steps, step))
-			compiler->failed = true;
+		compiler->lacks_memory |= !reel_vec_push(&compiler->program->steps, step);
+		compiler->failed |= compiler->lacks_memory || compiler->program->steps.count > REEL_PROGRAM_MAX_TERMS;
 	} while (*format && !compiler->failed);
 }
 
-bool reel_program_compile(const struct reel_tracing *tracing, const struct reel_tracepoint *tracepoint,
-			  struct reel_program *program)
+struct reel_error *reel_program_compile(const struct reel_tracepoint *tracepoint, unsigned long_size,
+					struct reel_program *program)
 {
-	struct reel_compiler compiler = { .tracepoint = tracepoint, .program = program };
-	compiler.long_size = tracing->long_size == 4 ? 4 : 8;
-	reel_compile_int(&compiler, 0);
-	REEL_LOCAL(reel_buffer) marked = { 0 };
-	reel_format_mark_groups(tracepoint->format, &marked);
-	struct tep_handle *parser = tep_alloc();
-	if (!parser || compiler.failed || marked.failed)
-		return false;
-	tep_set_loglevel(TEP_LOG_NONE);
-	tep_set_long_size(parser, compiler.long_size);
-	struct tep_event *event = NULL;
-	if (tep_parse_format(parser, &event, (const char *)marked.data, marked.size, tracepoint->system) ||
-	    event->flags & TEP_EVENT_FL_FAILED || !event->print_fmt.format)
-		return false;
-	compiler.next_argument = event->print_fmt.args;
-	read_format(&compiler, event->print_fmt.format);
-	return !compiler.failed && !program->text.failed;
+	static const char heading[] = "print fmt:";
+	const char *start = strstr(tracepoint->format, heading);
+	if (!start)
+		return NULL;
+	struct reel_compiler compiler = { .tracepoint = tracepoint,
+					  .program = program,
+					  .next = start + strlen(heading),
+					  .long_size = (uint8_t)long_size };
+	reel_term_constant(&compiler, 0, REEL_C_INT);
+	reel_buffer_char(&program->text, '\0'); // So that even an empty excerpt has an address.
+	REEL_LOCAL(reel_buffer) format = { 0 };
+	reel_parse_print_string(&compiler, &format);
+	if (!compiler.failed)
+		read_format(&compiler, reel_buffer_string(&format));
+	REEL_TRY_ALLOC(!compiler.lacks_memory && !format.failed && !program->text.failed);
+	if (compiler.failed || compiler.unresolved)
+		reel_program_release(program);
+	return NULL;
+}
+
+void reel_program_release(struct reel_program *program)
+{
+	reel_vec_release(&program->terms);
+	reel_vec_release(&program->steps);
+	reel_buffer_release(&program->text);
 }

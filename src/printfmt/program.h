@@ -1,12 +1,15 @@
 /*
- * A print format in a form that is quick and safe to run. libtraceevent parses the format, but its printer trusts
- * every offset and length in a payload, and takes microseconds. So its tree is translated into these arrays, which
- * hold no pointers and reach the payload only through checked fields.
+ * A tracepoint's print format is a printf string with C expressions as its arguments. It is compiled once into a
+ * program: steps for the string, and terms for the expressions. Formats and samples both come from a recording, so the
+ * parser limits its depth, and a program reaches a sample's raw data only through checked fields. A compiled program is
+ * read-only, and any number of threads may run it. libtraceevent is not used: its parser crashes on some formats and
+ * loses parentheses, and its printer trusts every offset in a sample.
  */
 #pragma once
 
+#include "base/table.h"
+#include "format/record.h"
 #include "format/tracing.h"
-#include "text/payload.h"
 
 #define REEL_PROGRAM_MAX_TERMS 16384
 #define REEL_PROGRAM_MAX_WIDTH 1024
@@ -50,7 +53,6 @@ enum reel_term_op {
 	REEL_TERM_ARRAY,	 // The first a elements of `field`, of b bytes each.
 	REEL_TERM_BITMASK,
 	REEL_TERM_CPU_LIST,
-	REEL_TERM_END,
 };
 
 /** A stretch of the program's text. */
@@ -62,6 +64,7 @@ struct reel_excerpt {
 struct reel_term {
 	uint8_t op;
 	uint8_t size, is_signed; // The C type in which it is calculated.
+	uint8_t depth;		 // Of the tree of its operands.
 	uint32_t a, b, c;
 	uint32_t field; // An index into the tracepoint's fields.
 	struct reel_excerpt text;
@@ -93,13 +96,9 @@ struct reel_program {
 
 void reel_program_release(struct reel_program *program);
 
-/** A format can crash or hang libtraceevent's parser: call this only through reel_programs_build. */
-bool reel_program_compile(const struct reel_tracing *tracing, const struct reel_tracepoint *tracepoint,
-			  struct reel_program *program);
-/** Fills `count` zeroed programs. One whose format cannot be used is left without steps. */
-struct reel_error *reel_programs_build(const struct reel_tracing *tracing,
-				       const struct reel_tracepoint *const *tracepoints, size_t count,
-				       struct reel_program *programs);
+/** Fills a zeroed program. One whose format cannot be used is left without steps. `long_size` is 4 or 8. */
+struct reel_error *reel_program_compile(const struct reel_tracepoint *tracepoint, unsigned long_size,
+					struct reel_program *program);
 
 /** Cuts a number to a C type, and extends it again by that type's sign. */
 static inline uint64_t reel_term_fit(uint64_t value, unsigned size, bool is_signed)
@@ -117,11 +116,13 @@ struct reel_program_input {
 	struct reel_bytes raw;
 	const struct reel_table *kernel_strings; // From addresses to strings.
 	unsigned long_size;
-	const struct reel_record *record; // For the namer.
-	const struct reel_namer *namer;	  // Or NULL.
+	/** Gives the name of the kernel function at an address, and the offset in it; or NULL. It may be NULL itself.
+	 */
+	const char *(*name_function)(const void *context, uint64_t address, uint64_t *offset);
+	const void *context;
 };
 
-/** Appends text that is not yet escaped. False, with part of it written, if the payload does not fit the format. */
+/** Appends text that is not yet escaped. False, with part of it written, if the raw data does not fit the format. */
 bool reel_program_run(const struct reel_program *program, const struct reel_program_input *input,
 		      struct reel_buffer *out);
 

@@ -1,8 +1,8 @@
-/* Runs a print format's program on one payload. */
+/* Runs a print format's program on the raw data of one sample. */
 #include "base/ranges.h"
 #include "printfmt/program.h"
 
-/** Failure sticks, and gives zeros and empty texts, so that only the end needs a check. */
+/** After a failure every term gives 0 or an empty text, so only the end needs a check. */
 struct run {
 	const struct reel_program *program;
 	const struct reel_program_input *input;
@@ -288,19 +288,17 @@ static void put_text(struct run *run, uint32_t index)
 
 static void put_function(struct run *run, const struct reel_step *step, uint64_t address)
 {
-	const struct reel_namer *namer = run->input->namer;
-	struct reel_frame frame = { 0 };
-	if (namer && namer->resolver)
-		reel_resolver_frame(namer->resolver, namer->tasks, run->input->record, PERF_RECORD_MISC_KERNEL, address,
-				    &frame);
-	if (!frame.function || !frame.function->is_known) {
+	const struct reel_program_input *input = run->input;
+	uint64_t offset = 0;
+	const char *name = input->name_function ? input->name_function(input->context, address, &offset) : NULL;
+	if (!name) {
 		put_hex(run, address);
 		return;
 	}
-	reel_buffer_text(run->out, frame.function->name);
+	reel_buffer_text(run->out, name);
 	if (step->style[0] < 'a') {
 		reel_buffer_char(run->out, '+');
-		put_hex(run, frame.offset);
+		put_hex(run, offset);
 	}
 }
 

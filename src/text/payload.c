@@ -9,10 +9,9 @@
 
 /** What belongs to one meta. */
 struct formats {
-	const struct reel_meta *meta; // Borrowed.
-	REEL_VEC(struct reel_program) programs;
-	REEL_VEC(const struct reel_program *) by_event; // NULL where there is no usable format.
-	struct reel_table kernel_strings;		// The strings are in the arena.
+	const struct reel_meta *meta;		// Borrowed.
+	REEL_VEC(struct reel_program) programs; // By event. One has no steps where there is no usable format.
+	struct reel_table kernel_strings;	// The strings are in the arena.
 	struct reel_arena arena;
 };
 
@@ -37,7 +36,6 @@ void reel_payloads_free(struct reel_payloads *payloads)
 		REEL_EACH(program, &formats->programs)
 			reel_program_release(program);
 		reel_vec_release(&formats->programs);
-		reel_vec_release(&formats->by_event);
 		reel_table_release(&formats->kernel_strings);
 		reel_arena_release(&formats->arena);
 		free(formats);
@@ -65,23 +63,9 @@ static struct reel_error *read_kernel_strings(struct formats *formats, struct re
 	return NULL;
 }
 
-static struct reel_error *compile_formats(struct formats *formats)
+static unsigned long_size_of(const struct reel_meta *meta)
 {
-	const struct reel_meta *meta = formats->meta;
-	REEL_LOCAL_VEC(const struct reel_tracepoint *) tracepoints = { 0 };
-	REEL_EACH(event, &meta->events)
-		if ((*event)->tracepoint && (*event)->tracepoint->format)
-			REEL_TRY_ALLOC(reel_vec_push(&tracepoints, (*event)->tracepoint));
-	REEL_TRY_ALLOC(reel_vec_resize(&formats->programs, tracepoints.count));
-	REEL_TRY_ALLOC(reel_vec_resize(&formats->by_event, meta->events.count));
-	REEL_TRY(reel_programs_build(meta->tracing, tracepoints.items, tracepoints.count, formats->programs.items));
-	for (size_t i = 0, next = 0; i < meta->events.count && next < tracepoints.count; i++) {
-		if (meta->events.items[i]->tracepoint != tracepoints.items[next])
-			continue;
-		const struct reel_program *program = &formats->programs.items[next++];
-		formats->by_event.items[i] = program->steps.count ? program : NULL;
-	}
-	return NULL;
+	return meta->tracing->long_size == 4 ? 4 : 8;
 }
 
 struct reel_error *reel_payloads_add(struct reel_payloads *payloads, const struct reel_meta *meta)
@@ -94,7 +78,13 @@ struct reel_error *reel_payloads_add(struct reel_payloads *payloads, const struc
 	REEL_TRY_ALLOC(formats);
 	formats->meta = meta;
 	REEL_TRY(read_kernel_strings(formats, meta->tracing->printk_formats));
-	return compile_formats(formats);
+	REEL_TRY_ALLOC(reel_vec_resize(&formats->programs, meta->events.count));
+	for (size_t i = 0; i < meta->events.count; i++) {
+		const struct reel_tracepoint *tracepoint = meta->events.items[i]->tracepoint;
+		if (tracepoint && tracepoint->format)
+			REEL_TRY(reel_program_compile(tracepoint, long_size_of(meta), &formats->programs.items[i]));
+	}
+	return NULL;
 }
 
 bool reel_event_has_payload(const struct reel_event *event)
@@ -107,7 +97,9 @@ static const struct reel_program *find_program(const struct reel_payloads *paylo
 					       const struct formats **owner)
 {
 	const struct formats *formats = *owner = reel_table_get(&payloads->by_meta, (uintptr_t)event->meta);
-	return formats && event->index < formats->by_event.count ? formats->by_event.items[event->index] : NULL;
+	if (!formats || event->index >= formats->programs.count || !formats->programs.items[event->index].steps.count)
+		return NULL;
+	return &formats->programs.items[event->index];
 }
 
 bool reel_payloads_has_format(const struct reel_payloads *payloads, const struct reel_event *event)
@@ -166,19 +158,37 @@ static void print_fields(const struct reel_tracepoint *tracepoint, struct reel_b
 	}
 }
 
+struct naming {
+	const struct reel_namer *namer;
+	const struct reel_record *record;
+};
+
+static const char *name_function(const void *context, uint64_t address, uint64_t *offset)
+{
+	const struct naming *naming = context;
+	struct reel_frame frame = { 0 };
+	reel_resolver_frame(naming->namer->resolver, naming->namer->tasks, naming->record, PERF_RECORD_MISC_KERNEL,
+			    address, &frame);
+	*offset = frame.offset;
+	return frame.function && frame.function->is_known ? frame.function->name : NULL;
+}
+
 static void print_tracepoint(const struct reel_payloads *payloads, const struct reel_record *record,
 			     const struct reel_namer *namer, struct reel_buffer *out)
 {
 	const struct reel_event *event = record->event;
 	struct reel_program_input input = {
-		.tracepoint = event->tracepoint, .raw = reel_sample_raw(record), .record = record, .namer = namer
+		.tracepoint = event->tracepoint,
+		.raw = reel_sample_raw(record),
+		.name_function = namer && namer->resolver ? name_function : NULL,
+		.context = &(struct naming){ namer, record },
 	};
 	const struct formats *formats;
 	const struct reel_program *program = find_program(payloads, event, &formats);
 	size_t start = out->size;
 	if (program) {
 		input.kernel_strings = &formats->kernel_strings;
-		input.long_size = event->meta->tracing->long_size == 4 ? 4 : 8;
+		input.long_size = long_size_of(event->meta);
 	}
 	if (!program || !reel_program_run(program, &input, out)) {
 		out->size = start;

@@ -8,7 +8,7 @@ struct reel_payloads;
 
 /** NULL when memory runs out. */
 struct reel_payloads *reel_payloads_new(void);
-/** Prepares the tracepoints among the meta's events, in a short-lived child process. The meta is borrowed. */
+/** Prepares the tracepoints among the meta's events. The meta is borrowed. */
 struct reel_error *reel_payloads_add(struct reel_payloads *payloads, const struct reel_meta *meta);
 void reel_payloads_free(struct reel_payloads *payloads);
 REEL_DEFINE_AUTO(reel_payloads)

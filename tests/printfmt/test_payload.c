@@ -165,7 +165,7 @@ static void unusable_formats_fall_back_to_fields(void **state)
 		"\"%s\", REC->ret ?",
 		"\"%s\", __print_array(REC->pair, 2, 0)",
 		"\"%pI6\", REC->pair",
-		"\"%s\", __print_symbolic(REC->ret, { 1 / 0, \"this one ends the parser\" })",
+		"\"%s\", __print_symbolic(REC->ret, { 1 / 0, \"no value\" })",
 	};
 	for (size_t i = 0; i < REEL_COUNT(formats); i++)
 		check(formats[i], PAYLOAD_SIZE, ALL_FIELDS);
@@ -177,7 +177,7 @@ static void a_short_payload_shows_the_fields_that_it_has(void **state)
 	check("\"%s\", __get_str(path)", 20, "comm=fullname ret=-2 small=? byte=? why=? pair=? path=? address=?");
 }
 
-static void a_format_that_ends_the_parser_costs_no_other(void **state)
+static void a_format_that_nests_too_deeply_costs_no_other(void **state)
 {
 	(void)state;
 	REEL_LOCAL(reel_buffer) deep = { 0 };
@@ -320,7 +320,7 @@ int main(void)
 		cmocka_unit_test(expressions_group_as_in_c),
 		cmocka_unit_test(unusable_formats_fall_back_to_fields),
 		cmocka_unit_test(a_short_payload_shows_the_fields_that_it_has),
-		cmocka_unit_test(a_format_that_ends_the_parser_costs_no_other),
+		cmocka_unit_test(a_format_that_nests_too_deeply_costs_no_other),
 		cmocka_unit_test(garbled_formats_and_payloads_give_one_clean_line),
 		cmocka_unit_test(kernel_formats_print_as_libtraceevent_prints_them),
 	};

@@ -52,7 +52,7 @@ def test_packages_name_their_dependencies(packages):
     def depends(name):
         return run("dpkg-deb", "-f", packages[name], "Depends").stdout
     assert sorted(packages) == ["libperfreel-dev", "libperfreel0", "perfreel"]
-    assert all(library in depends("perfreel") for library in ("libdw1", "libzstd1", "libtraceevent1", "libsqlite3-0"))
+    assert all(library in depends("perfreel") for library in ("libdw1", "libzstd1", "libsqlite3-0"))
     assert "libdw1" in depends("libperfreel0") and "libperfreel0 (=" in depends("libperfreel-dev")
     run("apt-get", "install", "--simulate", *packages.values())
 
