@@ -2,7 +2,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET
-  libelf libdw libzstd zlib liblzma libxxhash inih sqlite3 libseccomp)
+  libelf libdw libzstd zlib liblzma libxxhash sqlite3 libseccomp)
 find_library(iberty_library iberty REQUIRED)
 
 set(reel_libraries PkgConfig::libraries ${iberty_library} Threads::Threads m ${CMAKE_DL_LIBS})

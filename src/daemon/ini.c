@@ -1,40 +1,24 @@
 #include "daemon/ini.h"
 
 #include <iconv.h>
-#include <ini.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define BLANKS " \t\f\v"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-enum { INIH_LINE = 180, END_OF_DOS_FILE = 0x1a };
-
-/* Encodings */
-
-/** Windows programs save "Unicode" as UTF-16, with a mark or at least with a zero in each ASCII character. */
-static const char *wide_encoding(struct reel_bytes content)
-{
-	if (content.size < 2)
-		return NULL;
-	uint8_t first = content.data[0], second = content.data[1];
-	if ((first == 0xff && second == 0xfe) || (first && !second))
-		return "UTF-16LE";
-	return (first == 0xfe && second == 0xff) || (!first && second) ? "UTF-16BE" : NULL;
-}
-
+/** Windows programs save "Unicode" as UTF-16 with a byte-order mark. Anything else is taken as UTF-8. */
 static struct reel_error *to_utf8(struct reel_bytes content, struct reel_buffer *text)
 {
-	const char *encoding = wide_encoding(content);
-	if (!encoding) {
+	if (content.size < 2 ||
+	    (memcmp(content.data, "\xff\xfe", 2) != 0 && memcmp(content.data, "\xfe\xff", 2) != 0)) {
 		reel_buffer_add(text, content.data, content.size);
 		return reel_buffer_check(text);
 	}
 	size_t capacity = 2 * content.size, room = capacity;
 	char *from = (char *)content.data, *to = (char *)reel_buffer_room(text, capacity);
 	REEL_TRY_ALLOC(to);
-	iconv_t converter = iconv_open("UTF-8", encoding);
+	iconv_t converter = iconv_open("UTF-8", "UTF-16");
 	bool is_open = (intptr_t)converter != -1;
 	bool is_converted = is_open && iconv(converter, &from, &content.size, &to, &room) != (size_t)-1;
 	if (is_open)
@@ -57,16 +41,12 @@ static void normalise(char *text)
 			size_t returns = strspn(from, "\r");
 			from += from[returns] == '\n' ? returns + 1 : 1;
 			*to++ = '\n';
-		} else if (*from == END_OF_DOS_FILE && !from[1]) {
-			from++;
 		} else {
 			*to++ = *from++;
 		}
 	}
 	*to = '\0';
 }
-
-/* Lines */
 
 static char *trim(char *text)
 {
@@ -99,46 +79,28 @@ static void take_line(char **rest, unsigned *count, struct reel_buffer *line)
 	}
 }
 
-struct parsed {
-	char section[INIH_LINE], key[INIH_LINE];
-};
-
-static int keep_names(void *context, const char *section, const char *key, const char *value)
+/** Gives the section's name, inside `text`; or NULL. */
+static char *parse_section(char *text)
 {
-	(void)value;
-	struct parsed *parsed = context;
-	if (*section)
-		snprintf(parsed->section, sizeof parsed->section, "%s", section);
-	else
-		snprintf(parsed->key, sizeof parsed->key, "%s", key);
-	return 1;
-}
-
-/** inih judges the start of each line. It tells of a section only through a setting in it, so a header gets one. */
-static void parse_line(char *text, struct parsed *parsed, struct reel_ini_line *line)
-{
-	char start[INIH_LINE + sizeof "\n_="];
-	snprintf(start, sizeof start, "%.*s%s", INIH_LINE - 1, text, *text == '[' ? "\n_=" : "");
-	*parsed->key = '\0';
-	bool is_bad = ini_parse_string(start, keep_names, parsed) != 0;
-	line->section = trim(parsed->section);
-	if (*text != '[') {
-		// inih passes over some lines without a complaint and without a key.
-		char *sign = is_bad || !*parsed->key ? NULL : strpbrk(text, "=:");
-		line->key = parsed->key;
-		line->value = sign ? trim(sign + 1) : "";
-		line->problem = sign ? NULL : "expected KEY = VALUE; to continue a line, end it with \\";
-		return;
-	}
 	char *end = strchr(text, ']');
 	const char *rest = end ? trim(end + 1) : "";
-	if (is_bad || !end || end == text + 1 || (*rest && *rest != '#' && *rest != ';')) {
-		line->problem = "expected [SECTION] alone on its line";
+	if (!end || end == text + 1 || (*rest && *rest != '#' && *rest != ';'))
+		return NULL;
+	*end = '\0';
+	return trim(text + 1);
+}
+
+static void parse_setting(char *text, struct reel_ini_line *line)
+{
+	char *sign = strpbrk(text, "=:");
+	line->key = line->value = "";
+	if (!sign || sign == text) {
+		line->problem = "expected KEY = VALUE; to continue a line, end it with \\";
 		return;
 	}
-	*end = '\0';
-	snprintf(parsed->section, sizeof parsed->section, "%s", trim(text + 1)); // inih keeps only 49 bytes of it.
-	line->section = parsed->section;
+	*sign = '\0';
+	line->key = trim(text);
+	line->value = trim(sign + 1);
 }
 
 struct reel_error *reel_ini_read(struct reel_bytes content, reel_ini_fn *visit, void *context)
@@ -147,12 +109,13 @@ struct reel_error *reel_ini_read(struct reel_bytes content, reel_ini_fn *visit, 
 	REEL_LOCAL(reel_buffer) joined = { 0 };
 	REEL_TRY(to_utf8(content, &text));
 	if (strlen(reel_buffer_string(&text)) != text.size)
-		return reel_error_new(REEL_ERR_CORRUPT, "it holds a NUL byte, so it is not a text file");
+		return reel_error_new(REEL_ERR_CORRUPT,
+				      "it holds NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8");
 	REEL_AUTO_FREE char *copy = strdup(reel_buffer_string(&text));
 	REEL_TRY_ALLOC(copy);
 	normalise(copy);
 
-	struct parsed parsed = { "", "" };
+	REEL_LOCAL(reel_buffer) section = { 0 };
 	unsigned count = 0;
 	for (char *rest = copy; rest;) {
 		struct reel_ini_line line = { .number = count + 1 };
@@ -162,7 +125,17 @@ struct reel_error *reel_ini_read(struct reel_bytes content, reel_ini_fn *visit, 
 		char *whole = trim((char *)joined.data);
 		if (!*whole)
 			continue;
-		parse_line(whole, &parsed, &line);
+		const char *name = *whole == '[' ? parse_section(whole) : NULL;
+		if (name) {
+			section.size = 0;
+			reel_buffer_text(&section, name);
+		} else if (*whole == '[') {
+			line.problem = "expected [SECTION] alone on its line";
+		} else {
+			parse_setting(whole, &line);
+		}
+		line.section = reel_buffer_string(&section);
+		REEL_TRY(reel_buffer_check(&section));
 		visit(context, &line);
 	}
 	return NULL;

@@ -1,4 +1,4 @@
-/* Reads an INI file however it was saved, and keeps values whole, which inih alone would cut at 200 bytes or " ;". */
+/* Splits an INI file into sections and settings, whatever its line ends and blanks. Values are kept whole. */
 #pragma once
 
 #include "base/buffer.h"

@@ -39,7 +39,7 @@ SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "bom": "\ufeff" + CLEAN,
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be": CLEAN.encode("utf-16-be"),
+    "utf-16-be": ("\ufeff" + CLEAN).encode("utf-16-be"),
     "no last newline": CLEAN.rstrip(),
     "indented": "".join(f"\t{line}  \n" for line in CLEAN.splitlines()),
     "tabs": CLEAN.replace("run = -a -g ", "run\t=\t-a\t-g\t"),
@@ -57,6 +57,10 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_reads_the_same_however_it_was_saved(form):
     assert check(SAVED[form]).stdout == check(CLEAN).stdout
+
+
+def test_utf_16_without_a_mark_is_refused_with_its_cause():
+    assert "byte-order mark" in check(CLEAN.encode("utf-16-le"), status=1).stderr
 
 
 def test_nothing_in_a_value_is_cut_silently():
