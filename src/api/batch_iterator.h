@@ -1,4 +1,7 @@
-/* Turns a pass, which pushes batches, into something that can be pulled: it runs on a thread, and waits at each. */
+/*
+ * Lets a caller pull batches from a pass, which pushes them. The pass runs on a thread of its own, and waits at each
+ * batch until the caller asks for the next.
+ */
 #pragma once
 
 #include <pthread.h>

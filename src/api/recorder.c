@@ -35,7 +35,7 @@ struct order {
 static void wait_for(sem_t *semaphore)
 {
 	while (sem_wait(semaphore) != 0)
-		continue; // One of the caller's signals.
+		continue; // A signal of the calling program interrupted the wait.
 }
 
 static struct reel_error *on_started(void *context)

@@ -124,7 +124,7 @@ static bool is_meant(const struct ctl *ctl, const struct reel_socket_found *foun
 	REEL_LOCAL(reel_reply) reply = { 0 };
 	REEL_AUTO(reel_error) silent = ask_status(found->path, &reply);
 	REEL_EACH(line, &reply.lines) {
-		const char *name = reel_message_get(line, "recorder"); // A lone recorder's is its output.
+		const char *name = reel_message_get(line, "recorder"); // Without a daemon, this is the output's path.
 		if (name &&
 		    (ctl->output ? *name == '/' && is_same_output(name, ctl->output) : !strcmp(name, ctl->recorder)))
 			return true;
@@ -169,7 +169,7 @@ static struct reel_error *choose(const struct ctl *ctl, struct reel_sockets *soc
 	REEL_TRY(reel_socket_find(sockets));
 	size_t running = sockets->found.count, kept = 0;
 	REEL_EACH(found, &sockets->found) {
-		// A lone daemon names its recorders itself if -r is wrong.
+		// With only one daemon, let it answer a wrong -r: it lists its recorders.
 		if ((running == 1 && !ctl->pid && !ctl->output) || is_meant(ctl, found))
 			sockets->found.items[kept++] = *found;
 		else
@@ -215,7 +215,7 @@ static struct reel_error *call(const struct ctl *ctl, const struct verb *verb, c
 {
 	REEL_LOCAL(reel_sockets) sockets = { 0 };
 	REEL_TRY(choose(ctl, &sockets));
-	// Only looking is safe to do to all of them.
+	// Only a command that changes nothing goes to every recorder.
 	if (sockets.found.count > 1 && verb != verbs)
 		return ambiguous(&sockets);
 	uint64_t timeout = ctl->timeout != UNSET ? ctl->timeout : verb->is_slow ? 0 : QUICK_TIMEOUT;

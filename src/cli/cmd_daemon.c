@@ -53,6 +53,8 @@ static const struct reel_option options[] = {
 
 /* The configuration */
 
+extern const struct reel_command reel_command_record;
+
 static struct reel_error *refuse_help(void *field, const char *value)
 {
 	(void)field, (void)value;
@@ -135,7 +137,8 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 	REEL_TRY_ALLOC(reel_vec_push(&argv, NULL));
 	static const struct reel_option help[] = { { 'h', NULL, NULL, refuse_help, 0, NULL }, { 0 } };
 	REEL_LOCAL(reel_record_options) record = { 0 };
-	REEL_TRY(reel_record_options_parse(&record, &(struct reel_option_group){ .options = help }, (int)argv.count - 1,
+	REEL_TRY(reel_record_options_parse(&record, &reel_command_record,
+					   &(struct reel_option_group){ .options = help }, (int)argv.count - 1,
 					   argv.items));
 	REEL_LOCAL(reel_record_spans) spans = { 0 };
 	REEL_TRY(reel_record_spans_plan(&spans, &record));
@@ -323,7 +326,7 @@ static struct reel_error *start(struct daemon_command *command, int *status)
 	REEL_TRY(reel_serve_in_background(&source, &is_daemon, status));
 	if (is_daemon || *status)
 		return NULL;
-	// Its log is out of sight, so tell of the recorders that did not come up.
+	// The daemon's log is not on this terminal, so tell of the recorders that did not come up.
 	REEL_LOCAL(reel_reply) reply = { 0 };
 	REEL_AUTO(reel_error) failure = ask(command, "ping", QUICK_TIMEOUT, &reply);
 	REEL_EACH(line, &reply.lines) {

@@ -18,6 +18,8 @@
 
 enum { SIGNAL_STATUS_BASE = 128 };
 
+extern const struct reel_command reel_command_record;
+
 struct session {
 	struct reel_record_options options;
 	struct reel_record_spans spans;
@@ -29,7 +31,8 @@ struct session {
 
 static struct session *volatile signalled_session;
 
-/** A stalled disk or a slow hook must not hold the user. But timeout(1) sends one interrupt twice. */
+/** A later SIGINT kills the recorder, in case a disk or a hook hangs. An immediate one does not: timeout(1) sends two.
+ */
 static void give_up_if_repeated(void)
 {
 	static uint64_t first;
@@ -60,11 +63,11 @@ static void catch_signals(void)
 	struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART }, before;
 	sigaction(SIGUSR2, &action, NULL);
 	for (size_t at = 0; at < REEL_COUNT(stopping); at++) {
-		// nohup's choice stands.
+		// Under nohup, SIGHUP stays ignored.
 		if (stopping[at] != SIGHUP || (sigaction(SIGHUP, NULL, &before) == 0 && before.sa_handler != SIG_IGN))
 			sigaction(stopping[at], &action, NULL);
 	}
-	// These become errors of the write that caused them. The command was forked already, and keeps its own.
+	// SIGPIPE and SIGXFSZ become errors of the write. The command was forked already, and keeps its own actions.
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
@@ -192,7 +195,7 @@ static void hold_signals(int how)
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	REEL_LOCAL(session) session = { .snapshot_signals = -1 };
-	REEL_TRY(reel_record_options_parse(&session.options, NULL, argc, argv));
+	REEL_TRY(reel_record_options_parse(&session.options, &reel_command_record, NULL, argc, argv));
 	REEL_TRY(reel_record_spans_plan(&session.spans, &session.options));
 	if (session.options.is_dry_run)
 		return NULL;

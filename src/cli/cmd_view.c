@@ -39,7 +39,7 @@ static void view_release(struct view *view)
 	reel_vec_release(&view->baselines);
 }
 
-/** Tries it on a copy of each input's events, since a span that binds adds its own. */
+/** Tries the span on a copy of each input's events, since a span that binds adds its own. */
 static struct reel_error *can_find(const struct reel_recording *recording, const char *definition, bool *is_possible)
 {
 	*is_possible = false;
@@ -96,7 +96,7 @@ static void describe_selectors(const struct reel_selection *selection, struct re
 	}
 }
 
-/** It is read in the same way, but times and ids mean nothing in another run. */
+/** The baseline is read with the same options, except for times and ids, which mean nothing in another run. */
 static struct reel_error *open_baseline(struct view *view)
 {
 	const struct reel_reading *like = &view->reading;

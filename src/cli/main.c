@@ -69,7 +69,7 @@ static struct reel_error *dispatch(int argc, char **argv, int *status)
 	return NULL;
 }
 
-/* If one were closed, a recording would take its number, and a message would be written into that. */
+/* If a standard descriptor were closed, a recording would take its number, and messages would be written into it. */
 static void occupy_standard_descriptors(void)
 {
 	int fd;
@@ -87,7 +87,7 @@ static void do_nothing(int signal_number)
 int main(int argc, char **argv)
 {
 	occupy_standard_descriptors();
-	// Both become errors of the write, so that outputs are cleaned up. Unlike SIG_IGN, a handler ends at exec.
+	// SIGPIPE and SIGXFSZ become write errors, so outputs are cleaned up. Unlike SIG_IGN, a handler ends at exec.
 	const struct sigaction as_error = { .sa_handler = do_nothing, .sa_flags = SA_RESTART };
 	sigaction(SIGPIPE, &as_error, NULL);
 	sigaction(SIGXFSZ, &as_error, NULL);

@@ -16,7 +16,7 @@ static struct reel_error *set_threads(void *field, const char *value)
 	return count ? NULL : reel_error_new(REEL_ERR_USAGE, "at least one thread is needed");
 }
 
-/* Keeping the last of two would be a plausible wrong answer for someone who meant both. */
+/* A repeated option is refused: keeping only the last would mislead someone who meant both. */
 static struct reel_error *set_selector(void *field, const char *value)
 {
 	if (*(const char **)field)

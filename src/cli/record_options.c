@@ -165,7 +165,7 @@ static const struct reel_option event_options[] = {
 	  "drain by cpu, core, package or numa, and write a directory" },
 	{ 'r', "realtime", "PRIORITY", set_priority, FIELD(settings.realtime_priority),
 	  "drain at this SCHED_FIFO priority" },
-	// Every sample has these, and task state is restated in every file.
+	// perf's flags for what is always so here: every sample has these fields, and every file its task state.
 	{ 'T', "timestamp", NULL, reel_option_ignore, 0, NULL },
 	{ 'P', "period", NULL, reel_option_ignore, 0, NULL },
 	{ 'R', "raw-samples", NULL, reel_option_ignore, 0, NULL },
@@ -175,7 +175,7 @@ static const struct reel_option event_options[] = {
 	{ 0, "timestamp-boundary", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "buildid-mmap", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "buildid-all", NULL, reel_option_ignore, 0, NULL },
-	// These tune the inside of perf.
+	// These tune perf's own implementation, and mean nothing here.
 	{ 0, "no-bpf-event", NULL, reel_option_ignore, 0, NULL },
 	{ 'v', "verbose", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "aio", "[=N]", reel_option_ignore, 0, NULL },
@@ -228,17 +228,18 @@ static struct reel_error *plan_triggers(struct reel_record_options *options)
 {
 	struct reel_watching *watching = &options->watching;
 	REEL_TRY(reel_watching_prepare(watching, &options->spans, options->span_options.min_duration));
-	// As in perf, that option implies --switch-output.
+	// As in perf, --switch-output-event implies --switch-output.
 	options->settings.timestamp_names |= watching->switch_events.count && !options->settings.window;
 	if (watching->rules.count && !strcmp(options->settings.output, "-"))
 		return reel_error_new(REEL_ERR_USAGE, "a trigger saves files, so -o must name one");
-	// These look at the machine itself, so at a quiet window's pace they would miss a short life or a short stall.
+	// These rules poll /proc on each pass over the rings. Passes a second apart would miss a short process or
+	// stall.
 	REEL_EACH(rule, &watching->rules)
 		if (rule->kind == REEL_FACT_PRESSURE || (rule->kind == REEL_FACT_EXIT && rule->subject))
 			options->settings.interval = REEL_STAGE_INTERVAL;
 	const char *event;
 	for (size_t at = 0; (event = reel_watching_next_event(watching, &at));) {
-		// The default event stays.
+		// An event that a rule needs does not replace the default event.
 		REEL_TRY_ALLOC(options->events.count ||
 			       reel_vec_push(&options->events, (struct reel_event_request){ 0 }));
 		REEL_TRY_ALLOC(
@@ -268,8 +269,8 @@ static struct reel_error *complete(struct reel_record_options *options)
 	return reel_recorder_settings_check(settings);
 }
 
-struct reel_error *reel_record_options_parse(struct reel_record_options *options, const struct reel_option_group *more,
-					     int argc, char **argv)
+struct reel_error *reel_record_options_parse(struct reel_record_options *options, const struct reel_command *command,
+					     const struct reel_option_group *more, int argc, char **argv)
 {
 	const struct reel_option_group groups[] = {
 		{ "Target", target_options, options },
@@ -280,8 +281,7 @@ struct reel_error *reel_record_options_parse(struct reel_record_options *options
 		more ? *more : (struct reel_option_group){ 0 },
 	};
 	options->watching = REEL_WATCHING_INIT;
-	REEL_TRY(reel_options_parse(&reel_command_record, groups, REEL_COUNT(groups) - !more, argc, argv,
-				    &options->command));
+	REEL_TRY(reel_options_parse(command, groups, REEL_COUNT(groups) - !more, argc, argv, &options->command));
 	return complete(options);
 }
 

@@ -26,9 +26,7 @@ struct reel_record_options {
 	bool overwrite, is_quiet, is_dry_run;
 };
 
-extern const struct reel_command reel_command_record;
-
-/** argv[0] is the command's name. `more` is a further group of options, or NULL. */
-struct reel_error *reel_record_options_parse(struct reel_record_options *options, const struct reel_option_group *more,
-					     int argc, char **argv);
+/** argv[0] is the command's name. `command` gives the help. `more` is a further group of options, or NULL. */
+struct reel_error *reel_record_options_parse(struct reel_record_options *options, const struct reel_command *command,
+					     const struct reel_option_group *more, int argc, char **argv);
 void reel_record_options_release(struct reel_record_options *options);

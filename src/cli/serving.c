@@ -20,7 +20,7 @@ static struct reel_error *catch_signals(int *fd)
 	for (size_t i = 0; i < REEL_COUNT(numbers); i++)
 		sigaddset(&caught, numbers[i]);
 	sigprocmask(SIG_BLOCK, &caught, NULL);
-	// One that our parent ignored would stay ignored in the recorders, and SIGCHLD would leave us no exit status.
+	// A signal that our parent ignored would stay ignored in the recorders. An ignored SIGCHLD loses exit statuses.
 	for (size_t i = 0; i < REEL_COUNT(numbers); i++)
 		signal(numbers[i], SIG_DFL);
 	*fd = signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
@@ -125,6 +125,6 @@ struct reel_error *reel_serve_in_background(const struct reel_config_source *sou
 	if (waitpid(child, &wait_status, 0) != child || !WIFEXITED(wait_status) || !WEXITSTATUS(wait_status))
 		return reel_error_new(REEL_ERR_SYSTEM,
 				      "the daemon ended before it was ready; see 'output' in its base folder");
-	*status = WEXITSTATUS(wait_status); // It has said why.
+	*status = WEXITSTATUS(wait_status); // The daemon has printed the reason.
 	return NULL;
 }

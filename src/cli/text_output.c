@@ -5,7 +5,8 @@
 
 #include "cli/console.h"
 
-/** A terminal shows the text itself, and a pipe may lead to a pager: a progress line would be drawn across either. */
+/** No progress line is shown while the text goes to a terminal or a pipe (a pager), as it would be drawn across that.
+ */
 static void hush_progress(struct reel_reading *reading, int fd)
 {
 	static struct reel_observer without_progress;
