@@ -5,8 +5,7 @@
 
 #include "cli/console.h"
 
-/** No progress line is shown while the text goes to a terminal or a pipe (a pager), as it would be drawn across that.
- */
+/** No progress line is shown while the text goes to a terminal or to a pipe, where a pager may be showing it. */
 static void hush_progress(struct reel_reading *reading, int fd)
 {
 	static struct reel_observer without_progress;
