@@ -1,7 +1,7 @@
 /* perfreel inject: a new recording with durations as samples, or with its stack dumps unwound. */
 #include "cli/console.h"
 #include "cli/writing.h"
-#include "spans/span_definition.h"
+#include "format/event_lookup.h"
 #include "symbols/resolver.h"
 #include "symbols/unwind.h"
 
@@ -39,7 +39,7 @@ static bool is_sched_stat(const struct reel_event *event)
 	static const char *const names[] = { "sched:sched_stat_sleep", "sched:sched_stat_wait",
 					     "sched:sched_stat_blocked", "sched:sched_stat_iowait" };
 	for (size_t i = 0; i < REEL_COUNT(names); i++)
-		if (reel_span_event_matches(event, names[i]))
+		if (reel_event_matches(event, names[i]))
 			return true;
 	return false;
 }
@@ -73,8 +73,8 @@ static bool edit_attr(void *context, const struct reel_event *event, struct reel
 	const struct inject *inject = context;
 	if (inject->only_spans && !reel_span_role(event))
 		return false;
-	if (inject->sched_stat && (is_sched_stat(event) || reel_span_event_matches(event, "sched:sched_switch") ||
-				   reel_span_event_matches(event, "sched:sched_process_exit")))
+	if (inject->sched_stat && (is_sched_stat(event) || reel_event_matches(event, "sched:sched_switch") ||
+				   reel_event_matches(event, "sched:sched_process_exit")))
 		return false;
 	if (inject->unwind)
 		reel_unwind_edit_attr(event, attr);

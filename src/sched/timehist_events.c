@@ -5,18 +5,18 @@
 
 static bool is_the(const struct reel_event *event, const char *name)
 {
-	return reel_span_event_matches(event, name) && reel_span_find_event(event->meta, name) == event;
+	return reel_event_matches(event, name) && reel_meta_match_event(event->meta, name) == event;
 }
 
 struct reel_timehist_event reel_timehist_event_of(const struct reel_event *event)
 {
 	struct reel_timehist_event found = { 0 };
-	if (!reel_span_event_is_real(event) || !reel_sched_fields_find(event, &found.fields))
+	if (!reel_event_is_real(event) || !reel_sched_fields_find(event, &found.fields))
 		return found;
 	if (is_the(event, "sched:sched_switch")) {
 		found.use = REEL_USE_SWITCH;
 	} else if (is_the(event, "sched:sched_waking") || is_the(event, "sched:sched_wakeup_new") ||
-		   (is_the(event, "sched:sched_wakeup") && !reel_span_find_event(event->meta, "sched:sched_waking"))) {
+		   (is_the(event, "sched:sched_wakeup") && !reel_meta_match_event(event->meta, "sched:sched_waking"))) {
 		found.use = REEL_USE_WAKEUP;
 	} else if (is_the(event, "sched:sched_migrate_task")) {
 		found.use = REEL_USE_MIGRATION;

@@ -4,8 +4,6 @@
 #include <xxhash.h>
 
 #include "base/scanner.h"
-#include "format/facts.h"
-#include "spans/spans.h"
 
 static const struct preset {
 	const char *name;
@@ -43,10 +41,10 @@ const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *positio
 {
 	while (*position < REEL_COUNT(presets)) {
 		const struct preset *preset = &presets[(*position)++];
-		if (preset->flavor == REEL_SPAN_WAKEUP && !reel_span_find_event(meta, "sched:sched_switch"))
+		if (preset->flavor == REEL_SPAN_WAKEUP && !reel_meta_match_event(meta, "sched:sched_switch"))
 			continue;
 		for (size_t i = 0; i < REEL_COUNT(preset->signs) && preset->signs[i]; i++)
-			if (reel_span_find_event(meta, preset->signs[i]))
+			if (reel_meta_match_event(meta, preset->signs[i]))
 				return preset->name;
 	}
 	return NULL;
@@ -260,36 +258,4 @@ void reel_span_definitions_release(struct reel_span_definitions *definitions)
 	REEL_EACH(definition, definitions)
 		release(definition);
 	reel_vec_release(definitions);
-}
-
-bool reel_span_event_matches(const struct reel_event *event, const char *name)
-{
-	size_t length = strlen(name);
-	const struct reel_tracepoint *tracepoint = event->tracepoint;
-	if (tracepoint) {
-		size_t system = strlen(tracepoint->system);
-		bool has_system = !strncmp(name, tracepoint->system, system) && name[system] == ':';
-		return !strcmp(event->name, name) || !strcmp(name + (has_system ? system + 1 : 0), tracepoint->name);
-	}
-	if (strncmp(event->name, name, length) != 0)
-		return false;
-	const char *rest = event->name + length;
-	return !*rest || *rest == '/' || (*rest == ':' && !rest[1 + strspn(rest + 1, "ukhpPGHISDWe")]);
-}
-
-const struct reel_event *reel_span_find_event(const struct reel_meta *meta, const char *name)
-{
-	const struct reel_event *exact = reel_meta_find_event(meta, name);
-	for (size_t i = 0; !exact && i < meta->events.count; i++)
-		if (reel_span_event_matches(meta->events.items[i], name))
-			return meta->events.items[i];
-	return exact;
-}
-
-bool reel_span_event_is_real(const struct reel_event *event)
-{
-	const uint64_t needed = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	bool is_dummy = event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_DUMMY;
-	return (event->attr.sample_type & needed) == needed && !is_dummy && !reel_span_role(event) &&
-	       !reel_event_is_fact(event);
 }

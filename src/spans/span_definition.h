@@ -2,6 +2,7 @@
 #pragma once
 
 #include "expr/expr.h"
+#include "format/event_lookup.h"
 #include "format/span_payload.h"
 
 #define REEL_SPAN_MAX_KEYS 4
@@ -42,13 +43,11 @@ struct reel_error *reel_span_definitions_parse(const char *const *texts, size_t 
 					       struct reel_span_definitions *definitions);
 void reel_span_definitions_release(struct reel_span_definitions *definitions);
 
+/** The NAME of a definition, in place: its length, and in *name its start. 0 if it has none. */
+size_t reel_span_definition_name(const char *definition, const char **name);
+/** Steps through the presets that a file has the events for, from *position = 0 until NULL. */
+const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *position);
 /** Steps through the presets' names, from index 0 until NULL. */
 const char *reel_span_preset_name(size_t index);
 /** Whether one of the side's keys is exactly `name`, such as "@tid". */
 bool reel_span_side_has_key(const struct reel_span_side *side, const char *name);
-/** Whether `event` is what `name` means, allowing for modifiers and for a tracepoint's system being left out. */
-bool reel_span_event_matches(const struct reel_event *event, const char *name);
-/** The event that fits `name` best, or NULL. */
-const struct reel_event *reel_span_find_event(const struct reel_meta *meta, const char *name);
-/** Whether its samples are things that happened to a thread at a time, unlike spans and marks. These are "any". */
-bool reel_span_event_is_real(const struct reel_event *event);

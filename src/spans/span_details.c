@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "format/features.h"
+#include "spans/span_open.h"
 
 static const char *const softirqs[] = { "HI",	    "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
 					"IRQ_POLL", "TASKLET", "SCHED",	 "HRTIMER", "RCU" };

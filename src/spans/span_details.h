@@ -1,7 +1,7 @@
 /* What the presets syscall, block and irq note about each span besides its key. */
 #pragma once
 
-#include "spans/span_engine.h"
+#include "spans/span_state.h"
 
 /** The payload fields that they take from one event. Borrowed, and NULL where there is none. */
 struct reel_span_details {

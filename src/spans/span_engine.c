@@ -1,5 +1,9 @@
-/* The passing of time for spans: records are handed to the hooks, losses begin and end, and the recording ends. */
+#include "spans/span_engine.h"
+
+#include "spans/span_open.h"
 #include "spans/span_output.h"
+#include "spans/span_sched.h"
+#include "spans/span_threads.h"
 
 struct reel_error *reel_span_engine_new(const struct reel_span_definitions *definitions,
 					const struct reel_span_options *options, struct reel_span_output *output,

@@ -1,5 +1,7 @@
 /* The span stage while recording. */
+#include "spans/span_open.h"
 #include "spans/span_set.h"
+#include "spans/spans.h"
 
 struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struct reel_spans **spans)
 {

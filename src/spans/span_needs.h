@@ -2,7 +2,26 @@
 #pragma once
 
 #include "spans/span_definition.h"
-#include "spans/spans.h"
+
+struct reel_span_need {
+	char *event;   // Owned; as -e takes it. Open it with every hit sampled, and name it exactly so.
+	bool cpu_wide; // It fires in other tasks' context: open it for whole CPUs even if the target is a process.
+	bool stack;    // Spans take their stack from it. The others need no call chain.
+	bool stack_if_asked;	// They would, but it is so frequent that this is left to -g.
+	const char *task_field; // Static. With cpu_wide: only hits that name a recorded task in this field matter.
+	const char *without;	// Static. NULL if it is required; else what to tell the user if it cannot be opened.
+};
+
+struct reel_span_needs {
+	REEL_VEC(struct reel_span_need) events; // No name twice.
+	bool switch_records;			// Set context_switch, as --switch-events does.
+	bool sample_stacks;			// Spans fall back on the stacks of ordinary samples.
+};
+
+/** Checks the definitions' syntax, and says what `record` must open for them. */
+struct reel_error *reel_spans_needs(const char *const *definitions, size_t count, bool system_wide,
+				    struct reel_span_needs *needs);
+void reel_span_needs_release(struct reel_span_needs *needs);
 
 /** Adds what one definition needs. */
 struct reel_error *reel_span_needs_add(struct reel_span_needs *needs, const struct reel_span_definition *definition,

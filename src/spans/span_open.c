@@ -1,4 +1,5 @@
-/* The table of open spans: how one starts, ends, is given up, and is watched. */
+#include "spans/span_open.h"
+
 #include "spans/span_output.h"
 
 /** A freed span keeps a buffer up to this size for the next one. */

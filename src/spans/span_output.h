@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "spans/span_engine.h"
+#include "order/batch.h"
+#include "spans/span_state.h"
 
 /** A record that is held back, or the place for a span. */
 struct reel_held {

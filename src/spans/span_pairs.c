@@ -1,8 +1,11 @@
-/* Spans that a key pairs: those that users define, deltas, and the presets syscall, block and irq. */
+#include "spans/span_pairs.h"
+
 #include <xxhash.h>
 
 #include "spans/span_details.h"
 #include "spans/span_needs.h"
+#include "spans/span_open.h"
+#include "spans/span_threads.h"
 
 /** The kernel plants no more return probes than this in one thread: deeper calls are entered, and never return. */
 #define MAX_URETPROBE_DEPTH 64
@@ -322,7 +325,7 @@ static struct reel_error *bind_side(struct reel_span_port *port, const struct re
 		REEL_TRY(reel_span_port_event(port, side->event, &named));
 	for (size_t i = 0; i < port->meta->events.count; i++) {
 		const struct reel_event *event = port->meta->events.items[i];
-		if (named ? event != named : !reel_span_event_is_real(event))
+		if (named ? event != named : !reel_event_is_real(event))
 			continue;
 		REEL_TRY(bind_event(port, event, side, model));
 		if (stacks && (!*stacks || (reel_event_has_stacks(event) && !reel_event_has_stacks(*stacks))))
@@ -334,8 +337,8 @@ static struct reel_error *bind_side(struct reel_span_port *port, const struct re
 /** A number never equals a text, so such keys could match nothing. */
 static struct reel_error *check_key_kinds(const struct reel_span_port *port, const struct reel_span_pair *pair)
 {
-	const struct reel_event *start = reel_span_find_event(port->meta, pair->start.event);
-	const struct reel_event *end = pair->end.event ? reel_span_find_event(port->meta, pair->end.event) : NULL;
+	const struct reel_event *start = reel_meta_match_event(port->meta, pair->start.event);
+	const struct reel_event *end = pair->end.event ? reel_meta_match_event(port->meta, pair->end.event) : NULL;
 	for (size_t i = 0; end && i < pair->start.key_count; i++) {
 		REEL_AUTO(reel_formula) left = NULL;
 		REEL_AUTO(reel_formula) right = NULL;
@@ -367,7 +370,7 @@ static struct reel_error *bind_pair(struct reel_span_port *port, struct reel_spa
 
 	const struct reel_event *start;
 	REEL_TRY(reel_span_port_event(port, pair->start.event, &start));
-	model.judges_pair = definition->nests && pair->end.event && !reel_span_event_matches(start, pair->end.event);
+	model.judges_pair = definition->nests && pair->end.event && !reel_event_matches(start, pair->end.event);
 	model.max_depth = is_return_probe(pair->end.event) ? MAX_URETPROBE_DEPTH : 0;
 	// A sample that is both ends one span before it starts the next.
 	model.hook.run = on_end;
@@ -383,11 +386,11 @@ struct reel_error *reel_span_bind_pairs(struct reel_span_port *port, struct reel
 	const struct reel_span_definition *definition = rule->definition;
 	bool has_some = false;
 	for (size_t i = 0; definition->pair_count > 1 && i < definition->pair_count; i++)
-		has_some |= reel_span_find_event(port->meta, definition->pairs[i].start.event) != NULL;
+		has_some |= reel_meta_match_event(port->meta, definition->pairs[i].start.event) != NULL;
 	for (size_t i = 0; i < definition->pair_count; i++)
-		if (!has_some || reel_span_find_event(port->meta, definition->pairs[i].start.event))
+		if (!has_some || reel_meta_match_event(port->meta, definition->pairs[i].start.event))
 			REEL_TRY(bind_pair(port, rule, i, stacks));
-	if (!definition->claim.event || !reel_span_find_event(port->meta, definition->claim.event))
+	if (!definition->claim.event || !reel_meta_match_event(port->meta, definition->claim.event))
 		return NULL;
 	return bind_side(port, &definition->claim, &(struct pair_hook){ .hook.run = on_claim, .rule = rule },
 			 &stacks->span);

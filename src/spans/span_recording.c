@@ -4,6 +4,7 @@
 #include "format/coverage.h"
 #include "format/features.h"
 #include "spans/span_set.h"
+#include "spans/spans.h"
 
 /** How much may wait behind a span whose maps have changed. */
 #define HOLD_LIMIT REEL_MIB(32)

@@ -1,5 +1,7 @@
-/* The scheduler's presets: offcpu, wakeup and sched-stat. They share what is known of each thread's whereabouts. */
-#include "spans/span_engine.h"
+#include "spans/span_sched.h"
+
+#include "spans/span_open.h"
+#include "spans/span_threads.h"
 
 struct sched_hook {
 	struct reel_span_hook hook;
@@ -317,7 +319,7 @@ static struct reel_error *bind_stats(struct reel_span_port *port)
 					     "sched:sched_stat_blocked", "sched:sched_stat_iowait" };
 	bool has_some = false;
 	for (size_t i = 0; i < REEL_COUNT(names); i++) {
-		if (!reel_span_find_event(port->meta, names[i]))
+		if (!reel_meta_match_event(port->meta, names[i]))
 			continue;
 		REEL_TRY(hook_event(port, names[i], on_stat, names[i] + strlen(prefix)));
 		has_some = true;
@@ -325,7 +327,7 @@ static struct reel_error *bind_stats(struct reel_span_port *port)
 	if (!has_some)
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "the recording lacks %s and its kin (--span offcpu does without them)", names[0]);
-	if (reel_span_find_event(port->meta, "sched:sched_process_exit"))
+	if (reel_meta_match_event(port->meta, "sched:sched_process_exit"))
 		return hook_event(port, "sched:sched_process_exit", on_process_exit, NULL);
 	return NULL;
 }
@@ -336,7 +338,7 @@ static struct reel_error *bind_approximate_stacks(struct reel_span_port *port, s
 	for (size_t i = 0; i < port->meta->events.count; i++) {
 		const struct reel_event *event = port->meta->events.items[i];
 		struct reel_span_hook *hook;
-		if (!reel_span_event_is_real(event))
+		if (!reel_event_is_real(event))
 			continue;
 		if (!stacks->span || (reel_event_has_stacks(event) && !reel_event_has_stacks(stacks->span)))
 			stacks->span = event;
@@ -359,7 +361,7 @@ static struct reel_error *bind_switches(struct reel_span_port *port, enum reel_s
 {
 	static const char name[] = "sched:sched_switch";
 	bool has_records = has_switch_records(port->meta);
-	stacks->span = reel_span_find_event(port->meta, name);
+	stacks->span = reel_meta_match_event(port->meta, name);
 	if (!stacks->span && has_records && flavor != REEL_SPAN_STAT)
 		return flavor == REEL_SPAN_OFFCPU ? bind_approximate_stacks(port, stacks) : NULL;
 	if (stacks->span && reel_attr_has(&stacks->span->attr, REEL_ATTR_ENABLE_ON_EXEC) && !has_records &&
@@ -376,10 +378,10 @@ static struct reel_error *bind_switches(struct reel_span_port *port, enum reel_s
 static struct reel_error *bind_wakes(struct reel_span_port *port, bool is_required, struct reel_span_stacks *stacks)
 {
 	const char *name = "sched:sched_waking";
-	if (!reel_span_find_event(port->meta, name) && reel_span_find_event(port->meta, "sched:sched_wakeup"))
+	if (!reel_meta_match_event(port->meta, name) && reel_meta_match_event(port->meta, "sched:sched_wakeup"))
 		name = "sched:sched_wakeup";
 	struct reel_sched_fields fields;
-	const struct reel_event *event = reel_span_find_event(port->meta, name);
+	const struct reel_event *event = reel_meta_match_event(port->meta, name);
 	if (!is_required && (port->engine->options->no_wakers || !event || !reel_sched_fields_find(event, &fields)))
 		return NULL;
 	if (!port->wakes)

@@ -1,6 +1,8 @@
 /* What a reel_spans holds, for the two files that drive it: one for recordings, and one for live recording. */
 #pragma once
 
+#include "order/recording.h"
+#include "spans/span_engine.h"
 #include "spans/span_output.h"
 
 struct reel_spans {

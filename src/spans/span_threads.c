@@ -1,5 +1,7 @@
-/* The threads that spans belong to, and what their births, deaths and new maps mean for open spans. */
+#include "spans/span_threads.h"
+
 #include "format/task_records.h"
+#include "spans/span_open.h"
 #include "spans/span_output.h"
 
 #define FIRST_SWEEP 4096

@@ -1,5 +1,8 @@
 /* The span stage, as far as it is the same for recordings and for live recording. */
-#include "spans/span_needs.h"
+#include "spans/spans.h"
+
+#include "spans/span_bind.h"
+#include "spans/span_port.h"
 #include "spans/span_set.h"
 
 struct reel_error *reel_spans_new(const char *const *definitions, size_t count, const struct reel_span_options *options,

@@ -1,19 +1,14 @@
-/* The span stage: pairs of events in, samples weighted by their duration out. See format/span_payload.h for those. */
+/*
+ * The span stage: records in time order come in, and leave with a sample for each span, weighted by its duration
+ * (format/span_payload.h). A definition pairs two events by a key, or is a preset that reads the scheduler model.
+ * The same stage serves files and a running recorder, where it also tells triggers of spans that last too long. No
+ * span is made across lost events. It is a serial stage: one thread at a time may use a reel_spans.
+ */
 #pragma once
 
-#include "format/span_payload.h"
 #include "order/recording.h"
-
-/** Zeroed options are the defaults. */
-struct reel_span_options {
-	uint64_t min_duration; // Shorter spans are counted, but not written.
-	size_t max_open;       // Past this many open spans the oldest are given up.
-	bool no_stacks;	       // Only durations matter, so samples carry no stack and there are no companions.
-	bool no_wakers;	       // offcpu leaves wake-up events unread.
-	bool keep_sources;     // For reel_spans_sources. Needs no_stacks.
-	bool show_abandoned;   // A span that an exit or a loss cuts short is written, as if it were still open.
-	bool recompute;	       // Stored samples of these spans are left out, and the spans are found afresh.
-};
+#include "spans/span_needs.h"
+#include "spans/span_options.h"
 
 struct reel_spans;
 
@@ -35,30 +30,7 @@ struct reel_error *reel_spans_for_recording(struct reel_recording *recording, co
  */
 struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *pass);
 
-/** Steps through the presets that a file has the events for, from *position = 0 until NULL. */
-const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *position);
-
 /* While recording. One thread at a time. */
-
-struct reel_span_need {
-	char *event;   // Owned; as -e takes it. Open it with every hit sampled, and name it exactly so.
-	bool cpu_wide; // It fires in other tasks' context: open it for whole CPUs even if the target is a process.
-	bool stack;    // Spans take their stack from it. The others need no call chain.
-	bool stack_if_asked;	// They would, but it is so frequent that this is left to -g.
-	const char *task_field; // Static. With cpu_wide: only hits that name a recorded task in this field matter.
-	const char *without;	// Static. NULL if it is required; else what to tell the user if it cannot be opened.
-};
-
-struct reel_span_needs {
-	REEL_VEC(struct reel_span_need) events; // No name twice.
-	bool switch_records;			// Set context_switch, as --switch-events does.
-	bool sample_stacks;			// Spans fall back on the stacks of ordinary samples.
-};
-
-/** Checks the definitions' syntax, and says what `record` must open for them. */
-struct reel_error *reel_spans_needs(const char *const *definitions, size_t count, bool system_wide,
-				    struct reel_span_needs *needs);
-void reel_span_needs_release(struct reel_span_needs *needs);
 
 struct reel_live_spans {
 	const char *const *definitions;
@@ -85,33 +57,11 @@ struct reel_error *reel_spans_cut(struct reel_spans *spans, uint64_t edge, struc
 /** Whether an open span names this thread, so that its state must be kept although it has exited. */
 bool reel_spans_name_thread(const struct reel_spans *spans, uint32_t tid);
 
-/** A span that lasted longer than a watch's threshold. It comes once if it has ended by then, and otherwise twice. */
-struct reel_span_alert {
-	const char *name;
-	uint64_t serial;       // The same in both alerts about one span, and in no other's.
-	bool is_first;	       // This is where a trigger fires.
-	bool is_last;	       // It has ended, or with span.open_end was given up after a loss or an exit.
-	struct reel_span span; // While it is open, `end` is the present.
-	uint32_t pid, tid, cpu;
-};
-
-typedef void reel_span_alert_fn(void *context, const struct reel_span_alert *alert);
-
 /** `alert` is called from within the stage. Fails with REEL_ERR_USAGE if no span has that name. */
 struct reel_error *reel_spans_watch(struct reel_spans *spans, const char *name, uint64_t threshold,
 				    reel_span_alert_fn *alert, void *context);
-/** The NAME of a definition, in place: its length, and in *name its start. 0 if it has none. */
-size_t reel_span_definition_name(const char *definition, const char **name);
 
 /* Results */
-
-struct reel_span_counts {
-	const char *name; // Borrowed.
-	bool is_stored;	  // It was not computed, so there are no counts.
-	uint64_t matched;
-	uint64_t unmatched_starts, unmatched_ends; // With the spans that are open at an edge.
-	uint64_t after_loss, evicted;		   // Of the unmatched starts, those given up for these reasons.
-};
 
 size_t reel_spans_count(const struct reel_spans *spans);
 /** Of one definition, in the last pass's range or since recording began. */
@@ -122,11 +72,6 @@ bool reel_spans_computes(const struct reel_spans *spans, const struct reel_event
 
 /** Whether spans are made from this event's samples. */
 bool reel_spans_reads(const struct reel_spans *spans, const struct reel_event *event);
-
-/** The samples that a span was made from. `data` is NULL in one that is missing. */
-struct reel_span_sources {
-	struct reel_record start, end;
-};
 
 /** With keep_sources, for a span sample behind the stage; it lasts as long as the batch. NULL for a stored span. */
 const struct reel_span_sources *reel_spans_sources(const struct reel_spans *spans, const struct reel_record *record);

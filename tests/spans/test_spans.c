@@ -1,5 +1,6 @@
 /* The span stage as a recorder drives it: batch by batch, with watches, edges and limits. */
 #include "spans/span_set.h"
+#include "spans/spans.h"
 #include "support/fixture.h"
 
 static const char *const call = "call = begin -> end";

@@ -1,0 +1,41 @@
+/* The table of open spans: how one starts, ends, is given up, and is watched. */
+#pragma once
+
+#include "spans/span_state.h"
+
+/** Whether events that a span starting now on `cpu` would depend on may be getting lost. */
+static inline bool reel_span_is_blind(const struct reel_span_engine *engine, const struct reel_span_rule *rule,
+				      uint32_t cpu)
+{
+	if (REEL_LIKELY(engine->now.time >= engine->blind_until))
+		return false;
+	const union reel_value *here = reel_table_find(&engine->blind_cpus, cpu);
+	const union reel_value *anywhere = reel_table_find(&engine->blind_cpus, REEL_NO_ID);
+	return !rule->is_per_cpu || (here && engine->now.time < here->number) ||
+	       (anywhere && engine->now.time < anywhere->number);
+}
+
+/** Starts a span now, with no key and no stack. NULL when memory runs out. */
+struct reel_open_span *reel_span_open(struct reel_span_port *port, struct reel_span_rule *rule,
+				      struct reel_span_thread *thread, uint32_t cpu);
+/** Makes it the innermost span under `hash`. */
+struct reel_error *reel_span_set_key(struct reel_open_span *span, uint64_t hash);
+void reel_span_set_label(struct reel_open_span *span, struct reel_bytes label);
+/** Keeps what the options ask for of `sample`. */
+struct reel_error *reel_span_set_source(struct reel_open_span *span, struct reel_span_source *source,
+					const struct reel_record *sample);
+struct reel_error *reel_span_copy_source(struct reel_open_span *span, const struct reel_span_source *from);
+/** Makes it start now, as the newest of its rule. */
+void reel_span_restart(struct reel_open_span *span);
+/** These three free the span. The first writes it as ending now, at `end`. */
+struct reel_error *reel_span_close(struct reel_open_span *span, const struct reel_record *end);
+struct reel_error *reel_span_give_up(struct reel_open_span *span);
+void reel_span_discard(struct reel_open_span *span);
+void reel_span_count_stray_start(struct reel_span_engine *engine, struct reel_span_rule *rule);
+void reel_span_count_stray_end(struct reel_span_engine *engine, struct reel_span_rule *rule);
+void reel_span_count_blind_start(struct reel_span_engine *engine, struct reel_span_rule *rule);
+/** Gives up the oldest spans until the rest are within the limits. */
+struct reel_error *reel_span_evict(struct reel_span_engine *engine);
+/** Alerts the watches to the open spans that have passed their thresholds by `time`. */
+void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time);
+void reel_span_release_spare(struct reel_span_engine *engine);
