@@ -68,8 +68,7 @@ void reel_longest_trim(struct reel_longest *longest)
 static uint32_t flags_of(const struct reel_span *span)
 {
 	return (span->open_start ? REEL_CASE_OPEN_START : 0) | (span->open_end ? REEL_CASE_OPEN_END : 0) |
-	       (span->approximate ? REEL_CASE_APPROXIMATE : 0) |
-	       (span->woken_by_interrupt ? REEL_CASE_BY_INTERRUPT : 0);
+	       (span->approximate ? REEL_CASE_APPROXIMATE : 0) | (span->interrupt ? REEL_CASE_BY_INTERRUPT : 0);
 }
 
 struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *chunk,

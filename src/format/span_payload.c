@@ -35,6 +35,8 @@ enum offset {
 	AT_PEER_TID = 64,
 	AT_INTERRUPT = 68,
 	AT_LABEL = 69,
+	AT_INTERRUPT_KIND = 77, // Behind a wait's label, and only if an interrupt ended it.
+	KIND_SIZE = 7,
 };
 
 _Static_assert(AT_LABEL + REEL_SPAN_MAX_LABEL <= REEL_SPAN_MAX_PAYLOAD, "the longest label fits");
@@ -44,21 +46,24 @@ _Static_assert(AT_LABEL + REEL_SPAN_MAX_LABEL <= REEL_SPAN_MAX_PAYLOAD, "the lon
 		.name = (field), .type = (sign) ? "s64" : "u64", .kind = REEL_FIELD_NUMBER, .offset = (at),            \
 		.size = (bytes), .is_signed = (sign), .swap = SWAP                                                     \
 	}
-#define LABEL(field)                                                                                                   \
+#define TEXT(field, at)                                                                                                \
 	{                                                                                                              \
-		.name = (field), .type = "char[]", .kind = REEL_FIELD_ARRAY, .offset = AT_LABEL, .element_size = 1,    \
+		.name = (field), .type = "char[]", .kind = REEL_FIELD_ARRAY, .offset = (at), .element_size = 1,        \
 		.is_text = true                                                                                        \
 	}
+#define LABEL(field) TEXT(field, AT_LABEL)
 #define SHARED_FIELDS                                                                                                  \
 	NUMBER("start", AT_START, 8, false), NUMBER("end", AT_END, 8, false),                                          \
 		NUMBER("duration", AT_DURATION, 8, false), NUMBER("open_start", AT_OPEN_START, 1, false),              \
 		NUMBER("open_end", AT_OPEN_END, 1, false)
 #define WAIT_FIELDS(peer)                                                                                              \
 	SHARED_FIELDS, LABEL("state"), NUMBER(peer, AT_PEER_TID, 4, true), NUMBER(peer "_pid", AT_PEER_PID, 4, true),  \
-		NUMBER("by_interrupt", AT_INTERRUPT, 1, false), NUMBER("approximate", AT_APPROXIMATE, 1, false)
+		NUMBER("by_interrupt", AT_INTERRUPT, 1, false), NUMBER("approximate", AT_APPROXIMATE, 1, false),       \
+		TEXT("interrupt", AT_INTERRUPT_KIND)
 
 static const struct reel_field general_fields[] = { SHARED_FIELDS, NUMBER("key", AT_KEY, 8, false),
 						    NUMBER("key2", AT_KEY2, 8, false), LABEL("label") };
+static const struct reel_field offcpu_fields[] = { WAIT_FIELDS("waker"), NUMBER("cpu_wait", AT_VALUE, 8, false) };
 static const struct reel_field wait_fields[] = { WAIT_FIELDS("waker") };
 static const struct reel_field waker_fields[] = { WAIT_FIELDS("woken") };
 static const struct reel_field syscall_fields[] = { SHARED_FIELDS, LABEL("name"), NUMBER("id", AT_KEY2, 8, true),
@@ -77,7 +82,7 @@ static const struct reel_field stat_fields[] = { SHARED_FIELDS, LABEL("name") };
 static const struct reel_tracepoint waker_set = FIELD_SET("waker", waker_fields);
 static const struct reel_tracepoint field_sets[REEL_SPAN_FLAVORS] = {
 	[REEL_SPAN_GENERAL] = FIELD_SET("general", general_fields),
-	[REEL_SPAN_OFFCPU] = FIELD_SET("offcpu", wait_fields),
+	[REEL_SPAN_OFFCPU] = FIELD_SET("offcpu", offcpu_fields),
 	[REEL_SPAN_WAKEUP] = FIELD_SET("wakeup", wait_fields),
 	[REEL_SPAN_SYSCALL] = FIELD_SET("syscall", syscall_fields),
 	[REEL_SPAN_BLOCK] = FIELD_SET("block", block_fields),
@@ -174,6 +179,27 @@ static struct reel_bytes payload_of(const struct reel_record *record)
 	return reel_load64(raw.data + AT_START, SWAP) <= reel_load64(raw.data + AT_END, SWAP) ? raw : none;
 }
 
+static const char interrupt_names[REEL_WAKER_KINDS][KIND_SIZE + 1] = {
+	[REEL_WAKER_IRQ] = "irq",   [REEL_WAKER_SOFTIRQ] = "softirq", [REEL_WAKER_TIMER] = "timer",
+	[REEL_WAKER_DISK] = "disk", [REEL_WAKER_NETWORK] = "network",
+};
+
+const char *reel_span_interrupt_name(const struct reel_span *span)
+{
+	return interrupt_names[span->interrupt];
+}
+
+/** A payload may only say that there was an interrupt, and have the task that it hit as the waker. */
+static void decode_interrupt(const struct reel_record *record, struct reel_bytes raw, struct reel_span *span)
+{
+	span->interrupt = REEL_WAKER_IRQ;
+	for (int kind = REEL_WAKER_IRQ; raw.size >= AT_INTERRUPT_KIND + KIND_SIZE && kind < REEL_WAKER_KINDS; kind++)
+		if (!memcmp(raw.data + AT_INTERRUPT_KIND, interrupt_names[kind], KIND_SIZE))
+			span->interrupt = (uint8_t)kind;
+	if (reel_span_role(record->event) == REEL_ROLE_SPAN)
+		span->peer_pid = span->peer_tid = REEL_NO_ID;
+}
+
 bool reel_span_decode(const struct reel_record *record, struct reel_span *span)
 {
 	struct reel_bytes raw = payload_of(record);
@@ -192,9 +218,10 @@ bool reel_span_decode(const struct reel_record *record, struct reel_span *span)
 		.open_start = at[AT_OPEN_START],
 		.open_end = at[AT_OPEN_END],
 		.approximate = at[AT_APPROXIMATE],
-		.woken_by_interrupt = at[AT_INTERRUPT],
 		.label = { at + AT_LABEL, strnlen((const char *)at + AT_LABEL, room) },
 	};
+	if (at[AT_INTERRUPT])
+		decode_interrupt(record, raw, span);
 	return true;
 }
 
@@ -202,7 +229,8 @@ size_t reel_span_payload_size(const struct reel_span *span)
 {
 	// With the u32 that gives its size, a RAW field fills whole words.
 	size_t label_size = REEL_MIN(span->label.size, REEL_SPAN_MAX_LABEL);
-	return reel_align8(sizeof(uint32_t) + AT_LABEL + label_size) - sizeof(uint32_t);
+	size_t used = REEL_MAX(AT_LABEL + label_size, span->interrupt ? AT_INTERRUPT_KIND + KIND_SIZE : 0U);
+	return reel_align8(sizeof(uint32_t) + used) - sizeof(uint32_t);
 }
 
 size_t reel_span_encode(const struct reel_span *span, uint8_t *payload)
@@ -223,7 +251,11 @@ size_t reel_span_encode(const struct reel_span *span, uint8_t *payload)
 	reel_store64(payload + AT_VALUE, (uint64_t)span->value, SWAP);
 	reel_store32(payload + AT_PEER_PID, span->peer_pid, SWAP);
 	reel_store32(payload + AT_PEER_TID, span->peer_tid, SWAP);
-	payload[AT_INTERRUPT] = span->woken_by_interrupt;
+	payload[AT_INTERRUPT] = span->interrupt != 0;
+	if (span->interrupt) {
+		reel_store64(payload + AT_LABEL, 0, false);
+		memcpy(payload + AT_INTERRUPT_KIND, reel_span_interrupt_name(span), KIND_SIZE);
+	}
 	for (size_t i = 0; i < label_size; i++)
 		payload[AT_LABEL + i] = span->label.data[i];
 	return size;
@@ -243,6 +275,8 @@ static void print_details(const struct reel_event *event, const struct reel_span
 	case REEL_SPAN_OFFCPU:
 	case REEL_SPAN_WAKEUP:
 		print_label("state", span, out);
+		if (span->value && reel_span_role(event) == REEL_ROLE_SPAN)
+			reel_buffer_printf(out, " cpu_wait=%" PRId64, span->value);
 		if (span->peer_tid != REEL_NO_ID)
 			reel_buffer_printf(out, " %s=%" PRIu32,
 					   reel_span_role(event) == REEL_ROLE_WAKER ? "woken" : "waker",
@@ -291,7 +325,8 @@ void reel_span_print_details(const struct reel_record *record, struct reel_buffe
 	if (!reel_span_decode(record, &span))
 		return;
 	print_details(record->event, &span, out);
-	reel_buffer_text(out, span.woken_by_interrupt ? " by_interrupt=1" : "");
+	if (span.interrupt)
+		reel_buffer_printf(out, " by_interrupt=1 interrupt=%s", reel_span_interrupt_name(&span));
 	reel_buffer_text(out, span.approximate ? " approximate=1" : "");
 	reel_buffer_text(out, span.open_start ? " open_start=1" : "");
 	reel_buffer_text(out, span.open_end ? " open_end=1" : "");
@@ -330,6 +365,11 @@ void reel_span_cut_short(const struct reel_record *record, uint8_t *copy, uint64
 		return;
 	uint64_t start = reel_load64(payload + AT_START, SWAP);
 	uint64_t end = REEL_MAX(start, edge);
+	if (reel_span_flavor(record->event) == REEL_SPAN_OFFCPU) {
+		uint64_t cut_off = reel_sub_saturating(reel_load64(payload + AT_END, SWAP), end);
+		reel_store64(payload + AT_VALUE, reel_sub_saturating(reel_load64(payload + AT_VALUE, SWAP), cut_off),
+			     SWAP);
+	}
 	payload[AT_OPEN_END] = true;
 	reel_store64(payload + AT_END, end, SWAP);
 	reel_store64(payload + AT_UNTIL, end, SWAP);

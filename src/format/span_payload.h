@@ -1,6 +1,6 @@
 /*
  * A span as it is stored: a sample of the event span:NAME. Its period is the part of the duration that the sample
- * stands for, and its thread and stack are the span's own. docs/spans.md has the bytes.
+ * stands for, and its thread and stack are the span's own. docs/format.md has the bytes.
  */
 #pragma once
 
@@ -17,8 +17,8 @@
 /** Says what a span's key, value and label mean. The numbers are stored. */
 enum reel_span_flavor {
 	REEL_SPAN_GENERAL, // key: as defined. label: a key that is text.
-	REEL_SPAN_OFFCPU,  // key: tid. label: the state, such as "S".
-	REEL_SPAN_WAKEUP,  // key: tid. label: the state that it was woken from, if that was seen.
+	REEL_SPAN_OFFCPU,  // key: tid. value: the last part, spent waiting for a CPU. label: the state, such as "S".
+	REEL_SPAN_WAKEUP,  // key: tid. label: the state before, if that was seen; or "new". Also cpu-wait.
 	REEL_SPAN_SYSCALL, // key: tid, number. value: the result. label: the call's name.
 	REEL_SPAN_BLOCK,   // key: device, sector. value: bytes. label: such as "WS".
 	REEL_SPAN_IRQ,	   // key: CPU, number. label: the handler's name, or "softirq:TIMER" and the like.
@@ -27,6 +27,18 @@ enum reel_span_flavor {
 };
 
 enum reel_span_role { REEL_NOT_A_SPAN, REEL_ROLE_SPAN, REEL_ROLE_WAKER };
+
+/** What ends a wait. Telling interrupts apart takes their kernel stack, with names. */
+enum reel_waker_kind {
+	REEL_WAKER_NONE,
+	REEL_WAKER_TASK,
+	REEL_WAKER_IRQ,
+	REEL_WAKER_SOFTIRQ,
+	REEL_WAKER_TIMER,
+	REEL_WAKER_DISK,
+	REEL_WAKER_NETWORK,
+	REEL_WAKER_KINDS,
+};
 
 struct reel_span {
 	uint64_t start, end; // The true ones; where one is open, the edge at which the span was cut.
@@ -37,7 +49,7 @@ struct reel_span {
 	bool open_start;	     // It began before the recording did.
 	bool open_end;		     // It had not ended when this sample was made.
 	bool approximate;	     // The stack is from an earlier sample of the thread.
-	bool woken_by_interrupt;     // The waker is only the task that happened to be interrupted.
+	uint8_t interrupt;	     // The reel_waker_kind of the interrupt that ended a wait; or 0.
 	struct reel_bytes label;     // Borrowed; untrusted text with no NUL. May be empty.
 };
 
@@ -64,6 +76,8 @@ bool reel_span_decode(const struct reel_record *record, struct reel_span *span);
 /** Writes the RAW field's bytes, at most REEL_SPAN_MAX_PAYLOAD, and gives their number. */
 size_t reel_span_encode(const struct reel_span *span, uint8_t *payload);
 size_t reel_span_payload_size(const struct reel_span *span);
+/** Such as "timer"; empty if no interrupt ended the span. */
+const char *reel_span_interrupt_name(const struct reel_span *span);
 /** Appends the details as `script` shows them: "start=1.000000000 duration=200000 state=S waker=17". Escaped. */
 void reel_span_print(const struct reel_record *record, struct reel_buffer *out);
 /** The same without the times, with a blank before each detail. */

@@ -8,11 +8,13 @@
 static const struct preset {
 	const char *name;
 	enum reel_span_flavor flavor;
+	bool counts_preempted;
 	const char *pairs[REEL_SPAN_MAX_PAIRS], *claim;
 	const char *signs[2]; // A recording with one of these events was made for it.
 } presets[] = {
 	{ .name = "offcpu", .flavor = REEL_SPAN_OFFCPU, .signs = { "sched:sched_switch" } },
 	{ .name = "wakeup", .flavor = REEL_SPAN_WAKEUP, .signs = { "sched:sched_waking", "sched:sched_wakeup" } },
+	{ .name = "cpu-wait", .flavor = REEL_SPAN_WAKEUP, .counts_preempted = true },
 	{ .name = "syscall",
 	  .flavor = REEL_SPAN_SYSCALL,
 	  .signs = { "raw_syscalls:sys_exit" },
@@ -180,6 +182,7 @@ static struct reel_error *use_preset(struct reel_span_definition *definition)
 		return NULL;
 	}
 	definition->flavor = preset->flavor;
+	definition->counts_preempted = preset->counts_preempted;
 	for (size_t i = 0; i < REEL_SPAN_MAX_PAIRS && preset->pairs[i]; i++)
 		REEL_TRY(parse_pair(&(struct reel_scanner){ .text = preset->pairs[i] },
 				    &definition->pairs[definition->pair_count++]));

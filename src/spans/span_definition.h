@@ -26,7 +26,8 @@ struct reel_span_definition {
 	enum reel_span_flavor flavor;
 	bool is_reference; // Only a name, which must be that of a stored span.
 	bool is_delta;
-	bool nests; // A second start with one key goes inside the first, instead of taking its place.
+	bool counts_preempted; // It is cpu-wait, which is stored as wakeup is.
+	bool nests;	       // A second start with one key goes inside the first, instead of taking its place.
 	uint64_t fingerprint;
 	struct reel_span_pair pairs[REEL_SPAN_MAX_PAIRS]; // The scheduler's presets have none.
 	size_t pair_count;

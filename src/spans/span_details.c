@@ -50,7 +50,8 @@ static bool is_32_bit(const struct reel_span_port *port, struct reel_span_thread
 {
 	if (!thread->knows_width && port->syscalls.compat) {
 		struct reel_task task;
-		reel_tasks_find(port->tasks, thread->pid, thread->tid, port->engine->now, &task);
+		reel_tasks_find(port->source.tasks, thread->sched.pid, thread->sched.tid, port->engine->sched.now,
+				&task);
 		bool has_vdso = false;
 		const struct reel_mapping *mapping = reel_maps_next(task.maps, 0);
 		for (; mapping && mapping->start <= UINT32_MAX; mapping = reel_maps_next(task.maps, mapping->end))

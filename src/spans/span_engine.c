@@ -2,8 +2,27 @@
 
 #include "spans/span_open.h"
 #include "spans/span_output.h"
-#include "spans/span_sched.h"
 #include "spans/span_threads.h"
+#include "spans/span_waits.h"
+
+/** Any thread may have run on the CPU that loses events, so only spans that are tied to another CPU are safe. */
+static struct reel_error *begin_loss(void *context, const struct reel_sched_loss *loss)
+{
+	struct reel_span_engine *engine = context;
+	union reel_value *until = reel_table_put(&engine->blind_cpus, loss->cpu);
+	REEL_TRY_ALLOC(until);
+	until->number = REEL_MAX(until->number, loss->before);
+	REEL_EACH(rule, &engine->rules) {
+		uint64_t before = rule->counts.unmatched_starts;
+		for (struct reel_open_span *span = rule->oldest, *next; span; span = next) {
+			next = span->newer;
+			if (!rule->is_per_cpu || loss->cpu == REEL_NO_ID || loss->cpu == span->cpu)
+				REEL_TRY(reel_span_give_up(span));
+		}
+		rule->counts.after_loss += rule->counts.unmatched_starts - before;
+	}
+	return NULL;
+}
 
 struct reel_error *reel_span_engine_new(const struct reel_span_definitions *definitions,
 					const struct reel_span_options *options, struct reel_span_output *output,
@@ -17,6 +36,14 @@ struct reel_error *reel_span_engine_new(const struct reel_span_definitions *defi
 	made->options = options;
 	made->output = output;
 	made->finish_after = UINT64_MAX;
+	made->sched.options = (struct reel_sched_options){
+		.on_change = reel_span_follow_change,
+		.on_loss = begin_loss,
+		.release_thread = reel_span_thread_release,
+		.context = made,
+		.thread_size = sizeof(struct reel_span_thread),
+		.kernel_names = options->kernel_names,
+	};
 	for (size_t i = 0; i < definitions->count; i++) {
 		made->rules.items[i].definition = &definitions->items[i];
 		made->rules.items[i].index = i;
@@ -34,14 +61,14 @@ void reel_span_engine_reset(struct reel_span_engine *engine)
 		rule->counts = (struct reel_span_counts){ 0 };
 	}
 	reel_span_release_spare(engine);
-	reel_span_threads_release(engine);
-	reel_pid_map_release(&engine->pids);
+	reel_sched_reset(&engine->sched);
+	reel_table_release(&engine->processes);
 	reel_table_release(&engine->blind_cpus);
 	*engine = (struct reel_span_engine){
 		.options = engine->options,
 		.output = engine->output,
 		.rules = engine->rules,
-		.losses = engine->losses,
+		.sched = engine->sched,
 		.finish_after = UINT64_MAX,
 	};
 }
@@ -54,53 +81,16 @@ void reel_span_engine_free(struct reel_span_engine *engine)
 	REEL_EACH(rule, &engine->rules)
 		reel_vec_release(&rule->watches);
 	reel_vec_release(&engine->rules);
-	reel_span_losses_release(&engine->losses);
+	reel_sched_release(&engine->sched);
 	free(engine);
-}
-
-/** Any thread may have run on the CPU that loses events, so only spans that are tied to another CPU are safe. */
-static struct reel_error *begin_loss(struct reel_span_engine *engine, const struct reel_span_loss *loss)
-{
-	union reel_value *until = reel_table_put(&engine->blind_cpus, loss->cpu);
-	REEL_TRY_ALLOC(until);
-	until->number = REEL_MAX(until->number, loss->before);
-	engine->blind_until = REEL_MAX(engine->blind_until, loss->before);
-	engine->has_gaps = true;
-	REEL_EACH(rule, &engine->rules) {
-		uint64_t before = rule->counts.unmatched_starts;
-		for (struct reel_open_span *span = rule->oldest, *next; span; span = next) {
-			next = span->newer;
-			if (!rule->is_per_cpu || loss->cpu == REEL_NO_ID || loss->cpu == span->cpu)
-				REEL_TRY(reel_span_give_up(span));
-		}
-		rule->counts.after_loss += rule->counts.unmatched_starts - before;
-	}
-	return NULL;
 }
 
 struct reel_error *reel_span_engine_advance(struct reel_span_engine *engine, uint64_t time)
 {
-	const struct reel_span_loss *losses = engine->losses.stretches.items;
-	size_t count = engine->losses.stretches.count;
-	if (time < engine->next_alarm || engine->is_finished)
+	if (engine->is_finished)
 		return NULL;
-	bool is_edge = engine->blind_until > engine->now.time;
-	uint64_t reach = REEL_MIN(time, engine->finish_after);
-	for (; engine->next_loss < count && losses[engine->next_loss].after < reach; engine->next_loss++) {
-		engine->now.time = REEL_MAX(engine->now.time, losses[engine->next_loss].after);
-		REEL_TRY(begin_loss(engine, &losses[engine->next_loss]));
-		is_edge = true;
-	}
-	engine->epoch += is_edge;
-	if (time > engine->finish_after)
-		return reel_span_engine_finish(engine);
-
-	engine->next_alarm = reel_add_saturating(engine->finish_after, 1);
-	if (engine->next_loss < count)
-		engine->next_alarm = REEL_MIN(engine->next_alarm, losses[engine->next_loss].after + 1);
-	if (engine->blind_until > time)
-		engine->next_alarm = REEL_MIN(engine->next_alarm, engine->blind_until);
-	return NULL;
+	REEL_TRY(reel_sched_advance(&engine->sched, REEL_MIN(time, engine->finish_after)));
+	return time > engine->finish_after ? reel_span_engine_finish(engine) : NULL;
 }
 
 struct reel_error *reel_span_engine_see(struct reel_span_port *port, const struct reel_record *record)
@@ -109,28 +99,24 @@ struct reel_error *reel_span_engine_see(struct reel_span_port *port, const struc
 	uint64_t time = record->key.time;
 	if (REEL_UNLIKELY(!time || time >= REEL_FAKE_TIME))
 		return NULL;
-	if (REEL_UNLIKELY(time >= engine->next_alarm))
+	if (REEL_UNLIKELY(time >= engine->sched.next_alarm || time > engine->finish_after))
 		REEL_TRY(reel_span_engine_advance(engine, time));
 	if (REEL_UNLIKELY(engine->is_finished))
 		return NULL;
-	// A late record takes effect now: its own time has passed for those who read the output.
-	engine->now = (struct reel_key){ REEL_MAX(time, engine->now.time), record->key.position };
+	reel_sched_set_clock(&engine->sched, record);
 
-	bool is_switch = record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE;
-	if (REEL_UNLIKELY(time < engine->begin || !engine->begin) && (is_switch || record->type == REEL_RECORD_SAMPLE))
-		engine->begin = time;
 	if (REEL_LIKELY(record->type == REEL_RECORD_SAMPLE)) {
 		uint32_t index = record->event->index;
 		for (const struct reel_span_hook *hook = index < port->hooks.count ? port->hooks.items[index] : NULL;
 		     hook; hook = hook->next)
 			REEL_TRY(hook->run(engine, hook, record));
-	} else if (is_switch) {
-		REEL_TRY(reel_span_follow_switch(port, record));
-	} else if (reel_record_changes_tasks(record->type)) {
-		REEL_TRY(reel_span_threads_follow(port, record));
+	} else {
+		if (reel_record_changes_tasks(record->type))
+			REEL_TRY(reel_span_threads_follow(port, record));
+		REEL_TRY(reel_sched_apply(&engine->sched, &port->source, record));
 	}
 
-	if (REEL_UNLIKELY(engine->threads.count >= engine->sweep_at))
+	if (REEL_UNLIKELY(engine->sched.threads.count >= engine->sweep_at))
 		reel_span_threads_sweep(engine);
 	if (REEL_UNLIKELY(engine->open_count > engine->options->max_open ||
 			  engine->stack_bytes > REEL_SPAN_MAX_STACK_BYTES))
@@ -152,7 +138,7 @@ void reel_span_engine_foresee(const struct reel_span_port *port, const struct re
 {
 	enum { FEW_THREADS = 128 };
 	const struct reel_span_engine *engine = port->engine;
-	const struct reel_table *table = &engine->threads;
+	const struct reel_table *table = &engine->sched.threads;
 	if (table->count < FEW_THREADS)
 		return;
 	uint32_t tids[2 * REEL_SPAN_FORESIGHT];
@@ -177,6 +163,8 @@ void reel_span_engine_foresee(const struct reel_span_port *port, const struct re
 	for (size_t i = 0; i < wanted; i++) {
 		threads[i] = reel_table_get(table, tids[i]);
 		__builtin_prefetch(threads[i], 1);
+		if (threads[i])
+			__builtin_prefetch(&threads[i]->spans, 1);
 		if (threads[i] && reel_span_keeps_sources(engine))
 			__builtin_prefetch(&threads[i]->stack.record, 1);
 	}
@@ -193,7 +181,7 @@ static bool shows_open_spans(const struct reel_span_engine *engine, const struct
 {
 	// Where returns to a CPU go unseen, a thread that seems to wait may well be running.
 	if (rule->definition->flavor == REEL_SPAN_OFFCPU || rule->definition->flavor == REEL_SPAN_WAKEUP)
-		return engine->missed_returns <= rule->counts.matched;
+		return engine->sched.missed_returns <= rule->counts.matched && !engine->sched.scope.misses_cpus;
 	// The last event is no wait for another one.
 	return !(rule->definition->is_delta && is_final);
 }
@@ -217,10 +205,10 @@ struct reel_error *reel_span_engine_finish(struct reel_span_engine *engine)
 		return NULL;
 	engine->is_finished = true;
 	struct reel_range range = engine->output->range;
-	uint64_t end = REEL_MAX(engine->end, engine->now.time);
+	uint64_t end = REEL_MAX(engine->end, engine->sched.now.time);
 	uint64_t edge = REEL_MIN(end, range.end);
 	// Edges that a recorder or a selector gave lie just outside. One that a record gave is that record's time.
-	uint64_t stamp = REEL_MAX(engine->now.time, reel_sub_saturating(edge, 1));
+	uint64_t stamp = REEL_MAX(engine->sched.now.time, reel_sub_saturating(edge, 1));
 	if (edge > range.start)
 		REEL_TRY(reel_span_engine_cut(engine, edge, stamp, end <= range.end));
 	REEL_EACH(rule, &engine->rules)

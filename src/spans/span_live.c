@@ -11,9 +11,14 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 	made->finds_losses_by_batch = true;
 	struct reel_span_port *port = &made->ports.items[0];
 	port->meta = live->meta;
-	port->tasks = live->tasks;
+	port->source.tasks = live->tasks;
 	REEL_TRY(reel_spans_add_engine(made, &port->engine));
-	port->engine->is_per_task = port->engine->drops_foreign = !live->system_wide;
+	port->engine->drops_foreign = !live->system_wide;
+	struct reel_sched_scope *scope = &port->engine->sched.scope;
+	reel_sched_scope_read(scope, live->meta);
+	if (!live->system_wide)
+		scope->tasks = reel_sched_switch_recorder(live->meta) ? REEL_SCHED_SWITCHING_TASKS :
+									REEL_SCHED_DESCRIBED_TASKS;
 	REEL_TRY(reel_spans_bind(made, live->definitions, live->count));
 	*spans = REEL_TAKE(made);
 	return NULL;
@@ -37,7 +42,7 @@ static struct reel_error *run(void *context, struct reel_batch *batch)
 		engine->end = batch->watermark;
 	REEL_TRY(reel_spans_process(spans, batch, keep_unless_foreign));
 	REEL_EACH(rule, &engine->rules)
-		reel_span_alert_overdue(rule, tells_time ? batch->watermark : engine->now.time);
+		reel_span_alert_overdue(rule, tells_time ? batch->watermark : engine->sched.now.time);
 	return NULL;
 }
 
@@ -55,7 +60,7 @@ struct reel_error *reel_spans_cut(struct reel_spans *spans, uint64_t edge, struc
 
 bool reel_spans_name_thread(const struct reel_spans *spans, uint32_t tid)
 {
-	const struct reel_span_thread *thread = reel_table_get(&spans->engines.items[0]->threads, tid);
+	const struct reel_span_thread *thread = reel_table_get(&spans->engines.items[0]->sched.threads, tid);
 	return thread && thread->spans;
 }
 

@@ -31,23 +31,25 @@ struct reel_open_span *reel_span_open(struct reel_span_port *port, struct reel_s
 	struct reel_open_span *span = engine->spare;
 	if (span)
 		engine->spare = span->next;
-	else if (!(span = reel_span_allocate(sizeof *span)))
+	else if ((span = aligned_alloc(REEL_SPAN_CACHE_LINE, sizeof *span)))
+		memset(span, 0, sizeof *span);
+	else
 		return NULL;
 	span->rule = rule;
 	span->port = port;
 	span->thread = thread;
-	span->start = span->from = engine->now.time;
+	span->start = span->from = engine->sched.now.time;
 	span->serial = ++engine->serial;
-	span->key[0] = span->key[1] = 0;
+	span->key[0] = span->key[1] = span->ready = 0;
 	span->value = 0;
-	span->pid = thread->pid;
+	span->pid = thread->sched.pid;
 	span->cpu = cpu;
 	span->waker_pid = span->waker_tid = REEL_NO_ID;
 	span->alerted = 0;
 	span->visibility = REEL_SHOWN;
 	span->is_keyed = span->dies_with_thread = false;
-	span->open_start = span->approximate = span->woken_by_interrupt = false;
-	span->label_size = 0;
+	span->open_start = span->approximate = false;
+	span->interrupt = span->label_size = 0;
 	if (reel_span_keeps_sources(engine)) {
 		reel_span_source_clear(&span->source);
 		reel_span_source_clear(&span->waker);
@@ -121,7 +123,7 @@ void reel_span_restart(struct reel_open_span *span)
 {
 	detach(span->rule, span);
 	append(span->rule, span);
-	span->start = span->from = span->port->engine->now.time;
+	span->start = span->from = span->port->engine->sched.now.time;
 }
 
 static void release_source(struct reel_span_engine *engine, struct reel_span_source *source)
@@ -144,6 +146,8 @@ void reel_span_discard(struct reel_open_span *span)
 		thread->offcpu = NULL;
 	if (thread->wakeup == span)
 		thread->wakeup = NULL;
+	if (thread->cpu_wait == span)
+		thread->cpu_wait = NULL;
 	if (REEL_UNLIKELY(span->place))
 		REEL_TAKE(span->place)->span = NULL;
 	if (engine->stack_bytes && (span->source.capacity + span->waker.capacity > MAX_SPARE_BUFFER ||
@@ -177,7 +181,7 @@ static void alert(struct reel_open_span *span, size_t index, uint64_t time, bool
 		.is_last = is_last,
 		.span = reel_span_describe(span, time, is_open),
 		.pid = span->pid,
-		.tid = span->thread->tid,
+		.tid = span->thread->sched.tid,
 		.cpu = span->cpu,
 	};
 	span->alerted |= 1U << index;
@@ -210,7 +214,7 @@ void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
 
 static bool is_counting(const struct reel_span_engine *engine)
 {
-	return engine->now.time >= engine->output->range.start;
+	return engine->sched.now.time >= engine->output->range.start;
 }
 
 struct reel_error *reel_span_close(struct reel_open_span *span, const struct reel_record *end)
@@ -223,9 +227,9 @@ struct reel_error *reel_span_close(struct reel_open_span *span, const struct ree
 		else
 			span->rule->counts.matched++;
 		if (REEL_UNLIKELY(span->rule->watches.count))
-			alert_end(span, engine->now.time, false);
-		error = reel_span_output_write(span,
-					       &(struct reel_span_piece){ engine->now, engine->now.time, false, end });
+			alert_end(span, engine->sched.now.time, false);
+		error = reel_span_output_write(
+			span, &(struct reel_span_piece){ engine->sched.now, engine->sched.now.time, false, end });
 	}
 	reel_span_discard(span);
 	return error;
@@ -235,12 +239,13 @@ struct reel_error *reel_span_give_up(struct reel_open_span *span)
 {
 	struct reel_span_engine *engine = span->port->engine;
 	struct reel_error *error = NULL;
-	alert_end(span, engine->now.time, true);
+	alert_end(span, engine->sched.now.time, true);
 	if (span->visibility <= REEL_TENTATIVE && is_counting(engine)) {
 		span->rule->counts.unmatched_starts++;
 		if (engine->options->show_abandoned)
 			error = reel_span_output_write(
-				span, &(struct reel_span_piece){ engine->now, engine->now.time, true, NULL });
+				span,
+				&(struct reel_span_piece){ engine->sched.now, engine->sched.now.time, true, NULL });
 	}
 	reel_span_discard(span);
 	return error;

@@ -7,12 +7,12 @@
 static inline bool reel_span_is_blind(const struct reel_span_engine *engine, const struct reel_span_rule *rule,
 				      uint32_t cpu)
 {
-	if (REEL_LIKELY(engine->now.time >= engine->blind_until))
+	if (REEL_LIKELY(engine->sched.now.time >= engine->sched.blind_until))
 		return false;
 	const union reel_value *here = reel_table_find(&engine->blind_cpus, cpu);
 	const union reel_value *anywhere = reel_table_find(&engine->blind_cpus, REEL_NO_ID);
-	return !rule->is_per_cpu || (here && engine->now.time < here->number) ||
-	       (anywhere && engine->now.time < anywhere->number);
+	return !rule->is_per_cpu || (here && engine->sched.now.time < here->number) ||
+	       (anywhere && engine->sched.now.time < anywhere->number);
 }
 
 /** Starts a span now, with no key and no stack. NULL when memory runs out. */

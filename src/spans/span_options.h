@@ -1,7 +1,7 @@
 /* What the span stage is asked for, and what it reports. */
 #pragma once
 
-#include "format/span_payload.h"
+#include "sched/waker.h"
 
 /** Zeroed options are the defaults. */
 struct reel_span_options {
@@ -12,6 +12,7 @@ struct reel_span_options {
 	bool keep_sources;     // For reel_spans_sources. Needs no_stacks.
 	bool show_abandoned;   // A span that an exit or a loss cuts short is written, as if it were still open.
 	bool recompute;	       // Stored samples of these spans are left out, and the spans are found afresh.
+	struct reel_kernel_names kernel_names; // To tell the kinds of interrupt apart.
 };
 
 /** A span that lasted longer than a watch's threshold. It comes once if it has ended by then, and otherwise twice. */

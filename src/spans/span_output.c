@@ -8,13 +8,13 @@ struct reel_span reel_span_describe(const struct reel_open_span *span, uint64_t 
 		.end = until,
 		.until = until,
 		.key = { span->key[0], span->key[1] },
-		.value = span->value,
+		.value = span->ready ? (int64_t)reel_sub_saturating(until, span->ready) : span->value,
 		.peer_pid = span->waker_pid,
 		.peer_tid = span->waker_tid,
 		.open_start = span->open_start,
 		.open_end = is_open,
 		.approximate = span->approximate,
-		.woken_by_interrupt = span->woken_by_interrupt,
+		.interrupt = span->interrupt,
 		.label = { span->label, span->label_size },
 	};
 }
@@ -119,8 +119,8 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 		.event = outlet->span,
 		.stack = options->no_stacks ? NULL : &span->source,
 		.key = place ? place->record.key : piece->stamp,
-		.pid = span->pid == REEL_NO_ID ? span->thread->pid : span->pid,
-		.tid = span->thread->tid,
+		.pid = span->pid == REEL_NO_ID ? span->thread->sched.pid : span->pid,
+		.tid = span->thread->sched.tid,
 		.cpu = span->cpu,
 		.period = details.end - from,
 	};
@@ -134,7 +134,7 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 		return NULL;
 
 	// A companion is written with its span, by when the waker may be running another program.
-	const struct reel_span_thread *waker = reel_table_get(&span->port->engine->threads, span->waker_pid);
+	const struct reel_span_thread *waker = reel_table_get(&span->port->engine->sched.threads, span->waker_pid);
 	span->waker.is_stale |= waker && waker->last_exec >= span->waker.record.key.time;
 	details.peer_pid = sample.pid;
 	details.peer_tid = sample.tid;
@@ -168,7 +168,7 @@ struct reel_error *reel_span_output_reserve(struct reel_open_span *span, bool is
 		span->place->is_required |= is_required;
 		return NULL;
 	}
-	struct reel_key stamp = { engine->now.time, reel_sub_saturating(engine->now.position, 1) };
+	struct reel_key stamp = { engine->sched.now.time, reel_sub_saturating(engine->sched.now.position, 1) };
 	if (stamp.time < output->range.start || span->visibility == REEL_CLAIMED) {
 		span->source.is_stale |= is_required;
 		return NULL;

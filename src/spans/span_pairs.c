@@ -60,14 +60,14 @@ static uint64_t task_key(const struct reel_pid_map *pids, uint32_t tid, uint32_t
 static struct reel_error *read_key(struct reel_span_engine *engine, const struct pair_hook *pair,
 				   const struct reel_record *record, struct key *key)
 {
-	const struct reel_subject subject = { record, pair->hook.port->tasks, NULL };
+	const struct reel_subject subject = { record, pair->hook.port->source.tasks, NULL };
 	uint32_t tid = reel_sample_tid(record), cpu = reel_sample_cpu(record);
 	uint32_t kernel_id = pair->common_pid ? reel_sched_id(pair->common_pid, reel_sample_raw(record)) : REEL_NO_ID;
 	*key = (struct key){ .passes = !pair->condition || reel_formula_holds(pair->condition, &subject) };
-	REEL_TRY_ALLOC(reel_pid_map_learn(&engine->pids, kernel_id, tid));
+	REEL_TRY_ALLOC(reel_pid_map_learn(&engine->sched.pids, kernel_id, tid));
 	for (size_t i = 0; i < pair->key_count; i++) {
 		if (pair->kinds[i] == KEY_OWN_THREAD) {
-			key->values[i] = task_key(&engine->pids, tid, kernel_id, cpu);
+			key->values[i] = task_key(&engine->sched.pids, tid, kernel_id, cpu);
 			continue;
 		}
 		struct reel_datum datum = reel_formula_value(pair->keys[i], &subject);
@@ -77,7 +77,7 @@ static struct reel_error *read_key(struct reel_span_engine *engine, const struct
 			key->values[i] = XXH64(datum.text.data, datum.text.size, 0);
 			key->text = key->text.data ? key->text : datum.text;
 		} else if (pair->kinds[i] == KEY_NAMED_TASK) {
-			key->values[i] = task_key(&engine->pids, REEL_NO_ID, (uint32_t)datum.number, cpu);
+			key->values[i] = task_key(&engine->sched.pids, REEL_NO_ID, (uint32_t)datum.number, cpu);
 		} else {
 			key->values[i] = datum.number;
 		}
@@ -94,11 +94,11 @@ static struct reel_error *read_key(struct reel_span_engine *engine, const struct
 static bool names_the_dead(const struct reel_span_engine *engine, const struct pair_hook *pair,
 			   const struct reel_span_thread *thread, const struct key *key)
 {
-	if (pair->rule->key_is_thread && key->hash != thread->tid)
-		thread = reel_table_get(&engine->threads, key->hash);
+	if (pair->rule->key_is_thread && key->hash != thread->sched.tid)
+		thread = reel_table_get(&engine->sched.threads, key->hash);
 	else if (!pair->rule->key_is_thread && !pair->dies_with_thread)
 		return false;
-	return thread && thread->exited;
+	return thread && thread->sched.exited;
 }
 
 static struct reel_error *open_keyed(const struct pair_hook *pair, const struct reel_record *record,
@@ -132,7 +132,7 @@ static bool drop_if_foreign(struct reel_span_engine *engine, const struct pair_h
 		return false;
 	struct reel_task task;
 	uint32_t tid = reel_sample_tid(record);
-	reel_tasks_find(pair->hook.port->tasks, reel_sample_pid(record), tid, engine->now, &task);
+	reel_tasks_find(pair->hook.port->source.tasks, reel_sample_pid(record), tid, engine->sched.now, &task);
 	engine->drop_record = !tid || !task.comm;
 	return engine->drop_record;
 }
@@ -158,7 +158,7 @@ static struct reel_error *on_start(struct reel_span_engine *engine, const struct
 	struct key key;
 	REEL_TRY(read_key(engine, pair, record, &key));
 	struct reel_open_span *span = key.is_valid ? reel_table_get(&rule->by_key, key.hash) : NULL;
-	if (span && rule->definition->claim.event && engine->now.time - span->start < CLAIM_LIFETIME)
+	if (span && rule->definition->claim.event && engine->sched.now.time - span->start < CLAIM_LIFETIME)
 		return start_claimed(pair, record, span);
 	if (drop_if_foreign(engine, pair, record) || (!key.passes && span && !pair->judges_pair))
 		return NULL;
@@ -205,16 +205,16 @@ static struct reel_error *end_first_call(const struct pair_hook *pair, const str
 	struct reel_span_engine *engine = port->engine;
 	struct reel_span_thread *thread = reel_span_thread_get(port, reel_sample_pid(record), reel_sample_tid(record));
 	REEL_TRY_ALLOC(thread);
-	bool is_first = !thread->has_called && !thread->is_new && !engine->has_gaps;
+	bool is_first = !thread->has_called && !thread->sched.is_new && !engine->sched.has_gaps;
 	thread->has_called = true;
-	if (!(is_first && engine->now.time > engine->begin) && !engine->options->show_abandoned) {
+	if (!(is_first && engine->sched.now.time > engine->sched.begin) && !engine->options->show_abandoned) {
 		reel_span_count_stray_end(engine, pair->rule);
 		return NULL;
 	}
 	struct reel_open_span *span = reel_span_open(port, pair->rule, thread, reel_sample_cpu(record));
 	REEL_TRY_ALLOC(span);
 	span->key[0] = key->values[0];
-	span->start = span->from = is_first ? engine->begin : engine->now.time;
+	span->start = span->from = is_first ? engine->sched.begin : engine->sched.now.time;
 	span->open_start = true;
 	reel_span_detail_start(&pair->details, span, record);
 	reel_span_detail_end(&pair->details, span, record);

@@ -55,5 +55,6 @@ void reel_span_port_release(struct reel_span_port *port)
 	}
 	reel_vec_release(&port->hooks);
 	reel_vec_release(&port->outlets);
+	reel_sched_source_release(&port->source);
 	reel_syscalls_release(&port->syscalls);
 }

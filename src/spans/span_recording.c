@@ -41,11 +41,12 @@ static struct reel_error *connect_ports(struct reel_spans *spans)
 		struct cover cover = cover_of(part);
 		uint64_t recorder = reel_load64(cover.recorder.bytes, false);
 		port->meta = part->input->meta;
-		port->tasks = part->tasks;
+		port->source.tasks = part->tasks;
 		port->engine = recorder ? reel_table_get(&by_recorder, recorder) : NULL;
 		if (port->engine)
 			continue;
 		REEL_TRY(reel_spans_add_engine(spans, &port->engine));
+		reel_sched_scope_read(&port->engine->sched.scope, port->meta);
 		union reel_value *slot = reel_table_put(&by_recorder, recorder);
 		REEL_TRY_ALLOC(slot);
 		slot->pointer = port->engine;
@@ -162,30 +163,22 @@ static bool skips_hits(const struct reel_spans *spans)
 {
 	REEL_EACH(port, &spans->ports)
 		for (size_t event = 0; event < port->hooks.count; event++)
-			if (port->hooks.items[event] && reel_span_event_skips(port->meta->events.items[event]))
+			if (port->hooks.items[event] && reel_event_skips_hits(port->meta->events.items[event]))
 				return true;
 	return false;
-}
-
-/** Only the command line tells. What follows "--" there is the workload's. */
-static bool is_of_some_cpus(const struct reel_meta *meta)
-{
-	REEL_LOCAL(reel_buffer) text = { 0 };
-	reel_meta_print_cmdline(meta, &text);
-	const char *line = reel_buffer_string(&text), *command = strstr(line, " -- ");
-	size_t length = command ? (size_t)(command - line) : strlen(line);
-	return memmem(line, length, " -C", 3) || memmem(line, length, " --cpu", 6);
 }
 
 static void warn(struct reel_spans *spans)
 {
 	const struct reel_span_port *first = &spans->ports.items[0];
-	if ((first->offcpu || first->wakeup) && is_of_some_cpus(first->meta))
-		reel_note(spans->observer,
-			  "only some CPUs were recorded, so a thread's time on the others counts as waiting");
+	if ((first->offcpu || first->wakeup || first->cpu_wait) && first->engine->sched.scope.misses_cpus)
+		reel_note(
+			spans->observer,
+			"only some CPUs were recorded, so waits in which a thread may have run on the others are left "
+			"out; record all CPUs with -a");
 	uint64_t missed_returns = 0;
 	for (size_t i = 0; i < spans->engines.count; i++)
-		missed_returns += spans->engines.items[i]->missed_returns;
+		missed_returns += spans->engines.items[i]->sched.missed_returns;
 	for (size_t i = 0; i < spans->definitions.count; i++) {
 		struct reel_span_counts counts = reel_spans_counts(spans, i);
 		enum reel_span_flavor flavor = spans->definitions.items[i].flavor;
@@ -244,8 +237,8 @@ static struct reel_error *find_gaps(struct reel_spans *spans)
 			if (spans->ports.items[other].engine == engine && ranges.items[other].end > end)
 				resumes = REEL_MIN(resumes, ranges.items[other].start);
 		if (end && resumes > end && resumes != UINT64_MAX)
-			REEL_TRY_ALLOC(reel_vec_push(&engine->losses.stretches,
-						     (struct reel_span_loss){ end - 1, resumes, REEL_NO_ID }));
+			REEL_TRY_ALLOC(reel_vec_push(&engine->sched.losses.stretches,
+						     (struct reel_sched_loss){ end - 1, resumes, REEL_NO_ID }));
 	}
 	return NULL;
 }
@@ -261,7 +254,7 @@ static struct reel_error *find_losses(struct reel_spans *spans)
 	}
 	REEL_TRY(find_gaps(spans));
 	for (size_t i = 0; i < spans->engines.count; i++)
-		reel_span_losses_settle(&spans->engines.items[i]->losses);
+		reel_sched_losses_settle(&spans->engines.items[i]->sched.losses);
 	spans->knows_losses = true;
 	return NULL;
 }
@@ -274,10 +267,11 @@ static void set_edges(struct reel_spans *spans)
 		struct reel_range range = cover_of(part).range;
 		if (!range.end)
 			range = (struct reel_range){ part->totals.all.first_time, part->totals.all.last_time };
-		if (range.start && (!engine->begin || range.start < engine->begin))
-			engine->begin = range.start;
+		if (range.start && (!engine->sched.begin || range.start < engine->sched.begin))
+			engine->sched.begin = range.start;
 		engine->end = REEL_MAX(engine->end, range.end);
-		engine->is_per_task |= part->totals.records[REEL_RECORD_SWITCH] > 0;
+		if (part->totals.records[REEL_RECORD_SWITCH])
+			engine->sched.scope.tasks = REEL_SCHED_SWITCHING_TASKS;
 	}
 	for (size_t i = 0; i < spans->engines.count; i++) {
 		struct reel_span_engine *engine = spans->engines.items[i];
@@ -336,7 +330,7 @@ struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *p
 	if (computes && !recording->is_streaming)
 		REEL_TRY(find_losses(spans));
 	for (size_t i = 0; i < spans->ports.count; i++) {
-		spans->ports.items[i].tasks = recording->parts.items[i].tasks;
+		spans->ports.items[i].source.tasks = recording->parts.items[i].tasks;
 		spans->ports.items[i].shift = recording->parts.items[i].shift;
 	}
 	set_edges(spans);

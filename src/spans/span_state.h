@@ -5,8 +5,7 @@
 #pragma once
 
 #include "format/syscalls.h"
-#include "sched/sched.h"
-#include "sched/span_losses.h"
+#include "sched/model.h"
 #include "spans/span_definition.h"
 #include "spans/span_options.h"
 #include "spans/span_source.h"
@@ -17,23 +16,16 @@
 #define REEL_SPAN_DEFAULT_MAX_OPEN 262144
 #define REEL_SPAN_MAX_STACK_BYTES REEL_MIB(128)
 
-enum reel_whereabouts { REEL_UNSEEN, REEL_ON_CPU, REEL_OFF_CPU };
-
-/** What each switch needs comes first, in one cache line. */
+/** The model's thread, and what spans keep of it. What each switch needs comes first. */
 struct reel_span_thread {
-	_Alignas(REEL_SPAN_CACHE_LINE) uint32_t tid;
-	uint32_t pid;
-	uint32_t epoch; // The engine's, when `where`, `state` and `stack` were last true.
-	enum reel_whereabouts where;
-	struct reel_open_span *offcpu, *wakeup; // Borrowed; also among `spans`.
-	struct reel_open_span *spans;		// Borrowed; those that have this thread's stack.
-	uint64_t exited;			// When, or 0.
-	uint32_t stack_cpu;			// REEL_NO_ID while `stack` is from no switch.
-	char state;				// That it last left its CPU in, or 0.
-	bool is_known;				// The recording describes it.
-	bool is_own;				// It has switch records of its own, so it is one of those recorded.
-	bool is_new;				// It was born during the recording.
-	bool has_called;			// It has been seen entering or leaving a system call.
+	struct reel_sched_thread sched;
+	struct reel_open_span *offcpu, *wakeup, *cpu_wait; // Borrowed; also among `spans`.
+	struct reel_open_span *spans;			   // Borrowed; those that have this thread's stack.
+	uint32_t listed_pid;				   // The process whose list it is in, plus one.
+	uint32_t stack_cpu;				   // Of its last switch.
+	bool has_slept;					   // `stack` is where it last left a CPU.
+	bool waits_since_start;				   // Its first news was a wake-up, and it has not run yet.
+	bool has_called;				   // It has been seen entering or leaving a system call.
 	bool knows_width, is_32_bit;
 	struct reel_span_source stack; // Of its last switch, or without those of its last sample.
 	uint64_t last_exec;
@@ -58,12 +50,13 @@ struct reel_open_span {
 	uint64_t start, from;			// Before `from`, it has been written already.
 	uint64_t serial, key[2];
 	int64_t value;
-	uint32_t pid; // Its thread's, when it started: the tid can pass to another process.
+	uint64_t ready; // When an offcpu span's thread became runnable; or 0.
+	uint32_t pid;	// Its thread's, when it started: the tid can pass to another process.
 	uint32_t cpu, waker_pid, waker_tid, waker_cpu;
 	uint32_t alerted; // A bit for each of the rule's watches.
 	enum reel_visibility visibility;
-	bool is_keyed, dies_with_thread, open_start, approximate, woken_by_interrupt;
-	uint8_t label_size;
+	bool is_keyed, dies_with_thread, open_start, approximate;
+	uint8_t interrupt, label_size;
 	uint8_t label[REEL_SPAN_MAX_LABEL];
 
 	uint32_t depth;
@@ -113,15 +106,13 @@ struct reel_span_outlet {
 };
 
 struct reel_span_port {
-	struct reel_span_engine *engine; // Borrowed, as are the next two.
+	struct reel_sched_source source; // First, so that a change's source leads to its port.
+	struct reel_span_engine *engine; // Borrowed, as is the next.
 	struct reel_meta *meta;
-	const struct reel_tasks *tasks;
-	REEL_VEC(struct reel_span_hook *) hooks;       // Owned; by event index.
-	REEL_VEC(struct reel_span_outlet) outlets;     // By rule.
-	struct reel_span_rule *offcpu, *wakeup, *stat; // Borrowed; those that are computed here.
-	int64_t shift;		      // From the clock in the file's bytes to that of the records' keys.
-	struct reel_span_hook *wakes; // Borrowed; the one for wake-ups, or NULL.
-	bool has_switch_samples;
+	REEL_VEC(struct reel_span_hook *) hooks;		  // Owned; by event index.
+	REEL_VEC(struct reel_span_outlet) outlets;		  // By rule.
+	struct reel_span_rule *offcpu, *wakeup, *cpu_wait, *stat; // Borrowed; those that are computed here.
+	int64_t shift; // From the clock in the file's bytes to that of the records' keys.
 	struct reel_syscalls syscalls;
 };
 
@@ -130,25 +121,15 @@ struct reel_span_engine {
 	struct reel_span_output *output;	 // Borrowed.
 	REEL_VEC(struct reel_span_rule) rules;	 // One for each definition. They never move.
 
-	struct reel_key now;
-	uint64_t next_alarm;   // No loss begins or ends, and the engine does not finish, before this time.
-	uint64_t begin, end;   // What the recording covers, as far as that is known. A begin of 0 is not known.
-	uint64_t finish_after; // Later records are of no interest.
+	struct reel_sched sched; // Has the clock, the recording's start, the losses and the threads.
+	uint64_t end;		 // Of the recording, as far as that is known.
+	uint64_t finish_after;	 // Later records are of no interest.
 	bool is_finished;
-	bool is_per_task;	 // It has the events of some tasks only, so switch records tell when they run.
-	bool drops_foreign;	 // It is live, and sorts out events that were opened for all tasks.
-	bool drop_record;	 // Set by a hook.
-	bool has_gaps;		 // Events were lost, or threads forgotten.
-	uint64_t missed_returns; // Threads that left a CPU twice in a row.
+	bool drops_foreign; // It is live, and sorts out events that were opened for all tasks.
+	bool drop_record;   // Set by a hook.
 
-	struct reel_span_losses losses;
-	size_t next_loss;
-	uint64_t blind_until;	      // Events are being lost somewhere until then.
-	struct reel_table blind_cpus; // The same for each CPU.
-	uint32_t epoch;		      // Changes at each edge of a loss.
-
-	struct reel_pid_map pids;
-	struct reel_table threads, processes; // Owned threads by tid; the head of each process's list, by pid.
+	struct reel_table blind_cpus; // By CPU, until when events are being lost there.
+	struct reel_table processes;  // The head of each process's list of threads, by pid.
 	size_t sweep_at;
 	struct reel_open_span *spare; // Owned.
 	size_t open_count, stack_bytes;
@@ -158,11 +139,4 @@ struct reel_span_engine {
 static inline bool reel_span_keeps_sources(const struct reel_span_engine *engine)
 {
 	return !engine->options->no_stacks || engine->options->keep_sources;
-}
-
-/** Like calloc, for the structs above that start at a cache line. */
-static inline void *reel_span_allocate(size_t size)
-{
-	void *memory = aligned_alloc(REEL_SPAN_CACHE_LINE, size);
-	return memory ? memset(memory, 0, size) : NULL;
 }

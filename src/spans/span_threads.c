@@ -11,29 +11,29 @@
 
 static void leave_process(struct reel_span_engine *engine, struct reel_span_thread *thread)
 {
-	if (thread->pid == REEL_NO_ID)
+	if (!thread->listed_pid)
 		return;
 	if (thread->next)
 		thread->next->previous = thread->previous;
 	if (thread->previous)
 		thread->previous->next = thread->next;
 	else if (thread->next)
-		reel_table_find(&engine->processes, thread->pid)->pointer = thread->next;
+		reel_table_find(&engine->processes, thread->listed_pid - 1)->pointer = thread->next;
 	else
-		reel_table_remove(&engine->processes, thread->pid);
+		reel_table_remove(&engine->processes, thread->listed_pid - 1);
 	thread->next = thread->previous = NULL;
-	thread->pid = REEL_NO_ID;
+	thread->listed_pid = 0;
 }
 
-static bool join_process(struct reel_span_engine *engine, struct reel_span_thread *thread, uint32_t pid)
+bool reel_span_thread_relist(struct reel_span_engine *engine, struct reel_span_thread *thread)
 {
-	if (pid == REEL_NO_ID || pid == thread->pid)
-		return true;
 	leave_process(engine, thread);
-	union reel_value *first = reel_table_put(&engine->processes, pid);
+	if (thread->sched.pid == REEL_NO_ID)
+		return true;
+	union reel_value *first = reel_table_put(&engine->processes, thread->sched.pid);
 	if (!first)
 		return false;
-	thread->pid = pid;
+	thread->listed_pid = thread->sched.pid + 1;
 	thread->next = first->pointer;
 	if (thread->next)
 		thread->next->previous = thread;
@@ -41,75 +41,29 @@ static bool join_process(struct reel_span_engine *engine, struct reel_span_threa
 	return true;
 }
 
-static struct reel_span_thread *create(struct reel_span_port *port, uint32_t *pid, uint32_t tid)
+void reel_span_thread_release(struct reel_sched_thread *thread)
 {
-	struct reel_span_thread *thread = reel_span_allocate(sizeof *thread);
-	union reel_value *slot = thread ? reel_table_put(&port->engine->threads, tid) : NULL;
-	if (!slot) {
-		free(thread);
-		return NULL;
-	}
-	slot->pointer = thread;
-	struct reel_task task;
-	reel_tasks_find(port->tasks, *pid, tid, port->engine->now, &task);
-	thread->tid = tid;
-	thread->pid = thread->stack_cpu = REEL_NO_ID;
-	thread->is_known = task.comm;
-	if (*pid == REEL_NO_ID)
-		*pid = task.pid;
-	return thread;
-}
-
-struct reel_span_thread *reel_span_thread_add(struct reel_span_port *port, uint32_t pid, uint32_t tid)
-{
-	struct reel_span_engine *engine = port->engine;
-	struct reel_span_thread *thread = reel_table_get(&engine->threads, tid);
-	if (!thread && !(thread = create(port, &pid, tid)))
-		return NULL;
-	if (thread->epoch != engine->epoch) {
-		thread->epoch = engine->epoch;
-		thread->where = REEL_UNSEEN;
-		thread->state = 0;
-		thread->stack_cpu = REEL_NO_ID;
-		reel_span_source_clear(&thread->stack);
-	}
-	return join_process(engine, thread, pid) ? thread : NULL;
-}
-
-static void destroy(struct reel_span_thread *thread)
-{
-	reel_span_source_release(&thread->stack);
-	free(thread);
+	reel_span_source_release(&((struct reel_span_thread *)thread)->stack);
 }
 
 void reel_span_threads_sweep(struct reel_span_engine *engine)
 {
 	// Without EXIT records nothing tells the dead from the living, so in the end all without spans have to go.
-	bool is_full = engine->threads.count > MAX_THREADS;
+	bool is_full = engine->sched.threads.count > MAX_THREADS;
 	REEL_LOCAL_VEC(struct reel_span_thread *) gone = { 0 };
 	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&engine->threads, &position));) {
+	for (const struct reel_table_slot *slot; (slot = reel_table_next(&engine->sched.threads, &position));) {
 		struct reel_span_thread *thread = slot->value.pointer;
-		bool is_dead = thread->exited && reel_sub_saturating(engine->now.time, thread->exited) > AFTERLIFE;
+		bool is_dead = thread->sched.exited &&
+			       reel_sub_saturating(engine->sched.now.time, thread->sched.exited) > AFTERLIFE;
 		if (!thread->spans && (is_dead || is_full) && !reel_vec_push(&gone, thread))
 			break;
 	}
 	for (size_t i = 0; i < gone.count; i++) {
 		leave_process(engine, gone.items[i]);
-		reel_table_remove(&engine->threads, gone.items[i]->tid);
-		destroy(gone.items[i]);
+		reel_sched_drop(&engine->sched, &gone.items[i]->sched);
 	}
-	engine->has_gaps |= is_full;
-	engine->sweep_at = REEL_MAX(FIRST_SWEEP, 2 * engine->threads.count);
-}
-
-void reel_span_threads_release(struct reel_span_engine *engine)
-{
-	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&engine->threads, &position));)
-		destroy(slot->value.pointer);
-	reel_table_release(&engine->threads);
-	reel_table_release(&engine->processes);
+	engine->sweep_at = REEL_MAX(FIRST_SWEEP, 2 * engine->sched.threads.count);
 }
 
 /** Gives up the spans that only this thread could have ended. The others will outlast it. */
@@ -117,7 +71,7 @@ static struct reel_error *end_life(struct reel_span_engine *engine, struct reel_
 {
 	REEL_EACH(rule, &engine->rules)
 		for (struct reel_open_span *span;
-		     rule->key_is_thread && (span = reel_table_get(&rule->by_key, thread->tid));)
+		     rule->key_is_thread && (span = reel_table_get(&rule->by_key, thread->sched.tid));)
 			REEL_TRY(reel_span_give_up(span));
 	for (struct reel_open_span *span = thread->spans, *next; span; span = next) {
 		next = span->next;
@@ -137,21 +91,9 @@ static struct reel_error *follow_fork(struct reel_span_port *port, const struct 
 	bool is_birth = record->type == REEL_RECORD_FORK;
 	struct reel_span_thread *thread = reel_span_thread_get(port, REEL_NO_ID, fork.tid);
 	REEL_TRY_ALLOC(thread);
-	thread->is_known = true;
 	if (is_birth && fork.misc & REEL_MISC_FORK_NO_MAPS)
 		return NULL; // It only describes a thread that was there already.
-	REEL_TRY(end_life(port->engine, thread, is_birth));
-	REEL_TRY_ALLOC(join_process(port->engine, thread, fork.pid));
-	thread->exited = is_birth ? 0 : record->key.time;
-	thread->where = is_birth ? REEL_UNSEEN : REEL_ON_CPU;
-	if (!is_birth)
-		return NULL;
-	thread->is_new = true;
-	thread->is_own = thread->knows_width = false;
-	thread->state = 0;
-	thread->stack_cpu = REEL_NO_ID;
-	reel_span_source_clear(&thread->stack);
-	return NULL;
+	return end_life(port->engine, thread, is_birth);
 }
 
 /** The addresses from `start` to `last` of a process are about to mean something else. */
@@ -171,27 +113,21 @@ static struct reel_error *remap(struct reel_span_engine *engine, uint32_t pid, u
 static struct reel_error *follow_comm(struct reel_span_port *port, const struct reel_record *record)
 {
 	struct reel_comm_record comm;
-	if (!reel_comm_decode(record, &comm))
+	if (!reel_comm_decode(record, &comm) || !(comm.misc & REEL_MISC_COMM_EXEC))
 		return NULL;
-	struct reel_span_thread *thread = reel_table_get(&port->engine->threads, comm.tid);
-	if (thread)
-		thread->is_known = true;
-	if (!(comm.misc & REEL_MISC_COMM_EXEC))
-		return NULL;
-	REEL_TRY_ALLOC(thread = reel_span_thread_get(port, comm.pid, comm.tid));
-	thread->is_known = true;
-	thread->exited = 0; // Another thread may have made the call, and has now taken over the dead leader's tid.
+	struct reel_span_thread *thread = reel_span_thread_get(port, comm.pid, comm.tid);
+	REEL_TRY_ALLOC(thread);
 	thread->knows_width = false;
-	thread->last_exec = port->engine->now.time;
+	thread->last_exec = port->engine->sched.now.time;
 	return remap(port->engine, comm.pid, 0, UINT64_MAX);
 }
 
 /** mprotect announces a mapping again, and code generators do that all the time. */
 static bool changes_nothing(const struct reel_span_port *port, const struct reel_mmap_record *map)
 {
-	struct reel_key now = port->engine->now;
+	struct reel_key now = port->engine->sched.now;
 	struct reel_task task;
-	reel_tasks_find(port->tasks, map->pid, map->tid, (struct reel_key){ now.time, now.position - 1 }, &task);
+	reel_tasks_find(port->source.tasks, map->pid, map->tid, (struct reel_key){ now.time, now.position - 1 }, &task);
 	const struct reel_mapping *old = reel_maps_find(task.maps, map->start);
 	if (!old || old->end - map->start < map->length || strcmp(old->image->path, map->path) != 0)
 		return false;

@@ -68,7 +68,8 @@ static struct reel_error *bind_definition(struct reel_spans *spans, size_t index
 		if (error && error->code != REEL_ERR_UNSUPPORTED && !definition->is_reference)
 			return reel_error_context(REEL_TAKE(error), "span %s", definition->name);
 		served += !error;
-		is_approximate |= !error && port->offcpu && port->offcpu->index == index && !port->has_switch_samples;
+		is_approximate |=
+			!error && port->offcpu && port->offcpu->index == index && !port->source.has_switch_samples;
 		if (!lack)
 			lack = REEL_TAKE(error);
 	}
@@ -112,7 +113,8 @@ struct reel_error *reel_spans_find_losses(struct reel_spans *spans, const struct
 		const struct reel_record *record = &batch->records.items[i];
 		struct reel_span_port *port = port_of(spans, record);
 		reel_batch_prefetch(batch, i);
-		REEL_TRY(reel_span_losses_see(&port->engine->losses, record, needs_every_hit(port, record->event)));
+		REEL_TRY(reel_sched_losses_see(&port->engine->sched.losses, record,
+					       needs_every_hit(port, record->event)));
 	}
 	return NULL;
 }
@@ -122,16 +124,16 @@ static struct reel_error *look_through(struct reel_spans *spans, const struct re
 {
 	struct reel_span_engine *engine = spans->engines.items[0];
 	const struct reel_record *record = batch->records.items, *end = record + batch->records.count;
-	while (record < end && !reel_span_record_tells_of_loss(record) &&
+	while (record < end && !reel_record_tells_of_loss(record) &&
 	       !(reel_attr_has(&record->event->attr, REEL_ATTR_FREQ) && record->event->tracepoint))
 		record++;
 	if (record == end)
 		return NULL;
-	engine->losses.stretches.count = engine->next_loss = 0;
-	engine->losses.floor = engine->now.time;
-	engine->next_alarm = 0;
+	engine->sched.losses.stretches.count = engine->sched.next_loss = 0;
+	engine->sched.losses.floor = engine->sched.now.time;
+	engine->sched.next_alarm = 0;
 	REEL_TRY(reel_spans_find_losses(spans, batch));
-	reel_span_losses_settle(&engine->losses);
+	reel_sched_losses_settle(&engine->sched.losses);
 	return NULL;
 }
 

@@ -171,7 +171,7 @@ static void threads_that_have_exited_are_forgotten(void **state)
 		if (tid % EACH_BATCH == 0)
 			pass(&bench, REEL_MS(tid + 1), false);
 	}
-	assert_true(bench.spans->engines.items[0]->threads.count < THREADS / 10);
+	assert_true(bench.spans->engines.items[0]->sched.threads.count < THREADS / 10);
 	assert_int_equal(reel_spans_counts(bench.spans, 0).unmatched_starts, THREADS);
 }
 

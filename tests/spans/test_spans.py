@@ -199,9 +199,10 @@ def test_waits_at_the_edges_are_cut_and_marked():
     recording.switch(180, 4, 0, "X", cpu=1)
     recording.hit(400, "begin", 2)
     spans = injected(recording, "offcpu")
-    assert [(s.tid, s.period, s.open_start, s.open_end) for s in spans] == [(2, 50, 1, 0), (1, 250, 0, 1)]
+    assert [(s.tid, s.period, s.open_start, s.open_end) for s in spans] == [
+        (2, 50, 1, 0), (4, 10, 0, 0), (1, 250, 0, 1)]
     table = latency("--span", "offcpu")
-    assert (*counts(table), table["total_ns"], table["open_ns"]) == (0, 1, 1, 0, 300)
+    assert (*counts(table), table["total_ns"], table["open_ns"]) == (1, 1, 1, 10, 300)
     assert latency("spans.data") == table
 
 

@@ -1,10 +1,6 @@
-#include "sched/sched.h"
+#include "sched/events.h"
 
-enum {
-	FLAG_HARDIRQ = 0x08,
-	FLAG_SOFTIRQ = 0x10,
-	MAX_TRANSLATED = 1 << 20,
-};
+#include "format/event_lookup.h"
 
 /** Which bit means which state has changed between kernels, but the print format lists them: { 0x02, "D" }. */
 static void read_letters(const char *format, struct reel_sched_fields *fields)
@@ -42,6 +38,7 @@ bool reel_sched_fields_find(const struct reel_event *event, struct reel_sched_fi
 		.next_comm = reel_tracepoint_field(tracepoint, "next_comm"),
 		.pid = reel_tracepoint_field(tracepoint, "pid"),
 		.comm = reel_tracepoint_field(tracepoint, "comm"),
+		.target_cpu = reel_tracepoint_field(tracepoint, "target_cpu"),
 	};
 	if (fields->prev_state)
 		read_letters(tracepoint->format, fields);
@@ -59,38 +56,42 @@ char reel_sched_state(const struct reel_sched_fields *fields, struct reel_bytes 
 	return fields->letters[__builtin_ctzll(state)];
 }
 
-bool reel_sched_in_interrupt(const struct reel_sched_fields *fields, struct reel_bytes raw)
+static bool use(struct reel_sched_source *source, const struct reel_meta *meta, const char *name,
+		enum reel_sched_use purpose)
 {
-	uint64_t flags;
-	return fields->common_flags && reel_field_number(fields->common_flags, raw, &flags) &&
-	       flags & (FLAG_HARDIRQ | FLAG_SOFTIRQ);
+	const struct reel_event *event = reel_meta_match_event(meta, name);
+	if (!event || !reel_event_is_real(event))
+		return false;
+	struct reel_sched_reader *reader = &source->readers.items[event->index];
+	if (reel_sched_fields_find(event, &reader->fields))
+		reader->use = purpose;
+	return reader->use;
 }
 
-bool reel_pid_map_store(struct reel_pid_map *map, uint32_t kernel_id, uint32_t tid)
+struct reel_error *reel_sched_source_bind(struct reel_sched_source *source, const struct reel_meta *meta,
+					  bool reads_wakeups)
 {
-	// A dying task has lost its tid already, and the idle task has 0 everywhere.
-	if (kernel_id == REEL_NO_ID || tid == REEL_NO_ID || !kernel_id)
-		return true;
-	map->differs = true;
-	if (!tid) {
-		reel_pid_map_forget(map, kernel_id);
-		return true;
-	}
-	if (map->local.count >= MAX_TRANSLATED) // Deaths went unseen. The living come back with their next sample.
-		reel_table_clear(&map->local);
-	union reel_value *slot = reel_table_put(&map->local, kernel_id);
-	if (slot)
-		slot->number = tid;
-	return slot;
+	REEL_TRY_ALLOC(reel_vec_resize(&source->readers, meta->events.count));
+	source->has_switch_records = reel_sched_switch_recorder(meta);
+	source->has_switch_samples = use(source, meta, "sched:sched_switch", REEL_SCHED_SWITCHES);
+	source->has_new_wakeups = use(source, meta, "sched:sched_wakeup_new", REEL_SCHED_WAKES_NEW);
+	if (!reads_wakeups)
+		return NULL;
+	// sched_waking runs as the waker. sched_wakeup can run later, on the woken thread's CPU.
+	source->has_wakeups = use(source, meta, "sched:sched_waking", REEL_SCHED_WAKES) ||
+			      use(source, meta, "sched:sched_wakeup", REEL_SCHED_WAKES);
+	return NULL;
 }
 
-void reel_pid_map_forget(struct reel_pid_map *map, uint32_t kernel_id)
+void reel_sched_source_release(struct reel_sched_source *source)
 {
-	reel_table_remove(&map->local, kernel_id);
+	reel_vec_release(&source->readers);
 }
 
-void reel_pid_map_release(struct reel_pid_map *map)
+const struct reel_event *reel_sched_switch_recorder(const struct reel_meta *meta)
 {
-	reel_table_release(&map->local);
-	map->differs = false;
+	REEL_EACH(event, &meta->events)
+		if (reel_attr_has(&(*event)->attr, REEL_ATTR_CONTEXT_SWITCH))
+			return *event;
+	return NULL;
 }

@@ -1,0 +1,32 @@
+/* The scheduler model over a recording: one for each input, as nothing says that one starts where another ends. */
+#pragma once
+
+#include "order/recording.h"
+#include "sched/model.h"
+
+struct reel_sched_input {
+	struct reel_sched sched;
+	struct reel_sched_source source;
+	const struct reel_meta *meta; // Borrowed.
+};
+
+/** A vector as in base/vec.h, by input. Zero it first. */
+struct reel_sched_inputs {
+	struct reel_sched_input *items; // Owned.
+	size_t count, capacity;
+};
+
+/** The recording must be scanned whole. If it has lost events, a pass finds out when. */
+struct reel_error *reel_sched_inputs_open(struct reel_sched_inputs *inputs, struct reel_recording *recording,
+					  const struct reel_sched_options *options);
+/** Sets those of a pass's `kinds` that the models read. */
+void reel_sched_inputs_want(const struct reel_sched_inputs *inputs, bool *kinds);
+void reel_sched_inputs_release(struct reel_sched_inputs *inputs);
+
+/** Takes all records, in time order. */
+static inline struct reel_error *reel_sched_inputs_see(struct reel_sched_inputs *inputs,
+						       const struct reel_record *record)
+{
+	struct reel_sched_input *input = &inputs->items[record->event->input];
+	return reel_sched_see(&input->sched, &input->source, record);
+}

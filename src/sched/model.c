@@ -1,0 +1,479 @@
+#include "sched/model.h"
+
+#include "format/task_records.h"
+
+/** Added to a CPU's number, this is the key of its idle task. */
+#define IDLE_KEY (UINT64_C(1) << 32)
+
+static bool is_waiting(const struct reel_sched_thread *thread)
+{
+	return thread->state == REEL_SCHED_RUNNABLE || thread->state == REEL_SCHED_BLOCKED;
+}
+
+static bool is_by_records(const struct reel_sched *sched)
+{
+	return sched->scope.tasks == REEL_SCHED_SWITCHING_TASKS;
+}
+
+/* Changes of state */
+
+REEL_INLINE struct reel_error *report(struct reel_sched *sched, const struct reel_sched_change *change)
+{
+	struct reel_sched_thread *thread = change->thread;
+	REEL_TRY(sched->options.on_change(sched->options.context, change));
+	thread->state = (uint8_t)change->state;
+	thread->since = change->time;
+	thread->is_assumed = false;
+	return NULL;
+}
+
+static struct reel_error *forget(struct reel_sched *sched, const struct reel_sched_source *source,
+				 struct reel_sched_thread *thread)
+{
+	if (thread->state != REEL_SCHED_UNKNOWN && thread->state != REEL_SCHED_DEAD)
+		REEL_TRY(report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_FORGET,
+								    .thread = thread,
+								    .time = sched->now.time,
+								    .cpu = thread->cpu,
+								    .source = source }));
+	thread->letter = 0;
+	thread->is_woken_early = false;
+	thread->waker = REEL_NO_WAKER;
+	return NULL;
+}
+
+/** The first news of a thread tells the state that it has had since the start, unless events may have been missed. */
+static void assume(const struct reel_sched *sched, struct reel_sched_thread *thread, enum reel_sched_state state)
+{
+	if (thread->since || thread->is_new || !thread->is_known || sched->has_gaps || sched->scope.misses_cpus ||
+	    !sched->begin || sched->now.time < sched->begin)
+		return;
+	thread->state = (uint8_t)state;
+	thread->since = sched->begin;
+	thread->is_assumed = true;
+}
+
+REEL_INLINE struct reel_error *set_holder(struct reel_sched *sched, uint32_t cpu, uint32_t tid)
+{
+	if (REEL_UNLIKELY(cpu >= sched->holders.count)) {
+		if (cpu >= REEL_MAX_CPUS)
+			return NULL;
+		REEL_TRY_ALLOC(reel_vec_resize(&sched->holders, cpu + 1));
+	}
+	sched->holders.items[cpu] = tid;
+	return NULL;
+}
+
+/** For a thread that leaves a CPU although it was not known to be running. */
+static struct reel_error *reconcile_leave(struct reel_sched *sched, const struct reel_sched_change *change)
+{
+	struct reel_sched_thread *thread = change->thread;
+	if (thread->state == REEL_SCHED_RUNNABLE && !thread->letter && !thread->is_new) {
+		// Its first news was a wake-up, which has overtaken this switch.
+		thread->state = REEL_SCHED_RUNNING;
+		thread->is_woken_early = true;
+	} else if (is_waiting(thread)) {
+		sched->missed_returns += thread->is_recorded;
+		return forget(sched, change->source, thread);
+	} else {
+		assume(sched, thread, REEL_SCHED_RUNNING);
+	}
+	return NULL;
+}
+
+/** The caller has filled in the thread, the CPU, the letter, the next thread and where the news comes from. */
+REEL_INLINE struct reel_error *leave(struct reel_sched *sched, struct reel_sched_change *change)
+{
+	struct reel_sched_thread *thread = change->thread;
+	bool is_dead = reel_sched_state_is_dead(change->letter);
+	if (REEL_UNLIKELY(thread->state != REEL_SCHED_RUNNING)) {
+		if (is_dead && thread->state == REEL_SCHED_DEAD)
+			return NULL;
+		REEL_TRY(reconcile_leave(sched, change));
+	}
+	change->event = REEL_SCHED_LEAVE;
+	change->time = sched->now.time;
+	change->state = change->letter == 'R' ? REEL_SCHED_RUNNABLE : is_dead ? REEL_SCHED_DEAD : REEL_SCHED_BLOCKED;
+	REEL_TRY(report(sched, change));
+	thread->letter = change->letter;
+	thread->cpu = change->cpu;
+	thread->is_woken_early &= change->state == REEL_SCHED_BLOCKED;
+	if (!thread->is_woken_early)
+		thread->waker = REEL_NO_WAKER;
+	if (REEL_UNLIKELY(is_dead)) {
+		thread->exited = change->time;
+		thread->is_recorded &= !is_by_records(sched);
+	}
+	return set_holder(sched, change->cpu, 0);
+}
+
+/** For a thread that gets a CPU although no wake-up was seen to end its sleep. */
+static struct reel_error *reconcile_arrival(struct reel_sched *sched, const struct reel_sched_change *change)
+{
+	struct reel_sched_thread *thread = change->thread;
+	if (thread->state == REEL_SCHED_UNKNOWN) {
+		bool sees_wakeups = change->source->has_wakeups && !is_by_records(sched);
+		assume(sched, thread, sees_wakeups ? REEL_SCHED_RUNNABLE : REEL_SCHED_BLOCKED);
+	} else if (thread->state == REEL_SCHED_RUNNING || sched->scope.misses_cpus) {
+		return forget(sched, change->source, thread);
+	} else if (thread->is_woken_early) {
+		return report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_WAKE,
+								  .state = REEL_SCHED_RUNNABLE,
+								  .thread = thread,
+								  .time = thread->since,
+								  .cpu = thread->cpu,
+								  .is_effective = true,
+								  .waker = thread->waker,
+								  .source = change->source });
+	}
+	return NULL;
+}
+
+REEL_INLINE struct reel_error *arrive(struct reel_sched *sched, struct reel_sched_change *change)
+{
+	struct reel_sched_thread *thread = change->thread;
+	if (REEL_UNLIKELY(thread->state != REEL_SCHED_RUNNABLE))
+		REEL_TRY(reconcile_arrival(sched, change));
+	else if (REEL_UNLIKELY(sched->scope.misses_cpus) && thread->tid && (thread->letter == 'R' || !thread->letter))
+		REEL_TRY(forget(sched, change->source, thread)); // It may have run on another CPU meanwhile.
+	change->event = REEL_SCHED_ARRIVE;
+	change->time = sched->now.time;
+	change->state = REEL_SCHED_RUNNING;
+	REEL_TRY(report(sched, change));
+	thread->cpu = change->cpu;
+	thread->is_woken_early = false;
+	return set_holder(sched, change->cpu, thread->tid);
+}
+
+REEL_INLINE struct reel_error *wake(struct reel_sched *sched, struct reel_sched_change *change)
+{
+	struct reel_sched_thread *thread = change->thread;
+	// A wake-up names the CPU that the thread last ran on, which shows whether it has run unseen.
+	if (REEL_UNLIKELY(sched->scope.misses_cpus) && is_waiting(thread) && change->cpu != thread->cpu)
+		REEL_TRY(forget(sched, change->source, thread));
+	if (REEL_UNLIKELY(thread->state == REEL_SCHED_UNKNOWN))
+		assume(sched, thread, REEL_SCHED_BLOCKED);
+	bool is_preempted = thread->state == REEL_SCHED_RUNNABLE && thread->letter == 'R';
+	change->event = REEL_SCHED_WAKE;
+	change->time = sched->now.time;
+	change->is_effective = thread->state != REEL_SCHED_RUNNING && !is_preempted;
+	change->state = change->is_effective ? REEL_SCHED_RUNNABLE : thread->state;
+	REEL_TRY(change->is_effective ? report(sched, change) :
+					sched->options.on_change(sched->options.context, change));
+	thread->is_woken_early = thread->state == REEL_SCHED_RUNNING;
+	if (!is_preempted)
+		thread->waker = change->waker;
+	return NULL;
+}
+
+/** Reports that the thread is one of the recorded tasks. Its state stays as it is. */
+static struct reel_error *join(struct reel_sched *sched, const struct reel_sched_source *source,
+			       struct reel_sched_thread *thread)
+{
+	if (thread->pid == sched->scope.excluded_pid && thread->pid)
+		return NULL;
+	thread->is_recorded = true;
+	const struct reel_sched_change change = { .event = REEL_SCHED_FOUND,
+						  .state = thread->state,
+						  .thread = thread,
+						  .time = sched->now.time,
+						  .cpu = thread->cpu,
+						  .source = source };
+	return sched->options.on_change(sched->options.context, &change);
+}
+
+struct reel_error *reel_sched_assume_blocked(struct reel_sched *sched, const struct reel_sched_source *source,
+					     uint32_t pid, uint32_t tid, char letter, const struct reel_record *record)
+{
+	struct reel_sched_thread *thread;
+	REEL_TRY(reel_sched_thread(sched, source, pid, tid, &thread));
+	thread->is_known = true;
+	if (!thread->is_recorded)
+		REEL_TRY(join(sched, source, thread));
+	if (thread->state != REEL_SCHED_UNKNOWN || sched->now.time < sched->blind_until)
+		return NULL;
+	bool is_first = !thread->since && !thread->is_new && !sched->has_gaps && sched->begin;
+	REEL_TRY(report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_FOUND,
+							    .state = REEL_SCHED_BLOCKED,
+							    .thread = thread,
+							    .time = is_first ? REEL_MIN(sched->begin, sched->now.time) :
+									       sched->now.time,
+							    .cpu = REEL_NO_ID,
+							    .letter = letter,
+							    .record = record,
+							    .source = source }));
+	thread->letter = letter;
+	thread->is_assumed = true;
+	return NULL;
+}
+
+/* Threads */
+
+static void describe(const struct reel_sched *sched, const struct reel_sched_source *source,
+		     struct reel_sched_thread *thread, uint32_t pid)
+{
+	struct reel_task task;
+	reel_tasks_find(source->tasks, pid, thread->tid, sched->now, &task);
+	thread->pid = pid == REEL_NO_ID ? task.pid : pid;
+	thread->is_known |= task.comm != NULL;
+	if (sched->scope.tasks == REEL_SCHED_DESCRIBED_TASKS)
+		thread->is_recorded = task.comm && reel_maps_next(task.maps, 0);
+	thread->is_recorded |= sched->scope.tasks == REEL_SCHED_ALL_TASKS;
+	thread->is_recorded &= !thread->pid || thread->pid != sched->scope.excluded_pid;
+}
+
+static struct reel_error *find(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
+			       uint64_t key, struct reel_sched_thread **found)
+{
+	struct reel_sched_thread *thread = *found = reel_table_get(&sched->threads, key);
+	if (thread) {
+		if (thread->epoch != sched->epoch)
+			REEL_TRY(forget(sched, source, thread));
+		thread->epoch = sched->epoch;
+		if (pid != REEL_NO_ID && pid != thread->pid)
+			describe(sched, source, thread, pid);
+		return NULL;
+	}
+	size_t lines = (REEL_MAX(sched->options.thread_size, sizeof *thread) - 1) / REEL_SCHED_ALIGNMENT + 1;
+	thread = aligned_alloc(REEL_SCHED_ALIGNMENT, lines * REEL_SCHED_ALIGNMENT);
+	union reel_value *slot = thread ? reel_table_put(&sched->threads, key) : NULL;
+	if (!slot) {
+		free(thread);
+		return reel_error_nomem();
+	}
+	slot->pointer = *found = memset(thread, 0, lines * REEL_SCHED_ALIGNMENT);
+	thread->tid = key < IDLE_KEY ? (uint32_t)key : 0;
+	thread->epoch = sched->epoch;
+	thread->cpu = REEL_NO_ID;
+	thread->waker = REEL_NO_WAKER;
+	describe(sched, source, thread, pid);
+	return NULL;
+}
+
+struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
+					 uint32_t tid, struct reel_sched_thread **thread)
+{
+	return find(sched, source, pid, tid, thread);
+}
+
+/** Sets *thread to NULL for a task that is not followed. */
+REEL_INLINE struct reel_error *find_on_cpu(struct reel_sched *sched, const struct reel_sched_source *source,
+					   uint32_t pid, uint32_t tid, uint32_t cpu, struct reel_sched_thread **thread)
+{
+	*thread = NULL;
+	if (tid && tid != REEL_NO_ID)
+		return reel_sched_thread(sched, source, pid, tid, thread);
+	return !tid && sched->options.follows_idle ? find(sched, source, 0, IDLE_KEY + cpu, thread) : NULL;
+}
+
+/** Whether a thread that an event only names is worth following. */
+static bool is_of_interest(const struct reel_sched *sched, const struct reel_sched_source *source, uint32_t tid)
+{
+	if (sched->options.follows_others || reel_table_get(&sched->threads, tid))
+		return true;
+	struct reel_task task;
+	reel_tasks_find(source->tasks, REEL_NO_ID, tid, sched->now, &task);
+	return task.comm;
+}
+
+/* Records */
+
+static struct reel_error *on_switch(struct reel_sched *sched, const struct reel_sched_source *source,
+				    const struct reel_record *record, const struct reel_sched_fields *fields)
+{
+	struct reel_bytes raw = reel_sample_raw(record);
+	uint32_t previous = reel_sched_id(fields->prev_pid, raw), tid = reel_sample_tid(record);
+	REEL_TRY_ALLOC(reel_pid_map_learn(&sched->pids, previous, tid));
+	// A dying task has given its ids back, and one outside the pid namespace has the idle task's.
+	if (REEL_UNLIKELY(tid == REEL_NO_ID) || !tid)
+		tid = reel_pid_map_local(&sched->pids, previous);
+	struct reel_sched_change change = {
+		.cpu = reel_sample_cpu(record),
+		.next_tid = reel_pid_map_local(&sched->pids, reel_sched_id(fields->next_pid, raw)),
+		.record = record,
+		.source = source,
+		.fields = fields,
+	};
+	if (REEL_UNLIKELY(sched->scope.misses_cpus) && !reel_sched_scope_has_cpu(&sched->scope, change.cpu))
+		sched->scope.misses_cpus = false;
+	REEL_TRY(find_on_cpu(sched, source, reel_sample_pid(record), tid, change.cpu, &change.thread));
+	if (change.thread) {
+		change.letter = reel_sched_state(fields, raw);
+		REEL_TRY(leave(sched, &change));
+		if (REEL_UNLIKELY(reel_sched_state_is_dead(change.letter)))
+			reel_pid_map_forget(&sched->pids, previous);
+	}
+	if (is_by_records(sched) && !sched->options.follows_others)
+		return NULL;
+	REEL_TRY(find_on_cpu(sched, source, REEL_NO_ID, change.next_tid, change.cpu, &change.thread));
+	if (!change.thread || (is_by_records(sched) && change.thread->is_recorded))
+		return NULL;
+	return arrive(sched, &change);
+}
+
+static struct reel_error *on_switch_record(struct reel_sched *sched, const struct reel_sched_source *source,
+					   const struct reel_record *record)
+{
+	struct reel_origin origin = reel_record_origin(record);
+	uint16_t misc = reel_record_misc(record);
+	bool is_out = misc & REEL_MISC_SWITCH_OUT;
+	if (REEL_UNLIKELY(record->type == REEL_RECORD_SWITCH && !is_by_records(sched)))
+		sched->scope.tasks = REEL_SCHED_SWITCHING_TASKS;
+	if (REEL_UNLIKELY(sched->scope.misses_cpus) && !reel_sched_scope_has_cpu(&sched->scope, origin.cpu))
+		sched->scope.misses_cpus = false;
+	if (!origin.tid && source->has_switch_samples) // Inside a pid namespace, every task outside it has the id 0.
+		return NULL;
+	if (REEL_UNLIKELY(origin.tid == REEL_NO_ID) && is_out && origin.cpu < sched->holders.count)
+		origin.tid = sched->holders.items[origin.cpu] ?: REEL_NO_ID; // It is dying.
+	struct reel_sched_change change = {
+		.cpu = origin.cpu, .next_tid = REEL_NO_ID, .record = record, .source = source
+	};
+	REEL_TRY(find_on_cpu(sched, source, origin.pid, origin.tid, origin.cpu, &change.thread));
+	struct reel_sched_thread *thread = change.thread;
+	if (!thread)
+		return NULL;
+	if (REEL_UNLIKELY(!thread->is_recorded) && !thread->exited)
+		REEL_TRY(join(sched, source, thread));
+	// Where there is a sched_switch too, it has come just before, and has said the same.
+	if (!is_out)
+		return thread->state == REEL_SCHED_RUNNING ? NULL : arrive(sched, &change);
+	if (source->has_switch_samples &&
+	    (is_waiting(thread) || thread->state == REEL_SCHED_DEAD || sched->now.time < sched->blind_until))
+		return NULL;
+	if (record->type == REEL_RECORD_SWITCH_CPU_WIDE) {
+		struct reel_cursor body = reel_record_body(record);
+		reel_cursor_u32(&body);
+		change.next_tid = reel_cursor_u32(&body);
+	}
+	change.letter = (char)(misc & REEL_MISC_SWITCH_PREEMPTED ? 'R' : thread->exited ? 'X' : REEL_SCHED_SOME_SLEEP);
+	return leave(sched, &change);
+}
+
+static struct reel_error *on_wake(struct reel_sched *sched, const struct reel_sched_source *source,
+				  const struct reel_record *record, const struct reel_sched_reader *reader)
+{
+	const struct reel_sched_fields *fields = &reader->fields;
+	struct reel_bytes raw = reel_sample_raw(record);
+	REEL_TRY_ALLOC(
+		reel_pid_map_learn(&sched->pids, reel_sched_id(fields->common_pid, raw), reel_sample_tid(record)));
+	uint32_t tid = reel_pid_map_local(&sched->pids, reel_sched_id(fields->pid, raw));
+	if (!tid || tid == REEL_NO_ID ||
+	    (sched->scope.tasks != REEL_SCHED_ALL_TASKS && !is_of_interest(sched, source, tid)))
+		return NULL;
+	struct reel_sched_change change = {
+		.cpu = reel_sched_id(fields->target_cpu, raw),
+		.waker = reel_waker_find(record, fields, &sched->options.kernel_names, &sched->landmarks),
+		.record = record,
+		.source = source,
+		.fields = fields,
+	};
+	REEL_TRY(reel_sched_thread(sched, source, REEL_NO_ID, tid, &change.thread));
+	if (REEL_UNLIKELY(reader->use == REEL_SCHED_WAKES_NEW) && change.thread->state != REEL_SCHED_RUNNING) {
+		change.thread->is_new = true;
+		change.thread->cpu = REEL_NO_ID;
+	}
+	return wake(sched, &change);
+}
+
+static struct reel_error *on_birth(struct reel_sched *sched, const struct reel_sched_source *source,
+				   const struct reel_record *record, const struct reel_fork_record *fork,
+				   struct reel_sched_thread *thread)
+{
+	const struct reel_sched_scope *scope = &sched->scope;
+	const struct reel_sched_thread *parent = reel_table_get(&sched->threads, fork->parent_tid);
+	// Outside a cgroup's recording, only the recorded tasks' forks are seen.
+	bool is_recorded = scope->tasks == REEL_SCHED_ALL_TASKS ||
+			   (scope->has_children && (!scope->is_cgroup || (parent && parent->is_recorded)));
+	REEL_TRY(forget(sched, source, thread));
+	*thread = (struct reel_sched_thread){ .tid = fork->tid,
+					      .pid = fork->pid,
+					      .epoch = sched->epoch,
+					      .cpu = REEL_NO_ID,
+					      .is_recorded = is_recorded && fork->pid != scope->excluded_pid,
+					      .is_known = true,
+					      .is_new = true };
+	uint32_t cpu = reel_record_origin(record).cpu;
+	thread->waker = (struct reel_waker){ fork->parent_pid, fork->parent_tid, cpu, REEL_WAKER_TASK };
+	enum reel_sched_state state = source->has_new_wakeups ? REEL_SCHED_BLOCKED : REEL_SCHED_RUNNABLE;
+	// Inside a pid namespace, tracepoints name the thread by an id that nothing has translated yet.
+	if (sched->pids.differs)
+		state = source->has_switch_records ? REEL_SCHED_RUNNABLE : REEL_SCHED_UNKNOWN;
+	return report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_BIRTH,
+							  .state = state,
+							  .thread = thread,
+							  .time = sched->now.time,
+							  .cpu = cpu,
+							  .waker = thread->waker,
+							  .record = record,
+							  .source = source });
+}
+
+static struct reel_error *on_fork_or_exit(struct reel_sched *sched, const struct reel_sched_source *source,
+					  const struct reel_record *record)
+{
+	struct reel_fork_record fork;
+	struct reel_sched_thread *thread;
+	if (!reel_fork_decode(record, &fork) || !fork.tid || fork.tid == REEL_NO_ID)
+		return NULL;
+	REEL_TRY(reel_sched_thread(sched, source, fork.pid, fork.tid, &thread));
+	thread->is_known = true;
+	if (record->type == REEL_RECORD_FORK) // Without maps, it only describes a thread that was there already.
+		return fork.misc & REEL_MISC_FORK_NO_MAPS ? NULL : on_birth(sched, source, record, &fork, thread);
+	thread->exited = sched->now.time;
+	if (is_waiting(thread))
+		REEL_TRY(forget(sched, source, thread));
+	if (!is_by_records(sched))
+		return NULL;
+	// A task's own events end with it, before its last switch.
+	uint32_t cpu = thread->state == REEL_SCHED_RUNNING ? thread->cpu : reel_record_origin(record).cpu;
+	return leave(sched, &(struct reel_sched_change){ .thread = thread,
+							 .cpu = cpu,
+							 .next_tid = REEL_NO_ID,
+							 .letter = 'X',
+							 .record = record,
+							 .source = source });
+}
+
+static struct reel_error *on_comm(struct reel_sched *sched, const struct reel_sched_source *source,
+				  const struct reel_record *record)
+{
+	struct reel_comm_record comm;
+	if (!reel_comm_decode(record, &comm))
+		return NULL;
+	bool is_exec = comm.misc & REEL_MISC_COMM_EXEC;
+	struct reel_sched_thread *thread = reel_table_get(&sched->threads, comm.tid);
+	if (is_exec)
+		REEL_TRY(reel_sched_thread(sched, source, comm.pid, comm.tid, &thread));
+	if (thread)
+		thread->is_known = true;
+	if (!thread || !is_exec)
+		return NULL;
+	if (is_by_records(sched) && !thread->since) { // A command's events start here.
+		thread->state = REEL_SCHED_RUNNING;
+		thread->since = sched->now.time;
+		thread->is_assumed = true;
+	}
+	thread->exited = 0; // Another thread may have made the call, and has now taken over the dead leader's tid.
+	return sched->scope.tasks == REEL_SCHED_DESCRIBED_TASKS && !thread->is_recorded ? join(sched, source, thread) :
+											  NULL;
+}
+
+struct reel_error *reel_sched_apply(struct reel_sched *sched, const struct reel_sched_source *source,
+				    const struct reel_record *record)
+{
+	if (REEL_LIKELY(record->type == REEL_RECORD_SAMPLE)) {
+		enum reel_sched_use use = reel_sched_use_of(source, record->event);
+		if (!use)
+			return NULL;
+		const struct reel_sched_reader *reader = &source->readers.items[record->event->index];
+		return use == REEL_SCHED_SWITCHES ? on_switch(sched, source, record, &reader->fields) :
+						    on_wake(sched, source, record, reader);
+	}
+	if (record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE)
+		return on_switch_record(sched, source, record);
+	if (reel_record_misc(record) & REEL_MISC_RESTATED)
+		return NULL;
+	if (record->type == REEL_RECORD_FORK || record->type == REEL_RECORD_EXIT)
+		return on_fork_or_exit(sched, source, record);
+	return record->type == REEL_RECORD_COMM ? on_comm(sched, source, record) : NULL;
+}

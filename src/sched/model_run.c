@@ -1,0 +1,89 @@
+/* The model's clock, its losses and its memory. model.c has the changes of state. */
+#include "sched/model.h"
+
+struct reel_error *reel_sched_advance(struct reel_sched *sched, uint64_t time)
+{
+	const struct reel_sched_loss *losses = sched->losses.stretches.items;
+	size_t count = sched->losses.stretches.count;
+	bool is_edge = sched->blind_until > sched->now.time;
+	for (; sched->next_loss < count && losses[sched->next_loss].after < time; sched->next_loss++) {
+		const struct reel_sched_loss *loss = &losses[sched->next_loss];
+		sched->now.time = REEL_MAX(sched->now.time, loss->after);
+		sched->blind_until = REEL_MAX(sched->blind_until, loss->before);
+		sched->has_gaps = is_edge = true;
+		if (sched->options.on_loss)
+			REEL_TRY(sched->options.on_loss(sched->options.context, loss));
+	}
+	sched->epoch += is_edge;
+	// While events are being lost, each record stands alone.
+	if (sched->blind_until > time)
+		sched->next_alarm = 0;
+	else
+		sched->next_alarm = sched->next_loss < count ? losses[sched->next_loss].after + 1 : UINT64_MAX;
+	return NULL;
+}
+
+struct reel_error *reel_sched_see(struct reel_sched *sched, const struct reel_sched_source *source,
+				  const struct reel_record *record)
+{
+	uint64_t time = record->key.time;
+	if (REEL_UNLIKELY(!time || time >= REEL_FAKE_TIME))
+		return NULL;
+	if (REEL_UNLIKELY(time >= sched->next_alarm))
+		REEL_TRY(reel_sched_advance(sched, time));
+	reel_sched_set_clock(sched, record);
+	return reel_sched_apply(sched, source, record);
+}
+
+struct reel_bytes reel_sched_comm(const struct reel_sched_change *change)
+{
+	const struct reel_sched_fields *fields = change->fields;
+	const struct reel_field *field = !fields			    ? NULL :
+					 change->event == REEL_SCHED_LEAVE  ? fields->prev_comm :
+					 change->event == REEL_SCHED_ARRIVE ? fields->next_comm :
+									      fields->comm;
+	struct reel_bytes comm;
+	return field && reel_field_bytes(field, reel_sample_raw(change->record), &comm) ? comm :
+											  (struct reel_bytes){ 0 };
+}
+
+struct reel_sched_thread *reel_sched_next_thread(const struct reel_sched *sched, size_t *position)
+{
+	const struct reel_table_slot *slot = reel_table_next(&sched->threads, position);
+	return slot ? slot->value.pointer : NULL;
+}
+
+static void free_thread(const struct reel_sched *sched, struct reel_sched_thread *thread)
+{
+	if (sched->options.release_thread)
+		sched->options.release_thread(thread);
+	free(thread);
+}
+
+void reel_sched_drop(struct reel_sched *sched, struct reel_sched_thread *thread)
+{
+	if (reel_table_get(&sched->threads, thread->tid) != thread)
+		return; // An idle task stays.
+	sched->has_gaps |= !thread->exited;
+	reel_table_remove(&sched->threads, thread->tid);
+	free_thread(sched, thread);
+}
+
+void reel_sched_reset(struct reel_sched *sched)
+{
+	size_t position = 0;
+	for (struct reel_sched_thread *thread; (thread = reel_sched_next_thread(sched, &position));)
+		free_thread(sched, thread);
+	reel_table_release(&sched->threads);
+	reel_table_release(&sched->landmarks);
+	reel_vec_release(&sched->holders);
+	reel_pid_map_release(&sched->pids);
+	*sched = (struct reel_sched){ .options = sched->options, .scope = sched->scope, .losses = sched->losses };
+}
+
+void reel_sched_release(struct reel_sched *sched)
+{
+	reel_sched_reset(sched);
+	reel_sched_scope_release(&sched->scope);
+	reel_sched_losses_release(&sched->losses);
+}
