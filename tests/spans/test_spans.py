@@ -203,7 +203,7 @@ def test_waits_at_the_edges_are_cut_and_marked():
         (2, 50, 1, 0), (4, 10, 0, 0), (1, 250, 0, 1)]
     table = latency("--span", "offcpu")
     assert (*counts(table), table["total_ns"], table["open_ns"]) == (1, 1, 1, 10, 300)
-    assert latency("spans.data") == table
+    assert latency("spans.data") == latency("--span", "offcpu", "--where", "duration > 0")
 
 
 def test_a_wake_up_of_a_running_thread_is_no_span():
