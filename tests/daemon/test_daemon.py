@@ -223,9 +223,15 @@ def test_one_disk_budget_takes_from_the_noisy_recorder_and_only_recordings(backg
 
 
 def test_the_budget_also_bounds_a_recorder_that_never_rotates(background):
+    budget = 1 << 20
     configure("disk-budget = 1M", plain=f"-N -e {SEEK} -- {INCIDENTS} seek 1000000000 100")
     background.daemon()
-    until(lambda: files("plain"), "a rotation")
+    until(lambda: recorders()["plain"].get("bytes_written", 0) > 3 * budget, "three budgets to be written")
+    ctl("disable")
+    newest = Path(ctl("rotate").stdout.strip())
+    until(lambda: status()["daemons"][0]["removed"] + len(files("plain")) == recorders()["plain"]["rotations"]
+          and status()["daemons"][0]["disk_bytes"] <= budget, "the budget to hold")
+    assert disk_use() <= budget and newest.exists() and status()["daemons"][0]["removed"] > 0
 
 
 def test_a_full_disk_loses_no_snapshot_and_recording_goes_on(background):

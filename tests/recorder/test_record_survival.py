@@ -201,18 +201,24 @@ def test_snapshots_behind_a_stalled_disk_are_refused_and_counted(faulty_disk):
     with Recorder("-e", LSEEK, "--overwrite", "--budget", "1M", "-m", "512K", "-o", "disk/out", "--",
                   workload("numbered"), FOREVER, 20_000, env=faulty_disk) as recorder:
         recorder.wait_until_running()
-        Path("stall").touch()
 
-        def is_refused():
+        def status():
+            return perfreel_json("ctl", "status", "-p", recorder.process.pid)["recorders"][0]
+        wait_until(lambda: status()["samples"] > 1000, "samples")
+        Path("stall").touch()
+        requests = 0
+        while "refused" not in recorder.messages:
             recorder.process.send_signal(signal.SIGUSR2)
+            requests += 1
+            # Signals that arrive together count as one.
+            wait_until(lambda: sum(rule["fired"] for rule in status()["triggers"]) == requests, "the request")
             time.sleep(0.2)
-            return "refused" in recorder.messages
-        wait_until(is_refused, "a refusal")
         Path("stall").unlink()
         recorder.stop()
-    assert "failed or were refused" in recorder.messages and stamped("disk/out")
+    refused = int(re.search(r"(\d+) snapshots failed or were refused", recorder.messages)[1])
+    assert refused and stamped("disk/out") and len(stamped("disk/out")) + refused == requests
     for numbers in map(lseek_numbers, stamped("disk/out")):
-        assert not numbers or numbers == list(range(numbers[0], numbers[-1] + 1))
+        assert numbers and numbers == list(range(numbers[0], numbers[-1] + 1))
 
 
 def test_losses_are_counted_by_cpu_stored_and_explained():
