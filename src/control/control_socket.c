@@ -1,6 +1,5 @@
 #include "control/control_socket.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -16,6 +15,7 @@
 #include "base/arith.h"
 #include "base/units.h"
 #include "os/control_path.h"
+#include "os/folder.h"
 
 #define SYSTEM_FOLDER "/run/perfreel"
 #define SUFFIX ".sock"
@@ -59,20 +59,15 @@ static char *runtime_folder(void)
 	return asprintf(&path, "/tmp/perfreel-%u", geteuid()) < 0 ? NULL : path;
 }
 
-static DIR *list_folder(int folder)
-{
-	return opendir(reel_path_of_fd(folder).text);
-}
-
 /** Steps to the next entry named PID.sock, and gives NULL at the end. */
-static const char *next_socket(DIR *listing, pid_t *pid)
+static const char *next_socket(const struct reel_folder *listing, pid_t *pid)
 {
-	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+	for (const char *name; (name = reel_folder_next(listing, NULL));) {
 		char *end;
-		long number = strtol(entry->d_name, &end, 10);
+		long number = strtol(name, &end, 10);
 		if (number > 0 && number <= INT_MAX && !strcmp(end, SUFFIX)) {
 			*pid = (pid_t)number;
-			return entry->d_name;
+			return name;
 		}
 	}
 	return NULL;
@@ -90,13 +85,11 @@ static bool is_abandoned(int folder, const char *name)
 /** Removes what killed processes left. A living owner may just not have called listen yet. */
 static void sweep(int folder)
 {
-	DIR *listing = list_folder(folder);
+	REEL_LOCAL(reel_folder) listing = reel_folder_open(folder, ".", 0);
 	pid_t pid;
-	for (const char *name; (name = next_socket(listing, &pid));)
+	for (const char *name; (name = next_socket(&listing, &pid));)
 		if (kill(pid, 0) && errno == ESRCH && is_abandoned(folder, name))
 			unlinkat(folder, name, 0);
-	if (listing)
-		closedir(listing);
 }
 
 /* Listening */
@@ -226,18 +219,16 @@ static struct reel_error *find_in(const char *path, struct reel_sockets *sockets
 	REEL_AUTO(reel_error) unsafe = unusable ? NULL : reel_path_check_folder(folder, path);
 	if (unusable || unsafe)
 		return NULL;
-	DIR *listing = list_folder(folder);
+	REEL_LOCAL(reel_folder) listing = reel_folder_open(folder, ".", 0);
 	struct reel_socket_found found;
 	bool fits = true;
-	for (const char *name; fits && (name = next_socket(listing, &found.pid));) {
+	for (const char *name; fits && (name = next_socket(&listing, &found.pid));) {
 		REEL_AUTO_CLOSE int probe = reel_socket_connect(folder, name);
 		if (probe < 0 && errno != EAGAIN)
 			continue;
 		fits = reel_vec_reserve(&sockets->found, sockets->found.count + 1) &&
 		       asprintf(&found.path, "%s/%s", path, name) >= 0 && reel_vec_push(&sockets->found, found);
 	}
-	if (listing)
-		closedir(listing);
 	return fits ? NULL : reel_error_nomem();
 }
 

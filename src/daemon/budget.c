@@ -1,12 +1,11 @@
 /* Decides where and when the disk budget is checked. */
-#include <dirent.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "base/units.h"
 #include "daemon/disk.h"
 #include "daemon/state.h"
 #include "os/control_path.h"
+#include "os/folder.h"
 
 #define SURVEY_INTERVAL REEL_SECONDS(1)
 
@@ -16,20 +15,16 @@ enum { OPEN_FILES_SHARE = 4 };
 /** The folders of recorders that have left the configuration count too. */
 static struct reel_error *survey_base(const struct reel_daemon *daemon, struct reel_disk_use *survey)
 {
-	DIR *listing = opendir(reel_path_of_fd(daemon->shared.base).text);
-	struct reel_error *error = NULL;
+	REEL_LOCAL(reel_folder) base = reel_folder_open(daemon->shared.base, ".", 0);
 	size_t prefix = strlen(REEL_HOME_PREFIX);
-	for (const struct dirent *entry; listing && !error && (entry = readdir(listing));) {
-		if (strncmp(entry->d_name, REEL_HOME_PREFIX, prefix) != 0)
+	for (const char *name; (name = reel_folder_next(&base, NULL));) {
+		if (strncmp(name, REEL_HOME_PREFIX, prefix) != 0)
 			continue;
-		REEL_AUTO_CLOSE int folder =
-			openat(dirfd(listing), entry->d_name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		REEL_AUTO_CLOSE int folder = openat(base.fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		if (folder >= 0)
-			error = reel_disk_use_add(survey, entry->d_name + prefix, folder, NULL);
+			REEL_TRY(reel_disk_use_add(survey, name + prefix, folder, NULL));
 	}
-	if (listing)
-		closedir(listing);
-	return error;
+	return NULL;
 }
 
 /** For an output or a spool that may lie outside the recorder's folder. */

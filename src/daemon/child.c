@@ -1,6 +1,5 @@
 #include "daemon/child.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,6 +12,7 @@
 
 #include "daemon/log.h"
 #include "os/control_path.h"
+#include "os/folder.h"
 #include "recorder/files/retention.h"
 #include "recorder/window/spool.h"
 
@@ -72,17 +72,15 @@ bool reel_lock_take(int fd)
 
 void reel_close_all_but(int kept)
 {
-	DIR *listing = opendir("/proc/self/fd");
-	for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-		int fd = (int)strtol(entry->d_name, NULL, 10);
-		if (fd > STDERR_FILENO && fd != kept && fd != dirfd(listing))
+	REEL_LOCAL(reel_folder) listing = reel_folder_open(AT_FDCWD, "/proc/self/fd", 0);
+	for (const char *name; (name = reel_folder_next(&listing, NULL));) {
+		int fd = (int)strtol(name, NULL, 10);
+		if (fd > STDERR_FILENO && fd != kept && fd != listing.fd)
 			close(fd);
 	}
-	if (listing)
-		closedir(listing);
 }
 
-static struct reel_error *move_in(const struct reel_home *home, pid_t daemon)
+static struct reel_error *enter_home(const struct reel_home *home, pid_t daemon)
 {
 	int nothing = open("/dev/null", O_RDONLY);
 	if (nothing < 0 || dup2(nothing, STDIN_FILENO) < 0 || dup2(home->log, STDOUT_FILENO) < 0 ||
@@ -129,7 +127,7 @@ static struct reel_error *check_places(const struct reel_recorder_plan *plan)
 	return plan->spool ? check_place(plan->spool, true) : NULL;
 }
 
-static struct reel_error *shelve_output(const char *output, const struct reel_observer *observer)
+static struct reel_error *stamp_earlier_output(const char *output, const struct reel_observer *observer)
 {
 	if (!reel_retention_is_ours(output, NULL))
 		return NULL;
@@ -150,7 +148,7 @@ static bool make_fifo(const char *name)
 static struct reel_error *record(const struct reel_recorder_config *recorder, const struct reel_observer *observer)
 {
 	REEL_TRY(check_places(&recorder->plan));
-	REEL_TRY(shelve_output(recorder->plan.output, observer));
+	REEL_TRY(stamp_earlier_output(recorder->plan.output, observer));
 	REEL_LOCAL_VEC(const char *) words = { 0 };
 	REEL_TRY_ALLOC(reel_vec_push(&words, "perfreel") && reel_vec_push(&words, "record") &&
 		       reel_vec_push(&words, "--socket=" REEL_RECORDER_SOCKET));
@@ -205,7 +203,7 @@ static struct reel_error *spawn(work_fn *work, const struct reel_home *home,
 	sigset_t none;
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	struct reel_error *error = move_in(home, daemon);
+	struct reel_error *error = enter_home(home, daemon);
 	if (error || (error = work(recorder, observer)))
 		reel_note(observer, "%s", error->message);
 	_exit(error ? EXIT_FAILURE : EXIT_SUCCESS);

@@ -1,15 +1,14 @@
 #include "daemon/disk.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "os/folder.h"
+#include "recorder/files/retention.h"
 
-enum { STAMP_DIGITS = 16, MAX_DEPTH = 4, MAX_FOLDERS = 512, BLOCK_SIZE = 512 };
+enum { MAX_DEPTH = 4, MAX_FOLDERS = 512 };
 
 struct reel_disk_use_folder {
 	int fd; // Owned.
@@ -27,52 +26,7 @@ struct reel_disk_use_file {
 	uint64_t time; // When its recording was written. Names are in local time, which can go back.
 };
 
-/** Steps through a folder that this opens, until NULL. */
-struct listing {
-	DIR *entries; // Owned; NULL if it could not be opened.
-};
-
-static struct listing listing_open(int parent, const char *name)
-{
-	int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	struct listing listing = { fd < 0 ? NULL : fdopendir(fd) };
-	if (fd >= 0 && !listing.entries)
-		close(fd);
-	return listing;
-}
-
-static const char *listing_next(const struct listing *listing, struct stat *status)
-{
-	for (const struct dirent *entry; listing->entries && (entry = readdir(listing->entries));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-		    !fstatat(dirfd(listing->entries), entry->d_name, status, AT_SYMLINK_NOFOLLOW))
-			return entry->d_name;
-	return NULL;
-}
-
-static void listing_release(struct listing *listing)
-{
-	if (listing->entries)
-		closedir(listing->entries);
-}
-
 /* Surveying */
-
-static uint64_t space_of(const struct stat *status)
-{
-	return S_ISREG(status->st_mode) ?
-		       REEL_MAX((uint64_t)status->st_size, (uint64_t)status->st_blocks * BLOCK_SIZE) :
-		       0;
-}
-
-/** 0 unless it is the name of a finished recording, or goes on from one. */
-static size_t stem_of(const char *name)
-{
-	for (const char *dot = *name == '.' ? NULL : name; dot && (dot = strchr(dot + 1, '.'));)
-		if (strspn(dot + 1, "0123456789") == STAMP_DIGITS)
-			return (size_t)(dot - name) + 1 + STAMP_DIGITS;
-	return 0;
-}
 
 static bool is_covered(const struct reel_disk_use *survey, const struct stat *status, const char *prefix)
 {
@@ -106,15 +60,10 @@ static struct reel_error *add_recording(struct reel_disk_use *survey, const stru
 		.owner = folder->owner,
 		.name = reel_arena_string(&survey->names, name, strlen(name)),
 		.folder = folder->fd,
-		.stem = stem_of(name),
-		.bytes = space_of(status),
+		.stem = reel_retention_stem(name, folder->prefix),
+		.bytes = reel_folder_size(folder->fd, name, status),
 		.time = REEL_SECONDS((uint64_t)status->st_mtim.tv_sec) + (uint64_t)status->st_mtim.tv_nsec,
 	};
-	if (S_ISDIR(status->st_mode)) {
-		REEL_LOCAL(listing) parts = listing_open(folder->fd, name);
-		for (struct stat part; listing_next(&parts, &part);)
-			file.bytes += space_of(&part);
-	}
 	survey->bytes += file.bytes;
 	REEL_TRY_ALLOC(file.name && reel_vec_push(&survey->files, file));
 	return NULL;
@@ -122,24 +71,23 @@ static struct reel_error *add_recording(struct reel_disk_use *survey, const stru
 
 static struct reel_error *read_folder(struct reel_disk_use *survey, struct reel_disk_use_folder folder)
 {
-	REEL_LOCAL(listing) listing = listing_open(folder.fd, ".");
-	size_t length = folder.prefix ? strlen(folder.prefix) : 0;
+	REEL_LOCAL(reel_folder) listing = reel_folder_open(folder.fd, ".", 0);
 	struct reel_disk_use_folder inner = { .owner = folder.owner, .depth = folder.depth + 1 };
 	struct stat status;
-	for (const char *name; (name = listing_next(&listing, &status));) {
+	for (const char *name; (name = reel_folder_next(&listing, &status));) {
 		bool is_plain = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
 		if (!is_plain || status.st_uid != geteuid())
 			continue;
 		// Among other people's files, only what goes on from our own name with a timestamp is ours.
-		if (folder.prefix && (strncmp(name, folder.prefix, length) != 0 ||
-				      (name[length] && stem_of(name) != length + 1 + STAMP_DIGITS)))
+		size_t stem = reel_retention_stem(name, folder.prefix);
+		if (folder.prefix && !stem && strcmp(name, folder.prefix) != 0)
 			continue;
-		if (stem_of(name))
+		if (stem)
 			REEL_TRY(add_recording(survey, &folder, name, &status));
 		else if (S_ISDIR(status.st_mode) && inner.depth < MAX_DEPTH)
 			REEL_TRY(queue_folder(survey, inner, folder.fd, name));
-		else
-			survey->bytes += space_of(&status);
+		else if (S_ISREG(status.st_mode))
+			survey->bytes += (uint64_t)status.st_size;
 	}
 	return NULL;
 }
@@ -207,19 +155,6 @@ static uint64_t sort_files(struct reel_disk_use *survey)
 	return newest;
 }
 
-static bool remove_file(const struct reel_disk_use_file *file)
-{
-	if (!unlinkat(file->folder, file->name, 0) || errno == ENOENT)
-		return true;
-	if (errno != EISDIR)
-		return false;
-	REEL_LOCAL(listing) parts = listing_open(file->folder, file->name);
-	struct stat status;
-	for (const char *name; (name = listing_next(&parts, &status));)
-		unlinkat(dirfd(parts.entries), name, 0);
-	return !unlinkat(file->folder, file->name, AT_REMOVEDIR);
-}
-
 static bool is_last_recording(const struct pile *pile)
 {
 	return is_same_recording(pile->next, pile->end - 1);
@@ -236,7 +171,8 @@ static bool remove_oldest(struct reel_disk_use *survey, struct pile *pile, const
 	for (const struct reel_disk_use_file *first = pile->next;
 	     pile->next < pile->end && is_same_recording(first, pile->next); pile->next++) {
 		pile->bytes -= pile->next->bytes;
-		if (remove_file(pile->next)) {
+		REEL_AUTO(reel_error) error = reel_folder_remove(pile->next->folder, pile->next->name);
+		if (!error) {
 			survey->bytes -= pile->next->bytes;
 			has_removed = true;
 		}

@@ -5,12 +5,10 @@
 #include "store/input.h"
 
 struct reel_output {
-	int fd;		     // Borrowed from the members below; for reel_writer_open.
-	enum reel_form form; // As asked for, except that a file which cannot seek becomes a pipe.
-	char *name;	     // Owned; the final name.
-
-	struct reel_outfile *file; // Owned; NULL for a directory.
-	char *temporary;	   // Owned; a directory's name until it is committed.
+	int fd;			   // Borrowed from `file`; for reel_writer_open.
+	enum reel_form form;	   // As asked for, except that a file which cannot seek becomes a pipe.
+	char *name;		   // Owned; the final name.
+	struct reel_outfile *file; // Owned.
 };
 
 /** "-" is standard output. */
@@ -24,5 +22,5 @@ struct reel_error *reel_output_commit_as(struct reel_output *output, const char 
 void reel_output_free(struct reel_output *output);
 REEL_DEFINE_AUTO(reel_output)
 
-/** Removes a directory that holds only `data` and `data.N`. Any other is refused, and left as it is. */
-struct reel_error *reel_output_remove_directory(const char *path);
+/** Fails if `path` is a directory that holds anything but the files of a recording. */
+struct reel_error *reel_output_check_removable(const char *path);

@@ -2,11 +2,10 @@
 
 #include <inttypes.h>
 
+#include "recorder/files/after_save.h"
 #include "triggers/trigger_hook.h"
 
 enum { MAX_PENDING = 64 };
-
-#define DEFAULT_HOOK_TIMEOUT REEL_SECONDS(60)
 
 /** A snapshot that has been asked for and is not complete. */
 struct pending {
@@ -27,8 +26,8 @@ struct reel_firings {
 	struct reel_hourly_cap cap;
 	bool has_told_of_cap;
 	REEL_VEC(struct pending *) pending; // Owned.
-	struct reel_hook_runner *hooks;	    // Owned; or NULL.
-	bool has_just_saved;		    // The file that the recorder announces next is one of ours.
+	struct reel_snapshot_hook hook;
+	bool has_just_saved; // The file that the recorder announces next is one of ours.
 };
 
 static uint64_t or_default(uint64_t setting, uint64_t fallback)
@@ -82,10 +81,11 @@ bool reel_firings_admit(struct reel_firings *firings, struct reel_gate *gate, ui
 
 static void run_hook(struct reel_firings *firings, const struct reel_saved *saved, const struct reel_fact *cause)
 {
-	struct reel_error *error =
-		firings->hooks && saved->path ? reel_hook_runner_add(firings->hooks, saved->path, cause) : NULL;
-	if (error)
-		reel_recorder_report(firings->recorder, error);
+	if (!firings->hook.command || !saved->path)
+		return;
+	struct reel_hook_run run = { .hook = &firings->hook };
+	reel_hook_describe_cause(cause, &run.variables);
+	reel_recorder_report(firings->recorder, reel_saved_add_run(saved, run));
 }
 
 static void on_own_file(void *context, const struct reel_saved *saved)
@@ -219,16 +219,6 @@ static struct reel_error *on_stage(void *context, struct reel_batch *batch)
 	return NULL;
 }
 
-static struct reel_error *on_tick(void *context, uint64_t watermark)
-{
-	(void)watermark;
-	struct reel_firings *firings = context;
-	struct reel_error *error = firings->hooks ? reel_hook_runner_take_error(firings->hooks) : NULL;
-	if (error)
-		reel_recorder_report(firings->recorder, error);
-	return NULL;
-}
-
 struct reel_error *reel_firings_new(struct reel_recorder *recorder, const struct reel_recorder_settings *settings,
 				    const struct reel_firing_options *options, struct reel_firings **firings)
 {
@@ -239,27 +229,23 @@ struct reel_error *reel_firings_new(struct reel_recorder *recorder, const struct
 		.options = *options,
 		.window = settings->window,
 		.cap.limit = or_default(options->per_hour, REEL_DEFAULT_PER_HOUR),
+		.hook.command = options->on_snapshot,
 	};
-	if (options->on_snapshot)
-		REEL_TRY(reel_hook_runner_new(options->on_snapshot,
-					      settings->hook_timeout ? settings->hook_timeout : DEFAULT_HOOK_TIMEOUT,
-					      settings->observer, &(*firings)->hooks));
 	struct reel_recorder_hook hook = {
-		.context = *firings, .stage = on_stage, .tasks_only = true, .tick = on_tick, .saved = on_any_file
+		.context = *firings, .stage = on_stage, .tasks_only = true, .saved = on_any_file
 	};
 	return reel_recorder_add_hook(recorder, &hook);
 }
 
 uint64_t reel_firings_hook_failures(const struct reel_firings *firings)
 {
-	return firings->hooks ? reel_hook_runner_failures(firings->hooks) : 0;
+	return atomic_load(&firings->hook.failures);
 }
 
 void reel_firings_free(struct reel_firings *firings)
 {
 	if (!firings)
 		return;
-	reel_hook_runner_free(firings->hooks);
 	REEL_EACH(pending, &firings->pending)
 		pending_free(*pending);
 	reel_vec_release(&firings->pending);

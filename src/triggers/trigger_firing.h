@@ -48,7 +48,6 @@ struct reel_firings;
 /** Adds a hook to the recorder. Free the firings after its run. */
 struct reel_error *reel_firings_new(struct reel_recorder *recorder, const struct reel_recorder_settings *settings,
 				    const struct reel_firing_options *options, struct reel_firings **firings);
-/** Waits for --on-snapshot. */
 void reel_firings_free(struct reel_firings *firings);
 
 /** A gate with the limits in force. With `only_if_asked`, the defaults do not apply. */

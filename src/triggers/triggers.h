@@ -9,7 +9,7 @@ struct reel_triggers;
 struct reel_error *reel_triggers_new(const struct reel_trigger_rule *rules, size_t count,
 				     const struct reel_trigger_scope *scope, const struct reel_firing_options *options,
 				     struct reel_triggers **triggers);
-/** After the recorder's run. Waits for --on-snapshot. */
+/** After the recorder's run. */
 void reel_triggers_free(struct reel_triggers *triggers);
 REEL_DEFINE_AUTO(reel_triggers)
 

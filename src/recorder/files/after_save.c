@@ -5,8 +5,10 @@
 #define LONGEST_AGE_CHECK REEL_SECONDS(60)
 #define SHORTEST_AGE_CHECK REEL_MS(100)
 
-/** Files that wait for --keep-if escape the retention rules, so a slow hook must not let them pile up. */
-enum { MAX_UNJUDGED = 64 };
+enum {
+	MAX_WAITING = 64, // Files that wait for a hook escape the retention rules, so they must not pile up.
+	MAX_VARIABLES = 16,
+};
 
 static void prune(void *context)
 {
@@ -37,6 +39,8 @@ struct reel_error *reel_after_save_start(struct reel_after_save *after_save)
 	after_save->janitor.patience = REEL_MAX(SHORTEST_AGE_CHECK, REEL_MIN(max_age / 8, LONGEST_AGE_CHECK));
 	REEL_TRY(reel_worker_start(&after_save->finisher, "reel-finish"));
 	REEL_TRY(reel_worker_start(&after_save->janitor, "reel-janitor"));
+	if (after_save->settings->keep_if)
+		REEL_TRY(reel_worker_start(&after_save->keep_if.worker, "reel-keep-if"));
 	reel_after_save_prune(after_save);
 	return NULL;
 }
@@ -57,15 +61,45 @@ static void delivery_free(struct reel_delivery *delivery)
 	free(delivery->path);
 	reel_error_free(delivery->error);
 	reel_vec_release(&delivery->waiters);
+	REEL_EACH(run, &delivery->runs)
+		reel_buffer_release(&run->variables);
+	reel_vec_release(&delivery->runs);
 	free(delivery);
 }
 
-static struct reel_error *ask_hook(struct reel_after_save *after_save, const char *path)
+/* The steps, from the last to the first */
+
+static void finish(struct reel_work *work)
 {
-	const struct reel_recorder_settings *settings = after_save->settings;
-	if (atomic_load(&after_save->unjudged) > MAX_UNJUDGED)
-		return reel_error_new(REEL_ERR_LIMIT, "--keep-if is more than %d files behind, so %s is kept unseen",
-				      MAX_UNJUDGED, path);
+	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
+	if (delivery->is_retained) {
+		reel_retention_release_file(delivery->after_save->retention, delivery->path);
+		prune(delivery->after_save);
+	}
+	delivery_free(delivery);
+}
+
+static void pass_to_janitor(struct reel_delivery *delivery)
+{
+	delivery->work.run = finish;
+	reel_work_queue_post(&delivery->after_save->janitor.queue, &delivery->work);
+}
+
+/** False if too many files are waiting. `step` must count the file off. */
+static bool pass_to_runner(struct reel_hook_runner *runner, struct reel_delivery *delivery,
+			   void (*step)(struct reel_work *))
+{
+	if (atomic_fetch_add(&runner->waiting, 1) > MAX_WAITING) {
+		atomic_fetch_sub(&runner->waiting, 1);
+		return false;
+	}
+	delivery->work.run = step;
+	reel_work_queue_post(&runner->worker.queue, &delivery->work);
+	return true;
+}
+
+static struct reel_error *ask_keep_if(const struct reel_recorder_settings *settings, const char *path)
+{
 	int status;
 	struct reel_error *error = reel_shell_run(settings->keep_if, path, NULL, settings->hook_timeout, &status);
 	if (error)
@@ -77,16 +111,85 @@ static struct reel_error *ask_hook(struct reel_after_save *after_save, const cha
 	return NULL;
 }
 
-static void judge(struct reel_work *work)
+static void run_keep_if(struct reel_work *work)
 {
 	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
 	struct reel_after_save *after_save = delivery->after_save;
-	if (after_save->settings->keep_if)
-		reel_status_report(after_save->shared_status, ask_hook(after_save, delivery->path));
-	reel_retention_release_file(after_save->retention, delivery->path);
-	atomic_fetch_sub(&after_save->unjudged, 1);
-	prune(after_save);
-	delivery_free(delivery);
+	reel_status_report(after_save->shared_status, ask_keep_if(after_save->settings, delivery->path));
+	atomic_fetch_sub(&after_save->keep_if.waiting, 1);
+	pass_to_janitor(delivery);
+}
+
+static void pass_to_keep_if(struct reel_delivery *delivery)
+{
+	struct reel_after_save *after_save = delivery->after_save;
+	if (after_save->settings->keep_if && delivery->is_retained) {
+		if (pass_to_runner(&after_save->keep_if, delivery, run_keep_if))
+			return;
+		reel_status_report(after_save->shared_status,
+				   reel_error_new(REEL_ERR_LIMIT,
+						  "--keep-if is more than %d files behind, so %s is kept unseen",
+						  MAX_WAITING, delivery->path));
+	}
+	pass_to_janitor(delivery);
+}
+
+struct reel_error *reel_hook_run(const struct reel_hook_run *run, const char *path, uint64_t timeout)
+{
+	const char *variables[MAX_VARIABLES + 1] = { NULL }, *text = (const char *)run->variables.data;
+	for (size_t i = 0, at = 0; i < MAX_VARIABLES && at < run->variables.size; at += strlen(text + at) + 1)
+		variables[i++] = text + at;
+	int status = 0;
+	struct reel_error *error = reel_buffer_check(&run->variables);
+	error = error ?: reel_shell_run(run->hook->command, path, variables, timeout, &status);
+	if (!error && status)
+		error = reel_error_new(REEL_ERR_SYSTEM, "it exited with status %d", status);
+	if (!error)
+		return NULL;
+	atomic_fetch_add(&run->hook->failures, 1);
+	return reel_error_context(error, "--on-snapshot for %s", path);
+}
+
+static void run_on_snapshot(struct reel_work *work)
+{
+	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
+	struct reel_after_save *after_save = delivery->after_save;
+	REEL_EACH(run, &delivery->runs)
+		reel_status_report(after_save->shared_status,
+				   reel_hook_run(run, delivery->path, after_save->settings->hook_timeout));
+	atomic_fetch_sub(&after_save->on_snapshot.waiting, 1);
+	pass_to_keep_if(delivery);
+}
+
+static void pass_to_on_snapshot(struct reel_delivery *delivery)
+{
+	struct reel_after_save *after_save = delivery->after_save;
+	if (delivery->runs.count) {
+		if (pass_to_runner(&after_save->on_snapshot, delivery, run_on_snapshot))
+			return;
+		atomic_fetch_add(&delivery->runs.items->hook->failures, delivery->runs.count);
+		reel_status_report(
+			after_save->shared_status,
+			reel_error_new(
+				REEL_ERR_LIMIT,
+				"--on-snapshot is not run for %s, as %d runs are waiting; use a longer --cooldown",
+				delivery->path, MAX_WAITING));
+	}
+	pass_to_keep_if(delivery);
+}
+
+struct reel_error *reel_saved_add_run(const struct reel_saved *saved, struct reel_hook_run run)
+{
+	struct reel_delivery *delivery = REEL_CONTAINER(saved, struct reel_delivery, saved);
+	struct reel_worker *worker = &delivery->after_save->on_snapshot.worker;
+	struct reel_error *error = worker->is_started ? NULL : reel_worker_start(worker, "reel-hook");
+	if (!error && reel_vec_push(&delivery->runs, run))
+		return NULL;
+	if (!worker->is_started)
+		reel_worker_stop(worker);
+	atomic_fetch_add(&run.hook->failures, 1);
+	reel_buffer_release(&run.variables);
+	return error ?: reel_error_nomem();
 }
 
 static void announce(struct reel_work *work)
@@ -111,13 +214,7 @@ static void announce(struct reel_work *work)
 	if (delivery->error && saved->kind == REEL_SAVED_FINAL)
 		reel_status_fail(after_save->shared_status, REEL_TAKE(delivery->error));
 	reel_status_report(after_save->shared_status, REEL_TAKE(delivery->error));
-	if (!delivery->is_retained) {
-		delivery_free(delivery);
-		return;
-	}
-	atomic_fetch_add(&after_save->unjudged, 1);
-	work->run = judge;
-	reel_work_queue_post(&after_save->janitor.queue, work);
+	pass_to_on_snapshot(delivery);
 }
 
 static void cache_binaries(struct reel_work *work)
@@ -144,5 +241,7 @@ void reel_after_save_stop(struct reel_after_save *after_save)
 	reel_worker_stop(&after_save->finisher);
 	if (after_save->recorder)
 		reel_work_queue_run(after_save->recorder);
+	reel_worker_stop(&after_save->on_snapshot.worker);
+	reel_worker_stop(&after_save->keep_if.worker);
 	reel_worker_stop(&after_save->janitor);
 }

@@ -1,6 +1,14 @@
 /*
- * What follows when a file is complete. Its binaries are cached, the recorder announces it, --keep-if judges it, and
- * old files are pruned. The slow steps have threads of their own, so that none holds up a writer or an announcement.
+ * What follows when a file is complete. A delivery carries the file through these steps, in this order:
+ *
+ *   reel-finish     copies the binaries that it names into the cache
+ *   the recorder    announces it; a callback may ask for runs of --on-snapshot
+ *   reel-hook       runs --on-snapshot
+ *   reel-keep-if    runs --keep-if, and deletes the file if that says so
+ *   reel-janitor    lets the retention rules have the file, and applies them
+ *
+ * Each slow step has its own thread, so that none holds up a writer or an announcement. If 64 files wait for a hook,
+ * the next ones pass it by.
  */
 #pragma once
 
@@ -16,15 +24,33 @@ struct reel_save_callback {
 	void *context;
 };
 
-/** One file on its way, or the failure to write it. */
+/** What is to be done with each snapshot. It must outlive the recorder's run. */
+struct reel_snapshot_hook {
+	const char *command;		// Borrowed.
+	atomic_uint_least64_t failures; // Runs that failed or were left out.
+};
+
+struct reel_hook_run {
+	struct reel_snapshot_hook *hook; // Borrowed.
+	struct reel_buffer variables;	 // NAME=value, each ended by a NUL.
+};
+
+/** One file on its way through the steps, or the failure to write it. */
 struct reel_delivery {
 	struct reel_work work;
 	struct reel_after_save *after_save; // Borrowed.
 	struct reel_saved saved;	    // Its path and error are filled in from the next two.
 	char *path;			    // Owned.
 	struct reel_error *error;	    // Owned.
-	bool is_retained;		    // The retention named it, and holds it.
+	bool is_retained;		    // It has a timestamp, and pruning passes over it until the last step.
 	REEL_VEC(struct reel_save_callback) waiters;
+	REEL_VEC(struct reel_hook_run) runs; // Firings that share a rotated file have one each.
+};
+
+/** A thread that runs one hook for one file after another. */
+struct reel_hook_runner {
+	struct reel_worker worker;
+	atomic_size_t waiting;
 };
 
 struct reel_after_save {
@@ -38,9 +64,10 @@ struct reel_after_save {
 	void *context;
 
 	struct reel_worker finisher, janitor;
+	struct reel_hook_runner on_snapshot, keep_if;
 	struct reel_work pruning;
 	atomic_bool is_pruning_due;
-	atomic_size_t unannounced, unjudged;
+	atomic_size_t unannounced;
 };
 
 struct reel_error *reel_after_save_start(struct reel_after_save *after_save);
@@ -49,5 +76,10 @@ struct reel_delivery *reel_delivery_new(struct reel_after_save *after_save, enum
 void reel_delivery_send(struct reel_delivery *delivery);
 /** Applies the retention rules soon. */
 void reel_after_save_prune(struct reel_after_save *after_save);
-/** On the recorder's thread, once nothing more can be sent: waits for all that is under way. */
+/** On the recorder's thread, once nothing more can be sent: waits for all steps, the hooks included. */
 void reel_after_save_stop(struct reel_after_save *after_save);
+
+/** Asks for a run on the file that is being announced, which must have a path. Takes over the variables. */
+struct reel_error *reel_saved_add_run(const struct reel_saved *saved, struct reel_hook_run run);
+/** Does a run on the caller's thread, and counts a failure. */
+struct reel_error *reel_hook_run(const struct reel_hook_run *run, const char *path, uint64_t timeout);

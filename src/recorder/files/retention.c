@@ -1,15 +1,14 @@
 #include "recorder/files/retention.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "format/features.h"
+#include "os/folder.h"
 #include "store/output.h"
 
 enum {
@@ -128,14 +127,7 @@ void reel_retention_release_file(struct reel_retention *retention, const char *p
 
 struct reel_error *reel_retention_rename(void *context, const char *path)
 {
-	const char *from = context;
-	int result = renameat2(AT_FDCWD, from, AT_FDCWD, path, RENAME_NOREPLACE);
-	if (result < 0 && (errno == EINVAL || errno == ENOSYS)) { // NFS, or an old kernel.
-		struct stat status;
-		errno = EEXIST;
-		result = lstat(path, &status) == 0 ? -1 : rename(from, path);
-	}
-	return result < 0 ? reel_error_system(errno, "cannot rename %s to %s", from, path) : NULL;
+	return reel_outfile_rename(AT_FDCWD, context, path);
 }
 
 struct reel_error *reel_retention_commit(void *context, const char *path)
@@ -145,10 +137,8 @@ struct reel_error *reel_retention_commit(void *context, const char *path)
 
 struct reel_error *reel_retention_remove(const char *path)
 {
-	if (unlink(path) == 0 || errno == ENOENT)
-		return NULL;
-	return errno == EISDIR ? reel_output_remove_directory(path) :
-				 reel_error_system(errno, "cannot delete %s", path);
+	REEL_TRY(reel_output_check_removable(path));
+	return reel_folder_remove(AT_FDCWD, path);
 }
 
 bool reel_retention_is_ours(const char *path, bool *is_unfinished)
@@ -192,28 +182,15 @@ static uint64_t nanoseconds(struct timespec time)
 	return REEL_SECONDS((uint64_t)time.tv_sec) + (uint64_t)time.tv_nsec;
 }
 
-static uint64_t directory_size(const char *path)
+size_t reel_retention_stem(const char *name, const char *base)
 {
-	uint64_t size = 0;
-	DIR *folder = opendir(path);
-	if (!folder)
+	size_t length = base ? strlen(base) : 0;
+	if (base ? strncmp(name, base, length) != 0 : *name == '.')
 		return 0;
-	struct stat status;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
-			size += (uint64_t)status.st_size;
-	closedir(folder);
-	return size;
-}
-
-/** The ".STAMP" of a name that is the retention's; else NULL. */
-static const char *stamp_of(const struct reel_retention *retention, const char *name)
-{
-	size_t length = strlen(retention->base);
-	if (strncmp(name, retention->base, length) != 0 || name[length] != '.')
-		return NULL;
-	const char *digits = name + length + 1;
-	return strspn(digits, "0123456789") == STAMP_DIGITS && !digits[STAMP_DIGITS] ? name + length : NULL;
+	for (const char *dot = base ? name + length : strchr(name, '.'); dot; dot = base ? NULL : strchr(dot + 1, '.'))
+		if (*dot == '.' && strspn(dot + 1, "0123456789") == STAMP_DIGITS)
+			return (size_t)(dot - name) + 1 + STAMP_DIGITS;
+	return 0;
 }
 
 static struct reel_error *list_file(struct reel_retention *retention, const char *stamp, struct listing *listing)
@@ -236,7 +213,7 @@ static struct reel_error *list_file(struct reel_retention *retention, const char
 	struct kept_file file = {
 		.path = path,
 		.modified = nanoseconds(status.st_mtim),
-		.size = S_ISDIR(status.st_mode) ? directory_size(path) : (uint64_t)status.st_size,
+		.size = reel_folder_size(AT_FDCWD, path, &status),
 	};
 	REEL_TRY_ALLOC(reel_table_put(&listing->known, version) && reel_vec_push(&listing->files, file));
 	(void)REEL_TAKE(path);
@@ -245,16 +222,13 @@ static struct reel_error *list_file(struct reel_retention *retention, const char
 
 static struct reel_error *list_files(struct reel_retention *retention, struct listing *listing)
 {
-	DIR *folder = opendir(retention->folder);
-	if (!folder)
+	REEL_LOCAL(reel_folder) folder = reel_folder_open(AT_FDCWD, retention->folder, 0);
+	if (!folder.entries)
 		return reel_error_system(errno, "cannot list %s to delete old recordings", retention->folder);
 	struct reel_error *error = NULL;
-	for (const struct dirent *entry; !error && (entry = readdir(folder));) {
-		const char *stamp = stamp_of(retention, entry->d_name);
-		if (stamp)
-			error = list_file(retention, stamp, listing);
-	}
-	closedir(folder);
+	for (const char *name; !error && (name = reel_folder_next(&folder, NULL));)
+		if (reel_retention_stem(name, retention->base) == strlen(name))
+			error = list_file(retention, name + strlen(retention->base), listing);
 	struct reel_table older = retention->known;
 	retention->known = listing->known;
 	listing->known = older;

@@ -29,5 +29,7 @@ reel_naming_fn reel_retention_rename, reel_retention_commit;
 struct reel_error *reel_retention_prune(struct reel_retention *retention, const struct reel_retention_rules *rules);
 /** Deletes a file, or a recording in directory form. */
 struct reel_error *reel_retention_remove(const char *path);
+/** The length of `name` up to the end of its timestamp, if it begins BASE.YYYYMMDDhhmmssCC; else 0. NULL: any base. */
+size_t reel_retention_stem(const char *name, const char *base);
 /** Whether a recorder of ours wrote it, under this user. `is_unfinished` may be NULL. */
 bool reel_retention_is_ours(const char *path, bool *is_unfinished);

@@ -1,11 +1,11 @@
 #include "recorder/window/spool.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/folder.h"
 #include "os/io.h"
 #include "recorder/window/snapshot.h"
 #include "recorder/window/spool_frame.h"
@@ -19,7 +19,7 @@ struct segment {
 
 struct reading {
 	const char *directory; // Borrowed.
-	DIR *folder;	       // Owned.
+	struct reel_folder folder;
 	REEL_VEC(struct segment) segments;
 	struct reel_snapshot snapshot;
 	struct reel_buffer payload;
@@ -29,8 +29,7 @@ struct reading {
 
 static void reading_release(struct reading *reading)
 {
-	if (reading->folder)
-		closedir(reading->folder);
+	reel_folder_release(&reading->folder);
 	REEL_EACH(segment, &reading->segments)
 		reel_chunk_home_drop(segment->home);
 	reel_vec_release(&reading->segments);
@@ -47,7 +46,7 @@ bool reel_spool_exists(const char *directory)
 static struct reel_error *open_part(const struct reading *reading, const char *name, int *fd, uint64_t *size)
 {
 	struct stat status;
-	*fd = reel_io_open_regular(dirfd(reading->folder), name);
+	*fd = reel_io_open_regular(reading->folder.fd, name);
 	if (*fd < 0 || fstat(*fd, &status) < 0)
 		return reel_error_system(errno, "cannot open %s/%s", reading->directory, name);
 	*size = (uint64_t)status.st_size;
@@ -79,11 +78,11 @@ static int compare_segments(const void *left, const void *right)
 
 static struct reel_error *open_segments(struct reading *reading)
 {
-	for (const struct dirent *entry; (entry = readdir(reading->folder));) {
+	for (const char *name; (name = reel_folder_next(&reading->folder, NULL));) {
 		struct segment segment = { 0 };
-		if (!reel_spool_segment_number(entry->d_name, &segment.number))
+		if (!reel_spool_segment_number(name, &segment.number))
 			continue;
-		REEL_AUTO(reel_error) error = open_segment(reading, entry->d_name, segment);
+		REEL_AUTO(reel_error) error = open_segment(reading, name, segment);
 		if (error && error->errnum != ENOENT)
 			return REEL_TAKE(error);
 	}
@@ -185,8 +184,8 @@ static struct reel_error *write_window(struct reading *reading, struct reel_spoo
 
 struct reel_error *reel_spool_recover(const char *directory, struct reel_spool_recovery *recovery)
 {
-	REEL_LOCAL(reading) reading = { .directory = directory, .folder = opendir(directory) };
-	if (!reading.folder)
+	REEL_LOCAL(reading) reading = { .directory = directory, .folder = reel_folder_open(AT_FDCWD, directory, 0) };
+	if (!reading.folder.entries)
 		return reel_error_system(errno, "cannot open the spool %s", directory);
 	REEL_LOCAL(reel_buffer) path = { 0 };
 	reel_buffer_printf(&path, "%s/" REEL_SPOOL_META, directory);

@@ -6,7 +6,6 @@
 
 #define REEL_SPOOL_META "spool.meta"
 #define REEL_SPOOL_STATE "spool.state"
-#define REEL_SPOOL_NEW_STATE "spool.state.new"
 #define REEL_SPOOL_SEGMENT "spool.segment."
 #define REEL_SPOOL_VERSION 1
 #define REEL_SPOOL_FRAME_SIZE 88

@@ -1,6 +1,5 @@
 #include "recorder/window/spool_writer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,7 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/folder.h"
 #include "os/io.h"
+#include "os/outfile.h"
 #include "recorder/window/spool.h"
 
 #define STAGING_SIZE REEL_KIB(256) // Small chunks share a write.
@@ -55,22 +56,16 @@ struct reel_error *reel_spool_writer_new(const char *directory, uint64_t budget,
 	return NULL;
 }
 
-/** The state goes first: without it there is no spool, so no moment shows half of one. */
+/** Deletes spool.state first: without that file readers see no spool, so they never see half of one. */
 static void remove_files(const struct reel_spool_writer *writer)
 {
 	unlinkat(writer->fd, REEL_SPOOL_STATE, 0);
-	unlinkat(writer->fd, REEL_SPOOL_NEW_STATE, 0);
 	unlinkat(writer->fd, REEL_SPOOL_META, 0);
-	REEL_AUTO_CLOSE int fd = openat(writer->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-	if (!folder)
-		return;
-	reel_take_fd(&fd);
+	REEL_LOCAL(reel_folder) folder = reel_folder_open(writer->fd, ".", 0);
 	uint64_t number;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (reel_spool_segment_number(entry->d_name, &number))
-			unlinkat(writer->fd, entry->d_name, 0);
-	closedir(folder);
+	for (const char *name; (name = reel_folder_next(&folder, NULL));)
+		if (reel_spool_segment_number(name, &number))
+			unlinkat(writer->fd, name, 0);
 }
 
 static struct reel_error *create(const struct reel_spool_writer *writer, const char *name, int *fd)
@@ -104,15 +99,13 @@ static struct reel_error *write_state(struct reel_spool_writer *writer, const st
 		.plain_size = load->state.size,
 		.recorder = writer->recorder,
 	};
-	REEL_AUTO_CLOSE int fd = -1;
-	REEL_TRY(create(writer, REEL_SPOOL_NEW_STATE, &fd));
+	REEL_AUTO(reel_outfile) file = NULL;
+	REEL_TRY(reel_outfile_create_in(writer->fd, REEL_SPOOL_STATE, &file));
 	writer->staged.size = 0;
 	reel_spool_frame_encode(&frame, reel_buffer_bytes(&load->state), &writer->staged);
-	REEL_TRY(reel_io_flush(fd, writer->directory, &writer->staged));
-	REEL_TRY(reel_io_write(fd, writer->directory, load->state.data, load->state.size));
-	if (renameat(writer->fd, REEL_SPOOL_NEW_STATE, writer->fd, REEL_SPOOL_STATE) < 0)
-		return reel_error_system(errno, "cannot write to the spool %s", writer->directory);
-	return NULL;
+	REEL_TRY(reel_io_flush(file->fd, writer->directory, &writer->staged));
+	REEL_TRY(reel_io_write(file->fd, writer->directory, load->state.data, load->state.size));
+	return reel_outfile_commit(file);
 }
 
 static void retire_segments(struct reel_spool_writer *writer, uint64_t first_number)
@@ -207,8 +200,8 @@ static struct reel_error *append(struct reel_spool_writer *writer, struct segmen
 	return write_staged(writer, segment->home.fd, &end);
 }
 
-/** A chunk that cannot be made simply stays in memory. */
-static void rehouse(struct segment *segment, struct reel_spool_load *load)
+/** Replaces the chunks in memory by their copies in the segment. If memory runs out, a chunk stays as it is. */
+static void point_chunks_at_segment(struct segment *segment, struct reel_spool_load *load)
 {
 	REEL_EACH(slot, &load->chunks) {
 		struct reel_chunk model = {
@@ -243,7 +236,7 @@ struct reel_error *reel_spool_writer_add(struct reel_spool_writer *writer, struc
 			writer->needs_segment = true;
 		return error;
 	}
-	rehouse(segment, load);
+	point_chunks_at_segment(segment, load);
 	writer->needs_segment = segment->size >= writer->segment_size;
 	return NULL;
 }
