@@ -300,19 +300,8 @@ static struct reel_error *add_description(struct database *database)
 /** SQLite wants a file with a name, and the output may have none. The name goes at once, so nothing is left behind. */
 static struct reel_error *open_database(struct database *database)
 {
-	const char *folder = getenv("TMPDIR");
-	if (!folder || !*folder)
-		folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-	REEL_LOCAL(reel_buffer) path = { 0 };
-	// A relative name could be taken for a URI.
-	reel_buffer_printf(&path, "%s%s/perfreel-XXXXXX", folder[0] == '/' ? "" : "./", folder);
-	reel_buffer_char(&path, '\0');
-	REEL_TRY(reel_buffer_check(&path));
-	char *name = (char *)path.data;
-	database->fd = mkostemp(name, O_CLOEXEC);
-	if (database->fd < 0)
-		return reel_error_remedy(reel_error_system(errno, "cannot make a scratch file in %s", folder),
-					 "set TMPDIR");
+	REEL_AUTO_FREE char *name = NULL;
+	REEL_TRY(reel_io_temporary_named(&database->fd, &name));
 	bool ok = sqlite3_open_v2(name, &database->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ==
 			  SQLITE_OK &&
 		  sqlite3_exec(database->handle, schema, NULL, NULL, NULL) == SQLITE_OK;

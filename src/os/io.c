@@ -101,32 +101,41 @@ struct reel_error *reel_io_slurp(int directory_fd, const char *path, size_t limi
 	}
 }
 
-static int open_nameless(const char *folder)
+/** With `path`, the file keeps its name. Otherwise it has none, and at no moment where the file system can do that. */
+static int open_scratch(const char *folder, char **path)
 {
-	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC | O_EXCL, 0600);
-	char *path;
-	if (fd >= 0 || asprintf(&path, "%s/perfreel.XXXXXX", folder) < 0)
+	int fd = path ? -1 : open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC | O_EXCL, 0600);
+	char *name;
+	// A library could take a relative name for a URI.
+	if (fd >= 0 || asprintf(&name, "%s%s/perfreel.XXXXXX", *folder == '/' ? "" : "./", folder) < 0)
 		return fd;
-	fd = mkostemp(path, O_CLOEXEC);
-	if (fd >= 0)
-		unlink(path);
-	free(path);
+	fd = mkostemp(name, O_CLOEXEC);
+	if (fd >= 0 && path)
+		*path = REEL_TAKE(name);
+	else if (fd >= 0)
+		unlink(name);
+	free(name);
 	return fd;
 }
 
-struct reel_error *reel_io_temporary(int *fd)
+struct reel_error *reel_io_temporary_named(int *fd, char **path)
 {
 	// /tmp is often memory, which is what a spill is meant to spare.
 	const char *chosen = secure_getenv("TMPDIR");
 	bool is_chosen = chosen && *chosen;
-	*fd = open_nameless(is_chosen ? chosen : "/var/tmp");
+	*fd = open_scratch(is_chosen ? chosen : "/var/tmp", path);
 	if (*fd < 0 && !is_chosen)
-		*fd = open_nameless("/tmp");
+		*fd = open_scratch("/tmp", path);
 	if (*fd >= 0)
 		return NULL;
 	return reel_error_remedy(
 		reel_error_system(errno, "cannot create a temporary file in %s", is_chosen ? chosen : "/tmp"),
 		"set TMPDIR to a folder that you can write to");
+}
+
+struct reel_error *reel_io_temporary(int *fd)
+{
+	return reel_io_temporary_named(fd, NULL);
 }
 
 uint64_t reel_io_raise_file_limit(uint64_t wanted)

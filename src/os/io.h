@@ -1,4 +1,8 @@
-/* Whole reads and writes on descriptors, retried after signals. `name` is for messages. */
+/*
+ * Whole reads and writes on descriptors. Each call goes on after a signal or a short transfer, and fails with a message
+ * that includes `name`. Nothing here has state, so any thread may call it. For an output that must appear whole or
+ * not at all, see outfile.h; for folders, folder.h.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -17,5 +21,7 @@ int reel_io_open_regular(int directory_fd, const char *path);
 struct reel_error *reel_io_slurp(int directory_fd, const char *path, size_t limit, struct reel_buffer *content);
 /** A nameless file in $TMPDIR, else /var/tmp or /tmp. */
 struct reel_error *reel_io_temporary(int *fd);
+/** The same for a library that needs a name. The caller unlinks and frees *path. */
+struct reel_error *reel_io_temporary_named(int *fd, char **path);
 /** Raises the soft limit on descriptors towards `wanted`, and gives the limit then in force. */
 uint64_t reel_io_raise_file_limit(uint64_t wanted);

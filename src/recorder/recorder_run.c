@@ -1,4 +1,5 @@
 /* A recorder's life: READY, then RECORDING and PAUSED in any order, then STOPPING and STOPPED. */
+#include "os/folder.h"
 #include "os/shell.h"
 #include "recorder/files/destination.h"
 #include "recorder/recorder_parts.h"
@@ -42,9 +43,9 @@ static struct reel_error *start_after_save(struct reel_recorder *recorder)
 	if (settings->keep_if)
 		REEL_TRY(reel_shell_check("--keep-if", settings->keep_if));
 	if (!recorder->is_stream && !settings->paths_are_given)
-		REEL_TRY(reel_destination_make_folders(settings->output));
+		REEL_TRY(reel_folder_make_parents(settings->output));
 	if (settings->spool)
-		REEL_TRY(reel_destination_make_folders(settings->spool));
+		REEL_TRY(reel_folder_make_parents(settings->spool));
 	if (!settings->no_keeper)
 		REEL_TRY(reel_keeper_new(&keeping, settings->observer, &recorder->keeper));
 	REEL_TRY_ALLOC(recorder->retention = reel_retention_new(settings->output));

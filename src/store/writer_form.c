@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "os/io.h"
+#include "os/outfile.h"
 #include "store/writer_state.h"
 
 enum {
@@ -19,8 +20,6 @@ enum {
 };
 
 _Static_assert(DECODING_ROOM > REEL_COMPRESSED_PIECE, "a piece must fit its reader's buffer");
-
-static const char NEW_DATA_NAME[] = ".data.new"; // perf would take any data.* for records.
 
 static struct reel_error *set_built(struct reel_writer *writer, unsigned feature, struct reel_buffer *body)
 {
@@ -108,15 +107,11 @@ static struct reel_error *write_directory_head(struct reel_writer *writer, uint6
 	reel_description_put_header(&writer->description, attrs, data, &bytes);
 	REEL_TRY(reel_buffer_check(&bytes));
 
-	REEL_AUTO_CLOSE int fd = openat(writer->fd, NEW_DATA_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	if (fd < 0)
-		return reel_error_system(errno, "cannot create a file in %s", writer->name);
-	struct reel_error *error = reel_io_write(fd, writer->name, bytes.data, *size);
-	if (!error && renameat(writer->fd, NEW_DATA_NAME, writer->fd, "data"))
-		error = reel_error_system(errno, "cannot create %s/data", writer->name);
-	if (error)
-		unlinkat(writer->fd, NEW_DATA_NAME, 0);
-	return error;
+	REEL_AUTO(reel_outfile) head = NULL;
+	struct reel_error *error = reel_outfile_create_in(writer->fd, "data", &head);
+	error = error ?: reel_io_write(head->fd, head->name, bytes.data, *size);
+	error = error ?: reel_outfile_commit(head);
+	return error ? reel_error_context(error, "in %s", writer->name) : NULL;
 }
 
 struct reel_error *reel_writer_open_file(struct reel_writer *writer, struct reel_block_file *file)

@@ -35,19 +35,6 @@ struct reel_error *reel_destination_open_stream(const char *path, int *fd)
 	return NULL;
 }
 
-struct reel_error *reel_destination_make_folders(const char *path)
-{
-	REEL_AUTO_FREE char *folder = strdup(path);
-	REEL_TRY_ALLOC(folder);
-	for (char *slash = folder + strspn(folder, "/"); (slash = strchr(slash, '/')); *slash++ = '/') {
-		*slash = '\0';
-		struct stat status;
-		if (lstat(folder, &status) < 0 && mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
-			return reel_error_system(errno, "cannot create the folder %s", folder);
-	}
-	return NULL;
-}
-
 struct reel_error *reel_destination_create(const char *path, bool is_directory, int *fd)
 {
 	if (is_directory)
@@ -96,7 +83,7 @@ struct reel_error *reel_destination_set_aside(const char *path)
 	return rename(path, old) < 0 ? reel_error_system(errno, "cannot rename %s to %s", path, old) : NULL;
 }
 
-void reel_destination_shelve(const struct reel_sink_context *sink_context, struct reel_delivery *delivery)
+void reel_destination_stamp(const struct reel_sink_context *sink_context, struct reel_delivery *delivery)
 {
 	delivery->error = reel_retention_put(sink_context->retention, reel_retention_rename,
 					     (void *)sink_context->settings->output, &delivery->path);

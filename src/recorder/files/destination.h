@@ -6,8 +6,6 @@
 
 /** Standard output, a FIFO or a device: it takes one recording in pipe form, and cannot be renamed. */
 bool reel_destination_is_stream(const char *path);
-/** Creates the missing folders that lead to `path`, for this user only. */
-struct reel_error *reel_destination_make_folders(const char *path);
 /** Creates OUTPUT, private and locked against other recorders. Whatever has that name must be moved away first. */
 struct reel_error *reel_destination_create(const char *path, bool is_directory, int *fd);
 struct reel_error *reel_destination_open_stream(const char *path, int *fd);
@@ -16,6 +14,6 @@ struct reel_error *reel_destination_check(const char *path);
 /** After that check, renames an earlier OUTPUT to OUTPUT.old, as perf does. */
 struct reel_error *reel_destination_set_aside(const char *path);
 /** Renames OUTPUT to a timestamp, and names it in the delivery; or leaves the error there. */
-void reel_destination_shelve(const struct reel_sink_context *sink_context, struct reel_delivery *delivery);
+void reel_destination_stamp(const struct reel_sink_context *sink_context, struct reel_delivery *delivery);
 /** Whether the file system that holds `path` has about `wanted` bytes free. True if it does not say. */
 bool reel_destination_has_room(const char *path, uint64_t wanted);

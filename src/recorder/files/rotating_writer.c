@@ -14,9 +14,10 @@
 
 #define FLUSH_INTERVAL REEL_MS(100)
 #define RETRY_INTERVAL REEL_MS(500)
-/** Resuming with less would give a run of scraps, which push good files out under a limit on their number. */
+/** The free space needed to write again. Less would give many tiny files, and --switch-max-files would keep only those.
+ */
 #define ROOM_TO_RESUME REEL_MIB(4)
-/** For the kernel's modules, one large process and its first sample. */
+/** The least that a file must hold beside its headers: the kernel's modules, one large process and its first sample. */
 #define ROOM_FOR_STATE REEL_KIB(32)
 
 enum writer_state {
@@ -35,7 +36,7 @@ struct reel_rotating_writer {
 	int fd;			    // Owned; or -1.
 	bool is_stream;
 	struct reel_delivery *cut;     // For the file that a cut is closing.
-	struct reel_saved leftover;    // What lies at OUTPUT and has yet to get its timestamp, if it has samples.
+	struct reel_saved leftover;    // If it has samples: a closed file at OUTPUT that still needs its timestamp.
 	struct reel_coverage drops;    // Its losses are the dropped samples that no file tells of yet.
 	struct reel_error *last_error; // Owned; why it is failing.
 	uint64_t start, watermark;     // Of the current file.
@@ -44,7 +45,7 @@ struct reel_rotating_writer {
 	uint64_t damaged;
 };
 
-static struct reel_error *shelve_leftover(struct reel_rotating_writer *rotating)
+static struct reel_error *stamp_leftover(struct reel_rotating_writer *rotating)
 {
 	if (!rotating->leftover.samples)
 		return NULL;
@@ -52,7 +53,7 @@ static struct reel_error *shelve_leftover(struct reel_rotating_writer *rotating)
 	REEL_TRY_ALLOC(delivery);
 	delivery->saved = rotating->leftover;
 	delivery->saved.kind = REEL_SAVED_ROTATED;
-	reel_destination_shelve(rotating->sink_context, delivery);
+	reel_destination_stamp(rotating->sink_context, delivery);
 	if (!delivery->error || delivery->error->errnum == ENOENT)
 		rotating->leftover.samples = 0;
 	reel_delivery_send(delivery);
@@ -63,7 +64,7 @@ static struct reel_error *open_file(void *context, int *fd, const char **name)
 {
 	struct reel_rotating_writer *rotating = context;
 	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
-	REEL_TRY(shelve_leftover(rotating));
+	REEL_TRY(stamp_leftover(rotating));
 	REEL_TRY(rotating->is_stream ? reel_destination_open_stream(settings->output, &rotating->fd) :
 				       reel_destination_create(settings->output, settings->directory, &rotating->fd));
 	*fd = rotating->fd;
@@ -120,7 +121,7 @@ static struct reel_error *close_file(void *context, const struct reel_slice *sli
 	bool keeps_name =
 		delivery->saved.kind == REEL_SAVED_FINAL && !settings->timestamp_names && !delivery->waiters.count;
 	if (!rotating->is_stream && !keeps_name)
-		reel_destination_shelve(rotating->sink_context, delivery);
+		reel_destination_stamp(rotating->sink_context, delivery);
 	else if (!(delivery->path = strdup(settings->output)))
 		delivery->error = reel_error_nomem();
 	if (delivery->error && delivery->error->errnum != ENOENT) {
@@ -158,7 +159,7 @@ static void fail(struct reel_rotating_writer *rotating, struct reel_error *error
 	reel_status_report(sink_context->shared_status,
 			   reel_error_remedy(error, "samples are dropped until writing works again"));
 	if (sink_context->settings->timestamp_names)
-		reel_status_report(sink_context->shared_status, shelve_leftover(rotating));
+		reel_status_report(sink_context->shared_status, stamp_leftover(rotating));
 	reel_after_save_prune(sink_context->after_save);
 }
 
@@ -270,7 +271,7 @@ struct reel_error *reel_rotating_writer_write(struct reel_rotating_writer *rotat
 	return NULL;
 }
 
-/** Any of them may have exited in the gap. Those that have not are restated next. */
+/** Any task may have exited while records were dropped, so end them all. The caller then restates the living ones. */
 static void end_all_tasks(const struct reel_rotating_writer *rotating, struct reel_buffer *out)
 {
 	struct reel_task task;
@@ -318,7 +319,7 @@ void reel_rotating_writer_cut(struct reel_rotating_writer *rotating, struct reel
 	}
 }
 
-/** Tries the limit on an empty file that is written to memory. */
+/** Refuses a --switch-output size that the headers would fill. They are measured by writing them to memory. */
 static struct reel_error *check_size_limit(const struct reel_meta *meta, const struct reel_slicer_options *options)
 {
 	struct reel_writer_options plain = options->writer;
@@ -340,8 +341,9 @@ static struct reel_error *check_size_limit(const struct reel_meta *meta, const s
 			      reel_format_size(options->max_size).text, least / REEL_KIB(1) + 1);
 }
 
-/** A file that a killed recorder left may be the one that matters, so it joins the finished ones. */
-static struct reel_error *make_way(struct reel_rotating_writer *rotating)
+/** Frees the name OUTPUT. With rotation, the file of a killed recorder gets a timestamp, as it may hold the incident.
+ */
+static struct reel_error *move_earlier_output(struct reel_rotating_writer *rotating)
 {
 	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
 	bool is_unfinished = false;
@@ -384,7 +386,7 @@ struct reel_error *reel_rotating_writer_new(const struct reel_sink_context *sink
 		options.writer.form = REEL_FORM_PIPE;
 	REEL_TRY(check_size_limit(rotating->meta, &options));
 	if (!rotating->is_stream)
-		REEL_TRY(make_way(rotating));
+		REEL_TRY(move_earlier_output(rotating));
 	REEL_TRY(reel_slicer_new(&options, &rotating->slicer));
 	return reel_slicer_flush(rotating->slicer, start);
 }
