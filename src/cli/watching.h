@@ -32,5 +32,5 @@ const char *reel_watching_next_event(const struct reel_watching *watching, size_
 struct reel_error *reel_watching_attach(struct reel_watching *watching, const struct reel_trigger_scope *scope);
 /** Tells of the firings that were held back. */
 void reel_watching_finish(const struct reel_watching *watching);
-/** Waits for the hook, and then answers `ctl stop`. */
+/** Answers `ctl stop`, so call it once all files are complete. */
 void reel_watching_release(struct reel_watching *watching);

@@ -1,4 +1,8 @@
-/* A recorder's control channels: its socket and perf's --control. All runs on the recorder's thread. */
+/*
+ * A recorder's control channels: its socket, which speaks the protocol of docs/daemon.md, and perf's --control. Both
+ * are served on the recorder's thread and never block it. A request that waits for a file is answered when that file
+ * is announced.
+ */
 #pragma once
 
 #include "control/control_socket.h"

@@ -9,7 +9,7 @@
 
 #define SURVEY_INTERVAL REEL_SECONDS(1)
 
-/** All files that are being written may take this part of the budget. Only finished ones can be removed. */
+/** Files that are still being written cannot be removed, so they are rotated when they fill a quarter of the budget. */
 enum { OPEN_FILES_SHARE = 4 };
 
 /** The folders of recorders that have left the configuration count too. */

@@ -186,13 +186,3 @@ void reel_daemon_snapshot(struct reel_daemon *daemon)
 {
 	reel_error_free(reel_relay_start(daemon, NULL, &(struct reel_message){ .word = "snapshot" }, NULL));
 }
-
-void reel_daemon_stop(struct reel_daemon *daemon)
-{
-	daemon->phase = REEL_DAEMON_STOPPING;
-	reel_notify(&daemon->notifier, "STOPPING=1");
-	REEL_EACH(recorder, &daemon->recorders) {
-		(*recorder)->is_retired = true;
-		reel_supervised_stop(*recorder);
-	}
-}

@@ -1,12 +1,12 @@
 /*
- * The daemon: runs the recorders of a configuration, keeps them within one disk budget, and answers for them on its
- * socket. It has one thread and never waits for a recorder. Its caller handles the signals.
+ * The daemon runs each recorder of a configuration as a child process in a folder of its own, restarts those that die,
+ * keeps their files within one disk budget, and passes control requests on to them. It has one thread and never waits
+ * for a recorder: reel_daemon_step does what is due and returns. The caller handles the signals.
  */
 #pragma once
 
 #include "daemon/config.h"
-
-struct reel_daemon;
+#include "daemon/reload.h"
 
 /** Reads the configuration, locks the base folder and opens the sockets. Borrows what is in `source`. */
 struct reel_error *reel_daemon_new(const struct reel_config_source *source, struct reel_daemon **daemon);
@@ -20,8 +20,4 @@ struct reel_error *reel_daemon_open_log(struct reel_daemon *daemon, int *fd);
 bool reel_daemon_step(struct reel_daemon *daemon, int wake_fd);
 /** Whether each recorder has come up or failed, or that has taken too long to wait for. */
 bool reel_daemon_is_ready(const struct reel_daemon *daemon);
-/** Reads the configuration again. If it is bad, the observer is told and the old one stays. */
-void reel_daemon_reload(struct reel_daemon *daemon);
 void reel_daemon_snapshot(struct reel_daemon *daemon);
-/** Steps go on until the recorders have finished their files. */
-void reel_daemon_stop(struct reel_daemon *daemon);

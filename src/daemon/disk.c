@@ -118,7 +118,7 @@ void reel_disk_use_release(struct reel_disk_use *survey)
 /* Trimming */
 
 /** One owner's files that are left, oldest first. */
-struct pile {
+struct owner_files {
 	const struct reel_disk_use_file *next, *end;
 	uint64_t bytes;
 };
@@ -155,31 +155,31 @@ static uint64_t sort_files(struct reel_disk_use *survey)
 	return newest;
 }
 
-static bool is_last_recording(const struct pile *pile)
+static bool is_last_recording(const struct owner_files *owner)
 {
-	return is_same_recording(pile->next, pile->end - 1);
+	return is_same_recording(owner->next, owner->end - 1);
 }
 
-static bool goes_before(const struct pile *a, const struct pile *b)
+static bool goes_before(const struct owner_files *a, const struct owner_files *b)
 {
 	return is_last_recording(a) != is_last_recording(b) ? is_last_recording(b) : a->bytes > b->bytes;
 }
 
-static bool remove_oldest(struct reel_disk_use *survey, struct pile *pile, const struct reel_observer *observer)
+static bool remove_oldest(struct reel_disk_use *survey, struct owner_files *owner, const struct reel_observer *observer)
 {
 	bool has_removed = false;
-	for (const struct reel_disk_use_file *first = pile->next;
-	     pile->next < pile->end && is_same_recording(first, pile->next); pile->next++) {
-		pile->bytes -= pile->next->bytes;
-		REEL_AUTO(reel_error) error = reel_folder_remove(pile->next->folder, pile->next->name);
+	for (const struct reel_disk_use_file *first = owner->next;
+	     owner->next < owner->end && is_same_recording(first, owner->next); owner->next++) {
+		owner->bytes -= owner->next->bytes;
+		REEL_AUTO(reel_error) error = reel_folder_remove(owner->next->folder, owner->next->name);
 		if (!error) {
-			survey->bytes -= pile->next->bytes;
+			survey->bytes -= owner->next->bytes;
 			has_removed = true;
 		}
 	}
 	if (has_removed)
-		reel_note(observer, "%s: removed %.*s to keep within the disk budget", pile->next[-1].owner,
-			  (int)pile->next[-1].stem, pile->next[-1].name);
+		reel_note(observer, "%s: removed %.*s to keep within the disk budget", owner->next[-1].owner,
+			  (int)owner->next[-1].stem, owner->next[-1].name);
 	return has_removed;
 }
 
@@ -188,20 +188,20 @@ uint64_t reel_disk_use_trim(struct reel_disk_use *survey, uint64_t budget, const
 	if (survey->bytes <= budget)
 		return 0;
 	uint64_t newest = sort_files(survey), removed = 0;
-	REEL_LOCAL_VEC(struct pile) piles = { 0 };
+	REEL_LOCAL_VEC(struct owner_files) by_owner = { 0 };
 	REEL_EACH(file, &survey->files) {
-		bool is_new = !piles.count || strcmp(file[-1].owner, file->owner) != 0;
-		if (is_new && !reel_vec_push(&piles, (struct pile){ .next = file }))
+		bool is_new = !by_owner.count || strcmp(file[-1].owner, file->owner) != 0;
+		if (is_new && !reel_vec_push(&by_owner, (struct owner_files){ .next = file }))
 			return 0;
-		reel_vec_last(&piles)->end = file + 1;
-		reel_vec_last(&piles)->bytes += file->bytes;
+		reel_vec_last(&by_owner)->end = file + 1;
+		reel_vec_last(&by_owner)->bytes += file->bytes;
 	}
 	while (survey->bytes > budget) {
-		struct pile *chosen = NULL;
-		REEL_EACH(pile, &piles)
-			if (pile->next < pile->end && !(pile->next->time == newest && is_last_recording(pile)) &&
-			    (!chosen || goes_before(pile, chosen)))
-				chosen = pile;
+		struct owner_files *chosen = NULL;
+		REEL_EACH(owner, &by_owner)
+			if (owner->next < owner->end && !(owner->next->time == newest && is_last_recording(owner)) &&
+			    (!chosen || goes_before(owner, chosen)))
+				chosen = owner;
 		if (!chosen)
 			break;
 		removed += remove_oldest(survey, chosen, observer);

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "daemon/state.h"
 
-/** For requests that write no file. Those that do end when the file or the recorder does. */
+/** The time limit for a request that writes no file. Other requests wait until the file is written. */
 #define QUICK_ANSWER REEL_SECONDS(5)
 
 struct leg {
@@ -53,7 +53,7 @@ static void put_supervision(struct reel_supervised *recorder, struct reel_buffer
 	reel_message_text(out, "last_exit", recorder->last_exit.size ? reel_buffer_string(&recorder->last_exit) : NULL);
 }
 
-/** For a recorder that cannot speak for itself. */
+/** The status line of a recorder that is not running, or does not answer. */
 static void put_silent(struct leg *leg, struct reel_supervised *recorder)
 {
 	reel_message_begin(&leg->lines, "recorder");
@@ -196,7 +196,7 @@ void reel_relays_expire(struct reel_daemon *daemon, uint64_t now)
 {
 	for (size_t i = daemon->relays.count; i--;) {
 		struct reel_relay *relay = daemon->relays.items[i];
-		relay->waiting++; // So that it outlasts the loop.
+		relay->waiting++; // Keeps the relay from finishing while this loop still sends.
 		for (size_t leg = 0; leg < relay->count; leg++)
 			reel_inquiry_expire(&relay->legs[leg].inquiry, now);
 		stop_waiting(relay);

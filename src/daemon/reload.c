@@ -1,4 +1,6 @@
 /* Puts a configuration in force, and notices when its file changes. */
+#include "daemon/reload.h"
+
 #include "base/units.h"
 #include "daemon/state.h"
 
@@ -116,4 +118,14 @@ void reel_daemon_watch_config(struct reel_daemon *daemon, uint64_t now)
 		copy_content(&daemon->config_read, &content);
 	else if (!is_same_content(&content, &daemon->config_tried))
 		reel_daemon_reload(daemon);
+}
+
+void reel_daemon_stop(struct reel_daemon *daemon)
+{
+	daemon->phase = REEL_DAEMON_STOPPING;
+	reel_notify(&daemon->notifier, "STOPPING=1");
+	REEL_EACH(recorder, &daemon->recorders) {
+		(*recorder)->is_retired = true;
+		reel_supervised_stop(*recorder);
+	}
 }

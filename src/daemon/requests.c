@@ -1,4 +1,5 @@
 /* The commands of the daemon's socket. */
+#include "daemon/reload.h"
 #include "daemon/state.h"
 
 static struct reel_error *find_named(const struct reel_daemon *daemon, const char *name, struct reel_supervised **found)

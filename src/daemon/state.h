@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/control_server.h"
-#include "daemon/daemon.h"
+#include "daemon/config.h"
 #include "daemon/notify.h"
 #include "daemon/supervised.h"
 

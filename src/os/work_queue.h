@@ -36,7 +36,7 @@ struct reel_worker {
 	pthread_t thread;
 	struct reel_work last_work;
 	bool is_started, is_leaving;
-	/** Optional: is called with `context` whenever `patience` nanoseconds pass without an work. */
+	/** Optional: is called with `context` whenever `patience` nanoseconds pass without work. */
 	void (*idle)(void *context);
 	void *context;
 	uint64_t patience;

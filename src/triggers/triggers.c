@@ -3,7 +3,7 @@
 struct reel_triggers {
 	struct reel_trigger_scope scope;
 	struct reel_firings *firings;	      // Owned.
-	REEL_VEC(struct reel_sensor) sensors; // They never move. The last two stand in where there is no such rule.
+	REEL_VEC(struct reel_sensor) sensors; // They never move. The last two serve SIGUSR2 and ctl without a rule.
 	bool is_plain;
 };
 
@@ -97,8 +97,7 @@ struct reel_error *reel_triggers_enable(struct reel_triggers *triggers, const ch
 	uint64_t after = reel_recorder_now(triggers->scope.recorder);
 	REEL_EACH(sensor, &triggers->sensors) {
 		bool is_paused = sensor->pause.end == UINT64_MAX;
-		// One event may have nothing to do with a span, so only those that are open at this moment are in
-		// doubt.
+		// If only one event is turned off, spans that start later still fire: it may not be theirs.
 		if (!on && !is_paused)
 			sensor->pause = (struct reel_range){ before, event ? after : UINT64_MAX };
 		else if (on && is_paused)

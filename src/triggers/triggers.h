@@ -1,4 +1,8 @@
-/* A recorder's rules, each with its sensor, and the snapshots that people ask for. For the recorder's thread. */
+/*
+ * Triggers turn rules and requests into snapshots. Each rule has a sensor, which watches the recorder's records, spans
+ * or descriptors, and a gate, which counts its firings and applies the cooldown and the hourly cap. A firing that
+ * passes its gate asks the recorder for a snapshot that holds the cause. All of this runs on the recorder's thread.
+ */
 #pragma once
 
 #include "triggers/trigger_sensor.h"

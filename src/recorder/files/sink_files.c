@@ -1,4 +1,6 @@
-/* The queue in front of the thread that writes files. When the disk stalls it fills up to the budget, and then sheds.
+/*
+ * The sink that writes files. It queues the records for the thread reel-write. If the disk stalls, the queue grows up
+ * to the budget; then records are dropped and counted until half of it has been written.
  */
 #include "recorder/files/rotating_writer.h"
 #include "recorder/shared/sink.h"
@@ -10,55 +12,55 @@ struct file_sink {
 	struct reel_rotating_writer *rotating;	      // Owned; the writer's.
 	struct reel_worker writer;
 	atomic_uint_least64_t queued; // Bytes.
-	bool is_shedding;
-	struct reel_coverage drops; // Its losses are the samples shed in this stall.
+	bool is_dropping;
+	struct reel_coverage drops; // Its losses are the samples dropped in this stall.
 	uint64_t watermark, announced_until;
 };
 
-struct shipment {
+struct write_job {
 	struct reel_work work;
 	struct file_sink *files; // Borrowed.
 	struct reel_chunks chunks;
 	uint64_t watermark, bytes;
 	struct reel_delivery *cut; // Or NULL.
-	bool ends_gap;		   // Then there are no chunks from before the watermark, but these two:
+	bool ends_gap;		   // Records were dropped until the watermark. The next two stand in for them.
 	struct reel_buffer state;
 	struct reel_coverage drops;
 };
 
-static struct reel_error *write_shipment(struct reel_rotating_writer *rotating, struct shipment *shipment)
+static struct reel_error *write_records(struct reel_rotating_writer *rotating, struct write_job *job)
 {
-	if (shipment->ends_gap)
-		REEL_TRY(reel_rotating_writer_bridge(rotating, shipment->watermark, reel_buffer_bytes(&shipment->state),
-						     &shipment->drops));
-	return reel_rotating_writer_write(rotating, &shipment->chunks, shipment->watermark);
+	if (job->ends_gap)
+		REEL_TRY(reel_rotating_writer_bridge(rotating, job->watermark, reel_buffer_bytes(&job->state),
+						     &job->drops));
+	return reel_rotating_writer_write(rotating, &job->chunks, job->watermark);
 }
 
-static void unload(struct reel_work *work)
+static void run_job(struct reel_work *work)
 {
-	struct shipment *shipment = REEL_CONTAINER(work, struct shipment, work);
-	struct file_sink *files = shipment->files;
-	reel_status_fail(files->sink_context->shared_status, write_shipment(files->rotating, shipment));
-	if (shipment->cut)
-		reel_rotating_writer_cut(files->rotating, shipment->cut);
-	atomic_fetch_sub(&files->queued, shipment->bytes);
-	reel_chunks_release(&shipment->chunks);
-	reel_buffer_release(&shipment->state);
-	reel_coverage_release(&shipment->drops);
-	free(shipment);
+	struct write_job *job = REEL_CONTAINER(work, struct write_job, work);
+	struct file_sink *files = job->files;
+	reel_status_fail(files->sink_context->shared_status, write_records(files->rotating, job));
+	if (job->cut)
+		reel_rotating_writer_cut(files->rotating, job->cut);
+	atomic_fetch_sub(&files->queued, job->bytes);
+	reel_chunks_release(&job->chunks);
+	reel_buffer_release(&job->state);
+	reel_coverage_release(&job->drops);
+	free(job);
 }
 
-static void shed(struct file_sink *files, struct reel_chunks *chunks)
+static void drop_chunks(struct file_sink *files, struct reel_chunks *chunks)
 {
 	const struct reel_sink_context *sink_context = files->sink_context;
-	if (!files->is_shedding)
+	if (!files->is_dropping)
 		reel_status_report(sink_context->shared_status,
 				   reel_error_new(REEL_ERR_LIMIT,
 						  "%s is %s behind, so samples are dropped until it catches up; "
 						  "use a faster disk, -z or a larger --budget",
 						  sink_context->settings->output,
 						  reel_format_size(sink_context->settings->budget).text));
-	files->is_shedding = true;
+	files->is_dropping = true;
 	uint64_t count = 0;
 	REEL_EACH(chunk, chunks) {
 		const struct reel_chunk_summary *summary = &(*chunk)->summary;
@@ -70,28 +72,27 @@ static void shed(struct file_sink *files, struct reel_chunks *chunks)
 	reel_chunks_clear(chunks);
 }
 
-static struct reel_error *load(struct file_sink *files, struct shipment *shipment, struct reel_chunks *chunks,
-			       const struct reel_cut *cut)
+static struct reel_error *fill_job(struct file_sink *files, struct write_job *job, struct reel_chunks *chunks,
+				   const struct reel_cut *cut)
 {
 	const struct reel_sink_context *sink_context = files->sink_context;
-	struct reel_range range = { files->watermark, shipment->watermark };
-	if (files->is_shedding) {
-		struct reel_restatement to = { &shipment->state, sink_context->meta->events.items[0],
-					       shipment->watermark, 0 };
+	struct reel_range range = { files->watermark, job->watermark };
+	if (files->is_dropping) {
+		struct reel_restatement to = { &job->state, sink_context->meta->events.items[0], job->watermark, 0 };
 		REEL_TRY(reel_restate_all(&to, sink_context->tasks));
-		shipment->ends_gap = true;
-		shipment->drops = files->drops;
+		job->ends_gap = true;
+		job->drops = files->drops;
 		files->drops = (struct reel_coverage){ 0 };
-		files->is_shedding = false;
+		files->is_dropping = false;
 	}
-	shipment->chunks = *chunks;
+	job->chunks = *chunks;
 	*chunks = (struct reel_chunks){ 0 };
 	range.start = REEL_MIN(range.start, range.end - 1);
-	if (cut && cut->records.size && !shipment->ends_gap)
-		REEL_TRY(reel_sink_context_pack(sink_context, cut->records, range, &shipment->chunks));
-	shipment->bytes = sizeof *shipment + shipment->state.size;
-	REEL_EACH(chunk, &shipment->chunks)
-		shipment->bytes += reel_chunk_cost(*chunk);
+	if (cut && cut->records.size && !job->ends_gap)
+		REEL_TRY(reel_sink_context_pack(sink_context, cut->records, range, &job->chunks));
+	job->bytes = sizeof *job + job->state.size;
+	REEL_EACH(chunk, &job->chunks)
+		job->bytes += reel_chunk_cost(*chunk);
 	return NULL;
 }
 
@@ -112,8 +113,8 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 	const struct reel_recorder_settings *settings = files->sink_context->settings;
 	bool is_final = cut && cut->delivery->saved.kind == REEL_SAVED_FINAL;
 	uint64_t queued = atomic_load(&files->queued);
-	if (files->is_shedding || (queued > settings->budget && !is_final)) {
-		shed(files, chunks);
+	if (files->is_dropping || (queued > settings->budget && !is_final)) {
+		drop_chunks(files, chunks);
 		if (queued > settings->budget / 2 && !is_final) {
 			refuse(cut, reel_error_new(REEL_ERR_LIMIT, "cannot rotate %s while it is so far behind",
 						   settings->output));
@@ -123,21 +124,21 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 	if (!cut && !chunks->count && watermark == files->watermark)
 		return NULL;
 
-	struct shipment *shipment = calloc(1, sizeof *shipment);
-	if (!shipment) {
+	struct write_job *job = calloc(1, sizeof *job);
+	if (!job) {
 		refuse(cut, reel_error_nomem());
 		return reel_error_nomem();
 	}
-	*shipment = (struct shipment){
-		.work.run = unload,
+	*job = (struct write_job){
+		.work.run = run_job,
 		.files = files,
 		.watermark = watermark,
 		.cut = cut ? cut->delivery : NULL,
 	};
-	struct reel_error *error = load(files, shipment, chunks, cut);
+	struct reel_error *error = fill_job(files, job, chunks, cut);
 	files->watermark = watermark;
-	atomic_fetch_add(&files->queued, shipment->bytes);
-	reel_work_queue_post(&files->writer.queue, &shipment->work);
+	atomic_fetch_add(&files->queued, job->bytes);
+	reel_work_queue_post(&files->writer.queue, &job->work);
 	return error;
 }
 

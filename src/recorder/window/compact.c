@@ -1,6 +1,6 @@
 /*
- * One load is under way at a time, and takes whatever the window has that is not compacted yet. So a slow or full disk
- * queues nothing: the chunks stay in the window as they are, and the spool catches up later.
+ * The thread works on one load at a time, which is all the chunks that the window has gained since the last. So a slow
+ * or full disk queues nothing: the chunks stay in the window as they are, and the spool catches up later.
  */
 #include "recorder/window/compact.h"
 
@@ -90,7 +90,10 @@ static void collect(struct reel_compactor *compactor)
 	reel_buffer_release(&load->state);
 }
 
-/** Only a newer state lets old segments go. One is also due when the window has dropped what the spool never got. */
+/**
+ * Whether the next load should replace the spool's task state. Old segments can be deleted only after that. It is also
+ * needed if the window has dropped chunks that the spool never got.
+ */
 static bool wants_state(const struct reel_compactor *compactor)
 {
 	const struct reel_recorder_settings *settings = compactor->sink_context->settings;
@@ -131,7 +134,7 @@ struct reel_error *reel_compactor_advance(struct reel_compactor *compactor, stru
 	return NULL;
 }
 
-/** The window of a recorder that was killed is the very one that somebody will ask for. */
+/** Saves the window that a killed recorder left in the spool, before this run replaces it. */
 static struct reel_error *rescue(const struct reel_sink_context *sink_context)
 {
 	const struct reel_recorder_settings *settings = sink_context->settings;

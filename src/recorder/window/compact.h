@@ -1,4 +1,4 @@
-/* Compresses a window's chunks, moves them to its spool, or both. A thread does the work; the recorder's calls this. */
+/* Compresses a window's chunks, moves them to its spool, or both. The thread reel-compact does the work. */
 #pragma once
 
 #include "recorder/files/after_save.h"

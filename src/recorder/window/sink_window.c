@@ -4,12 +4,12 @@
 #include "recorder/window/compact.h"
 #include "recorder/window/snapshot.h"
 
-/** A trigger is noticed some time after its cause, and wants a whole window before that. */
+/** The window keeps this much more than asked, as a trigger is noticed some time after its cause. */
 #define TRIGGER_MARGIN REEL_MS(250)
 
 enum {
 	MAX_WRITING = 64, // Each snapshot in the queue has a copy of the task state.
-	PINNED_SHARE = 4, // Snapshots may hold this part of the budget before the window gives way to them.
+	PINNED_SHARE = 4, // If unwritten snapshots hold over a quarter of the budget, the window shrinks.
 };
 
 struct window_sink {
@@ -24,7 +24,7 @@ struct window_sink {
 	bool has_told_of_budget, keeps_spool;
 };
 
-struct order {
+struct snapshot_job {
 	struct reel_work work;
 	struct window_sink *owner; // Borrowed.
 	struct reel_snapshot snapshot;
@@ -54,40 +54,40 @@ static struct reel_error *name_file(const struct reel_sink_context *sink_context
 	return reel_output_commit_as(output, settings->output, true);
 }
 
-static struct reel_error *write_snapshot(const struct reel_sink_context *sink_context, struct order *order)
+static struct reel_error *write_snapshot(const struct reel_sink_context *sink_context, struct snapshot_job *job)
 {
-	struct reel_delivery *delivery = order->delivery;
+	struct reel_delivery *delivery = job->delivery;
 	REEL_AUTO(reel_meta) meta = NULL;
 	REEL_TRY(reel_meta_clone(sink_context->meta, &meta));
 	REEL_TRY(reel_sink_context_renew_clock(meta));
-	order->snapshot.meta = meta;
+	job->snapshot.meta = meta;
 	REEL_LOCAL(reel_snapshot_result) result = { 0 };
-	REEL_TRY(reel_snapshot_write(&order->snapshot, delivery->path ? delivery->path : sink_context->settings->output,
+	REEL_TRY(reel_snapshot_write(&job->snapshot, delivery->path ? delivery->path : sink_context->settings->output,
 				     &result));
-	struct reel_range range = order->snapshot.coverage.range;
-	delivery->saved.is_shortened = order->snapshot.coverage.flags & REEL_COVERAGE_SHORTENED;
+	struct reel_range range = job->snapshot.coverage.range;
+	delivery->saved.is_shortened = job->snapshot.coverage.flags & REEL_COVERAGE_SHORTENED;
 	delivery->saved.range = range;
 	delivery->saved.bytes = result.bytes;
 	delivery->saved.samples = result.samples;
 	return name_file(sink_context, result.output, delivery);
 }
 
-static void fulfil(struct reel_work *work)
+static void run_job(struct reel_work *work)
 {
-	struct order *order = REEL_CONTAINER(work, struct order, work);
-	const struct reel_sink_context *sink_context = order->owner->sink_context;
-	struct reel_error *error = write_snapshot(sink_context, order);
+	struct snapshot_job *job = REEL_CONTAINER(work, struct snapshot_job, work);
+	const struct reel_sink_context *sink_context = job->owner->sink_context;
+	struct reel_error *error = write_snapshot(sink_context, job);
 	if (error) {
-		order->delivery->error = reel_error_context(error, "a snapshot failed");
+		job->delivery->error = reel_error_context(error, "a snapshot failed");
 		reel_after_save_prune(sink_context->after_save);
 	}
-	reel_snapshot_release(&order->snapshot);
-	atomic_fetch_sub(&order->owner->writing, 1);
-	reel_delivery_send(order->delivery);
-	free(order);
+	reel_snapshot_release(&job->snapshot);
+	atomic_fetch_sub(&job->owner->writing, 1);
+	reel_delivery_send(job->delivery);
+	free(job);
 }
 
-/** What only unwritten snapshots hold, or is on its way to the window. */
+/** The bytes of chunks outside the window: in unwritten snapshots, or drained and not yet passed on. */
 static uint64_t pinned_bytes(const struct window_sink *owner)
 {
 	return reel_sub_saturating(atomic_load(reel_chunk_pool_account(owner->sink_context->pool)),
@@ -142,20 +142,20 @@ static struct reel_error *freeze(struct window_sink *owner, const struct reel_cu
 	return NULL;
 }
 
-static struct reel_error *order_snapshot(struct window_sink *owner, const struct reel_cut *cut)
+static struct reel_error *queue_snapshot(struct window_sink *owner, const struct reel_cut *cut)
 {
 	REEL_TRY(admit(owner, cut));
-	REEL_AUTO_FREE struct order *order = calloc(1, sizeof *order);
-	REEL_TRY_ALLOC(order);
-	*order = (struct order){ .work.run = fulfil, .owner = owner, .delivery = cut->delivery };
-	struct reel_error *error = freeze(owner, cut, &order->snapshot);
+	REEL_AUTO_FREE struct snapshot_job *job = calloc(1, sizeof *job);
+	REEL_TRY_ALLOC(job);
+	*job = (struct snapshot_job){ .work.run = run_job, .owner = owner, .delivery = cut->delivery };
+	struct reel_error *error = freeze(owner, cut, &job->snapshot);
 	if (error) {
-		reel_snapshot_release(&order->snapshot);
+		reel_snapshot_release(&job->snapshot);
 		cut->delivery->saved.range = (struct reel_range){ 0 };
 		return error;
 	}
 	atomic_fetch_add(&owner->writing, 1);
-	reel_work_queue_post(&owner->writer.queue, &REEL_TAKE(order)->work);
+	reel_work_queue_post(&owner->writer.queue, &REEL_TAKE(job)->work);
 	return NULL;
 }
 
@@ -166,7 +166,7 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 	struct reel_error *error = reel_window_add(&owner->window, chunks);
 	reel_chunks_clear(chunks);
 	owner->watermark = REEL_MAX(owner->watermark, watermark);
-	struct reel_error *refusal = cut ? order_snapshot(owner, cut) : NULL;
+	struct reel_error *refusal = cut ? queue_snapshot(owner, cut) : NULL;
 	if (refusal) {
 		cut->delivery->error = refusal;
 		reel_delivery_send(cut->delivery);

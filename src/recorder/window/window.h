@@ -1,4 +1,9 @@
-/* The recent chunks, and the task state as of the oldest. One thread uses it; others are given references. */
+/*
+ * The window: the chunks of the latest seconds, and the task state from just before the oldest of them. Chunks are
+ * dropped oldest first, by age or to fit the budget, and the task records in a dropped chunk are applied to that state.
+ * Only the recorder's thread uses the window. Chunks never change, so a snapshot takes references to them, and another
+ * thread writes it while recording goes on.
+ */
 #pragma once
 
 #include "order/chunk.h"
