@@ -2,18 +2,65 @@
 
 #include <dwarf.h>
 
+#include "base/arena.h"
 #include "base/table.h"
+#include "symbols/go_frames.h"
 
-#define X86_64_REGISTERS 17
+#define WORD 8
+/** The code at an entry point that has no rules, as in the dynamic loader, is at most this long. */
+#define ENTRY_CODE_SIZE 80
+/** A rule, its slot in the table, and what libdw keeps of its function. */
+#define BYTES_PER_STEP 512
+#define MANY_STEPS 32768
+/** With less .eh_frame than this, a file has only the rules of the C library's start files. */
+#define LEAST_EH_FRAME 256
+
+static const char *const stub_sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 
 struct reel_cfi {
-	Dwarf_CFI *eh_frame; // Owned; or NULL.
-	Dwarf *dwarf;	     // Owned; NULL until .eh_frame lacks an address.
-	bool sought_dwarf;
-	struct reel_table rules; // By address.
+	const struct reel_architecture *architecture; // Static.
+	bool has_code, has_tables;
+	Dwarf_CFI *eh_frame;	 // Owned; or NULL.
+	struct reel_bytes index; // Borrowed; .eh_frame_hdr.
+	uint64_t index_address, entry;
+	struct reel_go_frames go;
+	GElf_Shdr stubs[REEL_COUNT(stub_sections)];
+	reel_debug_file_fn *debug_file; // NULL once it has been called.
+	void *context;
+	Dwarf *dwarf;		 // Owned; or NULL.
+	struct reel_table steps; // By address.
 	struct reel_arena arena;
+	size_t section_bytes;
 	bool failed;
 };
+
+static void read_code_file(struct reel_cfi *cfi, const struct reel_elf *code)
+{
+	GElf_Shdr header = { 0 };
+	cfi->has_code = true;
+	cfi->entry = code->header.e_entry;
+	cfi->eh_frame = dwarf_getcfi_elf(code->handle);
+	cfi->go = reel_go_frames_read(code);
+	reel_elf_section(code, ".eh_frame", &header);
+	cfi->has_tables = header.sh_size >= LEAST_EH_FRAME;
+	cfi->section_bytes = header.sh_size + cfi->go.values.size;
+	cfi->index = reel_elf_section_bytes(code->swap ? NULL : reel_elf_section(code, ".eh_frame_hdr", &header));
+	cfi->index_address = header.sh_addr;
+	for (size_t i = 0; i < REEL_COUNT(stub_sections); i++)
+		reel_elf_section(code, stub_sections[i], &cfi->stubs[i]);
+}
+
+struct reel_cfi *reel_cfi_new(const struct reel_architecture *architecture, const struct reel_elf *code,
+			      reel_debug_file_fn *debug_file, void *context)
+{
+	struct reel_cfi *cfi = malloc(sizeof *cfi);
+	if (!cfi)
+		return NULL;
+	*cfi = (struct reel_cfi){ architecture, .debug_file = debug_file, .context = context };
+	if (code)
+		read_code_file(cfi, code);
+	return cfi;
+}
 
 void reel_cfi_free(struct reel_cfi *cfi)
 {
@@ -21,7 +68,7 @@ void reel_cfi_free(struct reel_cfi *cfi)
 		return;
 	dwarf_cfi_end(cfi->eh_frame);
 	dwarf_end(cfi->dwarf);
-	reel_table_release(&cfi->rules);
+	reel_table_release(&cfi->steps);
 	reel_arena_release(&cfi->arena);
 	free(cfi);
 }
@@ -53,15 +100,46 @@ static struct reel_saved_register compile_register(struct reel_cfi *cfi, unsigne
 	return saved;
 }
 
-static struct reel_cfi_rule *compile(struct reel_cfi *cfi, Dwarf_Frame *frame, unsigned registers)
+/** A frame record is the saved frame pointer with the return address above it. */
+static int32_t find_record(const struct reel_architecture *architecture, const struct reel_cfi_rule *rule,
+			   const struct reel_saved_register *saved)
 {
+	int64_t pointer = 0, address = 0;
+	for (size_t i = 0; i < rule->count; i++) {
+		if (saved[i].is_value || saved[i].expression.ops)
+			continue;
+		pointer = saved[i].number == architecture->frame_register ? saved[i].offset : pointer;
+		address = saved[i].number == rule->return_register ? saved[i].offset : address;
+	}
+	// x86-64 code saves that register like any other, so only a rule that relies on it shows what it is for.
+	bool is_pointer = architecture->has_link_register ||
+			  (rule->base == architecture->frame_register && rule->offset == -pointer);
+	return is_pointer && !rule->expression.ops && address == pointer + WORD ? (int32_t)pointer : 0;
+}
+
+static struct reel_unwind_step keep_rule(struct reel_cfi *cfi, const struct reel_cfi_rule *rule,
+					 const struct reel_saved_register *saved)
+{
+	struct reel_cfi_rule *kept = reel_arena_alloc(&cfi->arena, sizeof *rule + rule->count * sizeof *saved);
+	cfi->failed |= !kept;
+	if (kept) {
+		*kept = *rule;
+		memcpy(kept->saved, saved, rule->count * sizeof *saved);
+	}
+	return (struct reel_unwind_step){ kept, kept ? REEL_STEP_RULE : REEL_STEP_UNKNOWN, false };
+}
+
+static struct reel_unwind_step compile(struct reel_cfi *cfi, Dwarf_Frame *frame)
+{
+	const struct reel_unwind_step unusable = { .kind = REEL_STEP_UNKNOWN };
+	const unsigned registers = cfi->architecture->register_count;
 	struct reel_cfi_rule rule = { 0 };
 	Dwarf_Op *ops, room[3];
 	size_t count;
 	int return_register = dwarf_frame_info(frame, NULL, NULL, &rule.is_signal);
 	if (return_register < 0 || (unsigned)return_register >= registers || dwarf_frame_cfa(frame, &ops, &count) ||
 	    !count)
-		return NULL;
+		return unusable;
 	rule.return_register = return_register;
 	if (count == 1 && ops->atom == DW_OP_bregx && ops->number < registers && fits_offset(ops->number2)) {
 		rule.base = ops->number;
@@ -72,65 +150,125 @@ static struct reel_cfi_rule *compile(struct reel_cfi *cfi, Dwarf_Frame *frame, u
 	struct reel_saved_register saved[REEL_CFI_REGISTERS];
 	for (unsigned number = 0; number < registers; number++) {
 		if (dwarf_frame_register(frame, (int)number, room, &ops, &count))
-			return NULL;
+			return unusable;
 		// "Undefined" counts for the return address alone. By default libdw also says it of rbx, which is kept.
 		if (!count && ops && number == rule.return_register)
-			rule.is_outermost = true;
+			return (struct reel_unwind_step){ .kind = REEL_STEP_OUTERMOST };
 		if (count)
 			saved[rule.count++] = compile_register(cfi, number, ops, count);
 	}
-	struct reel_cfi_rule *kept = reel_arena_alloc(&cfi->arena, sizeof rule + rule.count * sizeof *saved);
-	cfi->failed |= !kept;
-	if (kept) {
-		*kept = rule;
-		memcpy(kept->saved, saved, rule.count * sizeof *saved);
-	}
-	return kept;
+	rule.record_offset = find_record(cfi->architecture, &rule, saved);
+	return keep_rule(cfi, &rule, saved);
 }
 
-/** Go, and C that was built without unwind tables, have their rules among the debug information. */
-static Dwarf_CFI *debug_frame(struct reel_cfi *cfi, struct reel_binary *binary)
+/** On x86-64, a Go function that has a frame saves the frame pointer below its return address. */
+static struct reel_unwind_step compile_go(struct reel_cfi *cfi, struct reel_go_frame frame)
 {
-	if (!cfi->sought_dwarf) {
-		const struct reel_elf *file = reel_binary_dwarf(binary);
-		if (file &&
-		    (reel_elf_section(file, ".debug_frame", NULL) || reel_elf_section(file, ".zdebug_frame", NULL)))
-			cfi->dwarf = dwarf_begin_elf(file->handle, DWARF_C_READ, NULL);
-		cfi->sought_dwarf = true;
-	}
-	return cfi->dwarf ? dwarf_getcfi(cfi->dwarf) : NULL;
+	const struct reel_architecture *architecture = cfi->architecture;
+	if (frame.is_outermost || frame.switches_stacks)
+		return (struct reel_unwind_step){ .kind = frame.is_outermost ? REEL_STEP_OUTERMOST :
+									       REEL_STEP_OTHER_STACK };
+	if (architecture->has_link_register)
+		return (struct reel_unwind_step){ .kind = frame.size ? REEL_STEP_FRAME_POINTER : REEL_STEP_STUB };
+	const struct reel_saved_register saved[] = { { architecture->return_register, .offset = -WORD },
+						     { architecture->frame_register, .offset = -2 * WORD } };
+	const struct reel_cfi_rule rule = {
+		.base = architecture->stack_register,
+		.offset = (int32_t)frame.size + WORD,
+		.return_register = architecture->return_register,
+		.record_offset = frame.size ? -2 * WORD : 0,
+		.count = frame.size ? 2 : 1,
+	};
+	return keep_rule(cfi, &rule, saved);
 }
 
-static struct reel_cfi_rule *work_out(struct reel_cfi *cfi, struct reel_binary *binary, uint64_t address)
+/** C that was built without unwind tables, and Go before 1.18, have their rules among the debug information. */
+static void read_debug_frame(struct reel_cfi *cfi)
+{
+	const struct reel_elf *file = cfi->debug_file && !cfi->go.count ? cfi->debug_file(cfi->context) : NULL;
+	cfi->debug_file = NULL;
+	if (!file || !(reel_elf_section(file, ".debug_frame", NULL) || reel_elf_section(file, ".zdebug_frame", NULL)))
+		return;
+	cfi->dwarf = dwarf_begin_elf(file->handle, DWARF_C_READ, NULL);
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->handle, section));)
+		cfi->section_bytes +=
+			gelf_getshdr(section, &header) && !(header.sh_flags & SHF_ALLOC) ? header.sh_size : 0;
+}
+
+static struct reel_unwind_step step_without_rule(const struct reel_cfi *cfi, uint64_t address)
+{
+	if (!cfi->has_code)
+		return (struct reel_unwind_step){ .kind = REEL_STEP_UNKNOWN };
+	if (cfi->entry && address - cfi->entry < ENTRY_CODE_SIZE && cfi->has_tables)
+		return (struct reel_unwind_step){ .kind = REEL_STEP_OUTERMOST };
+	// Some linkers give their stubs no rules.
+	for (const GElf_Shdr *stubs = cfi->stubs; stubs < cfi->stubs + REEL_COUNT(cfi->stubs); stubs++)
+		if (address - stubs->sh_addr < stubs->sh_size)
+			return (struct reel_unwind_step){ .kind = REEL_STEP_STUB };
+	return (struct reel_unwind_step){ .kind = REEL_STEP_FRAME_POINTER, .is_handwritten = cfi->has_tables };
+}
+
+static struct reel_unwind_step work_out(struct reel_cfi *cfi, uint64_t address)
 {
 	REEL_AUTO_FREE Dwarf_Frame *frame = NULL;
-	if (dwarf_cfi_addrframe(cfi->eh_frame, address, &frame) &&
-	    dwarf_cfi_addrframe(debug_frame(cfi, binary), address, &frame))
-		return NULL;
-	const struct reel_elf *file = binary->code ? binary->code : binary->debug;
-	return compile(cfi, frame, file->header.e_machine == EM_X86_64 ? X86_64_REGISTERS : REEL_CFI_REGISTERS);
+	struct reel_go_frame go;
+	if (reel_go_frames_find(&cfi->go, address, &go))
+		return compile_go(cfi, go);
+	if (!dwarf_cfi_addrframe(cfi->eh_frame, address, &frame))
+		return compile(cfi, frame);
+	read_debug_frame(cfi);
+	if (cfi->dwarf && !dwarf_cfi_addrframe(dwarf_getcfi(cfi->dwarf), address, &frame))
+		return compile(cfi, frame);
+	return step_without_rule(cfi, address);
 }
 
-static bool find_locked(struct reel_binary *binary, uint64_t address, const struct reel_cfi_rule **rule)
+bool reel_cfi_find(struct reel_cfi *cfi, uint64_t address, struct reel_unwind_step *step)
 {
-	if (!binary->cfi) {
-		if (!(binary->cfi = calloc(1, sizeof *binary->cfi)))
-			return false;
-		binary->cfi->eh_frame = binary->code ? dwarf_getcfi_elf(binary->code->handle) : NULL;
+	const struct reel_unwind_step *known = reel_table_get(&cfi->steps, address);
+	*step = known ? *known : work_out(cfi, address);
+	if (known)
+		return true;
+	union reel_value *slot = reel_table_put(&cfi->steps, address);
+	return slot && (slot->pointer = reel_arena_copy(&cfi->arena, step, sizeof *step)) && !cfi->failed;
+}
+
+void reel_cfi_trim(struct reel_cfi *cfi)
+{
+	if (cfi->steps.count < MANY_STEPS)
+		return;
+	reel_table_clear(&cfi->steps);
+	reel_arena_reset(&cfi->arena);
+}
+
+uint64_t reel_cfi_function_start(struct reel_cfi *cfi, uint64_t address)
+{
+	// Every linker writes this form: a count, then sorted pairs of 32-bit distances from the index.
+	const uint8_t form[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+				 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+	enum { COUNT_AT = 8, PAIRS_AT = 12, PAIR_SIZE = 8 };
+	REEL_AUTO_FREE Dwarf_Frame *frame = NULL;
+	if (cfi->index.size < PAIRS_AT || memcmp(cfi->index.data, form, sizeof form) != 0 ||
+	    dwarf_cfi_addrframe(cfi->eh_frame, address, &frame))
+		return 0;
+	size_t high =
+		REEL_MIN(reel_load32(cfi->index.data + COUNT_AT, false), (cfi->index.size - PAIRS_AT) / PAIR_SIZE);
+	uint64_t found = 0;
+	for (size_t low = 0; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		uint64_t start = cfi->index_address +
+				 (int32_t)reel_load32(cfi->index.data + PAIRS_AT + middle * PAIR_SIZE, false);
+		if (start <= address) {
+			found = start;
+			low = middle + 1;
+		} else {
+			high = middle;
+		}
 	}
-	struct reel_cfi *cfi = binary->cfi;
-	union reel_value *known = reel_table_find(&cfi->rules, address);
-	if (!known && (known = reel_table_put(&cfi->rules, address)))
-		known->pointer = work_out(cfi, binary, address);
-	*rule = known ? known->pointer : NULL;
-	return known && !cfi->failed;
+	return found;
 }
 
-bool reel_cfi_find(struct reel_binary *binary, uint64_t address, const struct reel_cfi_rule **rule)
+size_t reel_cfi_memory(const struct reel_cfi *cfi)
 {
-	*rule = NULL;
-	pthread_mutex_lock(&binary->lock);
-	bool succeeded = find_locked(binary, address, rule);
-	pthread_mutex_unlock(&binary->lock);
-	return succeeded;
+	return sizeof *cfi + cfi->section_bytes + cfi->index.size + cfi->steps.count * BYTES_PER_STEP;
 }

@@ -112,7 +112,7 @@ static bool recover(const struct reel_saved_register *saved, const struct reel_c
 	if (saved->is_value || reel_cpu_read(cpu, *value, value))
 		return true;
 	// In an epilogue the rules still name the slots that were popped. Those registers have their values back.
-	bool was_popped = *value < cpu->stack_start;
+	bool was_popped = reel_cpu_was_popped(cpu, *value);
 	*value = cpu->registers[saved->number];
 	return was_popped;
 }
@@ -120,7 +120,7 @@ static bool recover(const struct reel_saved_register *saved, const struct reel_c
 bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_cfi_rule *rule)
 {
 	uint64_t frame = cpu->registers[rule->base] + (int64_t)rule->offset, values[REEL_CFI_REGISTERS];
-	if (rule->is_outermost || (REEL_UNLIKELY(rule->expression.ops) && !evaluate(rule->expression, cpu, 0, &frame)))
+	if (REEL_UNLIKELY(rule->expression.ops) && !evaluate(rule->expression, cpu, 0, &frame))
 		return false;
 	for (size_t i = 0; i < rule->count; i++) {
 		if (recover(&rule->saved[i], cpu, frame, &values[i]))
@@ -139,9 +139,32 @@ bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_cfi_rule *rule)
 bool reel_cpu_follow_frame_pointer(struct reel_cpu_state *cpu)
 {
 	uint64_t record = cpu->registers[cpu->frame_register];
-	if (record % WORD || record < cpu->registers[cpu->stack_register] ||
+	uint64_t outer;
+	if (record % WORD || record < cpu->registers[cpu->stack_register] || !reel_cpu_read(cpu, record, &outer) ||
 	    !reel_cpu_read(cpu, record + WORD, &cpu->pc))
 		return false;
 	cpu->registers[cpu->stack_register] = record + 2 * WORD;
-	return reel_cpu_read(cpu, record, &cpu->registers[cpu->frame_register]);
+	cpu->registers[cpu->frame_register] = outer;
+	return true;
+}
+
+void reel_cpu_load(struct reel_cpu_state *cpu, const struct reel_architecture *architecture, uint64_t mask,
+		   struct reel_words values, struct reel_bytes stack)
+{
+	for (size_t i = 0; mask && i < values.count; i++, mask &= mask - 1) {
+		unsigned bit = __builtin_ctzll(mask);
+		uint64_t value = reel_words_at(values, i);
+		if (bit == architecture->pc_bit)
+			cpu->pc = value;
+		if (bit >= architecture->number_count)
+			continue;
+		unsigned number = architecture->numbers ? architecture->numbers[bit] : bit;
+		if (number != REEL_NOT_IN_DWARF)
+			cpu->registers[number] = value;
+	}
+	cpu->stack_register = architecture->stack_register;
+	cpu->frame_register = architecture->frame_register;
+	cpu->stack = stack;
+	cpu->stack_start = cpu->registers[cpu->stack_register];
+	cpu->swap = values.swap;
 }

@@ -1,6 +1,7 @@
 /* A thread's registers and the copy of its stack, stepped from frame to frame. */
 #pragma once
 
+#include "format/sample.h"
 #include "symbols/cfi.h"
 
 struct reel_cpu_state {
@@ -12,6 +13,10 @@ struct reel_cpu_state {
 	bool swap;
 };
 
+/** Adds a sample's registers, one for each bit of the mask, and the copy that starts at its stack pointer. */
+void reel_cpu_load(struct reel_cpu_state *cpu, const struct reel_architecture *architecture, uint64_t mask,
+		   struct reel_words values, struct reel_bytes stack);
+
 /** False if the word is not in the copy. */
 static inline bool reel_cpu_read(const struct reel_cpu_state *cpu, uint64_t address, uint64_t *value)
 {
@@ -22,6 +27,13 @@ static inline bool reel_cpu_read(const struct reel_cpu_state *cpu, uint64_t addr
 	return true;
 }
 
-/** Both move to the caller's frame. False if there is none, or it cannot be found. */
+/** Whether an epilogue may just have popped the slot. */
+static inline bool reel_cpu_was_popped(const struct reel_cpu_state *cpu, uint64_t address)
+{
+	enum { MOST_POPPED = 4096 };
+	return cpu->stack_start - address - 1 < MOST_POPPED;
+}
+
+/** Both move to the caller's frame. False, with nothing changed, if it cannot be found. */
 bool reel_cpu_step(struct reel_cpu_state *cpu, const struct reel_cfi_rule *rule);
 bool reel_cpu_follow_frame_pointer(struct reel_cpu_state *cpu);

@@ -24,6 +24,7 @@ struct reel_symbols {
 	const struct reel_observer *observer; // Borrowed.
 	struct reel_finder finder;	      // Its cache and debuginfod are owned.
 	struct reel_object *nowhere[2];	      // For addresses outside any map, by whether they are the kernel's.
+	struct reel_object *truncated;	      // For REEL_TRUNCATED_FRAME.
 	bool failed;			      // Memory ran out. Set atomically.
 
 	pthread_mutex_t lock; // Guards the next two lines. No other lock is taken inside it.

@@ -1,5 +1,6 @@
 #include "symbols/resolver_cache.h"
 
+#include "format/callchain.h"
 #include "symbols/object_load.h"
 
 // The cache of mapped ranges is keyed by the 1 MiB block that an address lies in. Each set holds two entries.
@@ -67,6 +68,11 @@ static struct reel_object *find_object(struct reel_resolver *resolver, const str
 static struct reel_mapped_range find_place(struct reel_resolver *resolver, const struct reel_space *space,
 					   const struct reel_record *record, uint64_t ip)
 {
+	// Like any return address, the mark may be looked up one byte earlier.
+	if (REEL_TRUNCATED_FRAME - ip <= 1)
+		return (struct reel_mapped_range){ { ip, 1, -REEL_TRUNCATED_FRAME },
+						   resolver->symbols->truncated,
+						   NULL };
 	struct reel_object *nowhere = resolver->symbols->nowhere[space == &resolver->kernel];
 	const struct reel_mapping *mapping = reel_maps_find(space->maps, ip);
 	struct reel_object *object = mapping ? find_object(resolver, space, record, mapping) : NULL;

@@ -3,6 +3,7 @@
 
 #include "format/sample.h"
 #include "symbols/object.h"
+#include "symbols/stack_walk.h"
 
 /** The part of a mapping that has one bias. A zeroed range holds no address. */
 struct reel_mapped_range {
@@ -42,15 +43,6 @@ struct reel_cached_site {
 	const struct reel_site *site; // Borrowed; or NULL.
 };
 
-enum reel_step_kind {
-	REEL_STEP_SIMPLE,	 // The stack pointer, the frame pointer and the return address are all that it takes.
-	REEL_STEP_FRAME_POINTER, // There is no rule, but the code is thought to keep one.
-	REEL_STEP_STUB,		 // There is no rule, and no frame either.
-	REEL_STEP_INTRICATE,	 // Only the rule itself will do.
-	REEL_STEP_LAST,
-	REEL_STEP_NO_CODE,
-};
-
 /** How to unwind from an address in one address space. */
 struct reel_cached_step {
 	uint64_t ip;
@@ -60,8 +52,9 @@ struct reel_cached_step {
 	/* For a simple step: where the frame is, and from there the saved registers, or 0 if they keep their values. */
 	uint16_t frame_words;
 	int16_t return_offset, pointer_offset;
-	bool is_from_pointer;
 	uint8_t kind;
+	bool is_from_pointer : 1, is_handwritten : 1;
+	bool is_simple : 1; // The stack pointer, the frame pointer and the return address are all that it takes.
 };
 
 /* All caches are direct-mapped. They start as untouched zero pages, so a small recording pays for little of them. */

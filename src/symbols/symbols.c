@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "format/callchain.h"
 #include "os/io.h"
 #include "symbols/binary_load.h"
 #include "symbols/files/debuginfod.h"
@@ -29,6 +30,13 @@ static bool make_nowhere(struct reel_symbols *symbols, bool is_kernel)
 	return dso && (object->unknown = reel_symbols_function(symbols, dso, is_kernel, NULL, 0));
 }
 
+static bool make_truncated(struct reel_symbols *symbols)
+{
+	struct reel_object *object = symbols->truncated = reel_object_new();
+	return object && (object->unknown = reel_symbols_function(symbols, symbols->nowhere[false]->unknown->dso, false,
+								  REEL_TRUNCATED_NAME, strlen(REEL_TRUNCATED_NAME)));
+}
+
 struct reel_error *reel_symbols_new(const struct reel_symbol_options *options, const struct reel_observer *observer,
 				    struct reel_symbols **symbols)
 {
@@ -44,7 +52,7 @@ struct reel_error *reel_symbols_new(const struct reel_symbol_options *options, c
 	};
 	if (options->debuginfod)
 		REEL_TRY(reel_debuginfod_new(&made->finder.debuginfod));
-	REEL_TRY_ALLOC(make_nowhere(made, false) && make_nowhere(made, true));
+	REEL_TRY_ALLOC(make_nowhere(made, false) && make_nowhere(made, true) && make_truncated(made));
 	*symbols = REEL_TAKE(made);
 	return NULL;
 }
@@ -66,6 +74,7 @@ void reel_symbols_free(struct reel_symbols *symbols)
 	}
 	reel_object_free(symbols->nowhere[false]);
 	reel_object_free(symbols->nowhere[true]);
+	reel_object_free(symbols->truncated);
 	reel_register_release(&symbols->dsos);
 	reel_register_release(&symbols->functions);
 	reel_register_release(&symbols->objects);

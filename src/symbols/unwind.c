@@ -1,64 +1,9 @@
 #include "symbols/unwind.h"
 
-#include <sys/utsname.h>
-
-#include "format/features.h"
 #include "symbols/cpu_state.h"
 #include "symbols/resolver_cache.h"
 
-// A stack copy has at most 64 KiB, and a frame takes at least 8 bytes of it.
-#define MAX_FRAMES 8192
 #define WORD 8
-#define NOT_IN_DWARF 0xff
-#define X86_64_RETURN 16
-#define ARM64_LINK 30
-// Pointer authentication signs a return address in the bits above these.
-#define ARM64_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
-
-struct reel_architecture {
-	uint16_t machine;
-	uint8_t pc_bit, stack_bit; // In perf's register mask.
-	uint8_t stack_register, frame_register, return_register;
-	uint64_t address_mask;
-	const uint8_t *numbers; // From perf's bits to DWARF's numbers; NULL where they are the same.
-	size_t number_count;
-};
-
-static const uint8_t x86_64_numbers[] = {
-	0, 3, 2, 1, 4, 5, 6, 7, X86_64_RETURN, [9 ... 15] = NOT_IN_DWARF, 8, 9, 10, 11, 12, 13, 14, 15,
-};
-static const struct reel_architecture x86_64 = {
-	.machine = EM_X86_64,
-	.pc_bit = 8,
-	.stack_bit = 7,
-	.stack_register = 7,
-	.frame_register = 6,
-	.return_register = X86_64_RETURN,
-	.address_mask = UINT64_MAX,
-	.numbers = x86_64_numbers,
-	.number_count = REEL_COUNT(x86_64_numbers),
-};
-static const struct reel_architecture arm64 = {
-	.machine = EM_AARCH64,
-	.pc_bit = 32,
-	.stack_bit = 31,
-	.stack_register = 31,
-	.frame_register = 29,
-	.return_register = ARM64_LINK,
-	.address_mask = ARM64_ADDRESS_MASK,
-	.number_count = REEL_CFI_REGISTERS,
-};
-
-static const struct reel_architecture *architecture_of(const struct reel_meta *meta)
-{
-	const char *name = reel_meta_string(meta, REEL_FEATURE_ARCH);
-	struct utsname machine;
-	if (!name && !uname(&machine))
-		name = machine.machine;
-	if (name && !strcmp(name, "x86_64"))
-		return &x86_64;
-	return name && (!strcmp(name, "aarch64") || !strcmp(name, "arm64")) ? &arm64 : NULL;
-}
 
 static bool has_register(const struct reel_attr *attr, unsigned bit)
 {
@@ -68,7 +13,7 @@ static bool has_register(const struct reel_attr *attr, unsigned bit)
 bool reel_unwind_applies(const struct reel_event *event)
 {
 	const uint64_t needed = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	const struct reel_architecture *architecture = architecture_of(event->meta);
+	const struct reel_architecture *architecture = reel_architecture_of(event->meta);
 	return (event->attr.sample_type & needed) == needed && architecture &&
 	       has_register(&event->attr, architecture->pc_bit) && has_register(&event->attr, architecture->stack_bit);
 }
@@ -92,65 +37,50 @@ struct walk {
 	struct reel_cpu_state cpu;
 };
 
-static void load_registers(struct walk *walk, const struct reel_sample *sample)
+static const struct reel_elf *debug_file_of(void *binary)
 {
-	const struct reel_architecture *architecture = walk->architecture;
-	struct reel_cpu_state *cpu = &walk->cpu;
-	uint64_t mask = walk->record->event->attr.sample_regs_user;
-	for (size_t i = 0; mask && i < sample->user_regs.values.count; i++, mask &= mask - 1) {
-		unsigned bit = __builtin_ctzll(mask);
-		uint64_t value = reel_words_at(sample->user_regs.values, i);
-		if (bit == architecture->pc_bit)
-			cpu->pc = value;
-		if (bit >= architecture->number_count)
-			continue;
-		unsigned number = architecture->numbers ? architecture->numbers[bit] : bit;
-		if (number != NOT_IN_DWARF)
-			cpu->registers[number] = value;
-	}
-	cpu->stack_register = architecture->stack_register;
-	cpu->frame_register = architecture->frame_register;
-	cpu->stack = sample->user_stack;
-	cpu->stack_start = cpu->registers[cpu->stack_register];
-	cpu->swap = walk->record->event->layout.swap;
+	return reel_binary_dwarf(binary);
 }
 
-static bool can_unwind_in(const struct walk *walk, const struct reel_object *object)
+static struct reel_unwind_step step_in_binary(const struct walk *walk, struct reel_binary *binary, uint64_t address)
 {
-	const struct reel_binary *binary = object->binary;
-	return binary && (binary->code ? binary->code : binary->debug)->header.e_machine == walk->architecture->machine;
+	struct reel_unwind_step step = { .kind = REEL_STEP_UNKNOWN };
+	if ((binary->code ? binary->code : binary->debug)->header.e_machine != walk->architecture->machine)
+		return step;
+	pthread_mutex_lock(&binary->lock);
+	binary->cfi = binary->cfi ?: reel_cfi_new(walk->architecture, binary->code, debug_file_of, binary);
+	if (!binary->cfi || !reel_cfi_find(binary->cfi, address, &step))
+		reel_symbols_fail(walk->resolver->symbols);
+	pthread_mutex_unlock(&binary->lock);
+	return step;
 }
 
-static bool is_in_stub(const struct reel_mapped_range *place, uint64_t ip)
+static struct reel_unwind_step find_step(struct walk *walk, uint64_t ip)
 {
-	const struct reel_symtab *table = place->object->table;
-	uint32_t owner = table->owners.items[reel_symtab_find(&table->index, ip + place->stretch.bias)];
-	return owner != REEL_NO_SYMBOL && table->symbols.items[owner].is_plt;
-}
-
-static enum reel_step_kind kind_without_rule(const struct reel_mapped_range *place, uint64_t ip)
-{
+	const struct reel_mapped_range *place = reel_space_find(walk->resolver, walk->space, walk->record, ip);
+	struct reel_object *object = place->object;
 	if (!place->mapping || place->mapping->misc & REEL_MISC_MMAP_DATA)
-		return REEL_STEP_NO_CODE;
-	if (is_in_stub(place, ip)) // Some linkers give their stubs no rules.
-		return REEL_STEP_STUB;
-	// Generated code keeps frame pointers. Code whose rules we lack may not, and a guess would skip its callers.
-	const struct reel_object *object = place->object;
-	return object->kind == REEL_OBJECT_JIT || (object->binary && object->binary->code) ? REEL_STEP_FRAME_POINTER :
-											     REEL_STEP_LAST;
+		return (struct reel_unwind_step){ .kind = REEL_STEP_NO_CODE };
+	struct reel_unwind_step step = { .kind = object->kind == REEL_OBJECT_JIT ? REEL_STEP_GENERATED :
+										   REEL_STEP_UNKNOWN };
+	if (object->binary)
+		step = step_in_binary(walk, object->binary, ip + place->stretch.bias);
+	if (step.kind == REEL_STEP_UNKNOWN && object->kind == REEL_OBJECT_FILE &&
+	    walk->record->event->attr.sample_type & PERF_SAMPLE_STACK_USER)
+		__atomic_store_n(&object->cut_stacks, true, __ATOMIC_RELAXED);
+	return step;
 }
 
-static enum reel_step_kind simplify(const struct reel_architecture *architecture, struct reel_cached_step *step)
+/** Fills in the short form of a rule. False if it has none. */
+static bool simplify(const struct reel_architecture *architecture, const struct reel_cfi_rule *rule,
+		     struct reel_cached_step *step)
 {
-	const struct reel_cfi_rule *rule = step->rule;
-	if (rule->is_outermost)
-		return REEL_STEP_LAST;
 	step->is_from_pointer = rule->base == architecture->frame_register;
 	step->frame_words = rule->offset / WORD;
 	if (rule->is_signal || rule->expression.ops || rule->return_register != architecture->return_register ||
 	    (!step->is_from_pointer && rule->base != architecture->stack_register) ||
 	    step->frame_words * WORD != rule->offset)
-		return REEL_STEP_INTRICATE;
+		return false;
 	for (const struct reel_saved_register *saved = rule->saved; saved < rule->saved + rule->count; saved++) {
 		int16_t *offset = saved->number == rule->return_register	? &step->return_offset :
 				  saved->number == architecture->frame_register ? &step->pointer_offset :
@@ -158,25 +88,20 @@ static enum reel_step_kind simplify(const struct reel_architecture *architecture
 		if (offset)
 			*offset = (int16_t)saved->offset;
 		if (offset && (saved->is_value || saved->expression.ops || !*offset || *offset != saved->offset))
-			return REEL_STEP_INTRICATE;
+			return false;
 		if (saved->number == architecture->stack_register &&
 		    (!saved->is_value || saved->offset || saved->expression.ops))
-			return REEL_STEP_INTRICATE;
+			return false;
 	}
-	return REEL_STEP_SIMPLE;
+	return true;
 }
 
-static void work_out_step(struct walk *walk, uint64_t ip, struct reel_cached_step *step)
+static void work_out_step(struct walk *walk, uint64_t ip, struct reel_cached_step *cached)
 {
-	const struct reel_mapped_range *place = reel_space_find(walk->resolver, walk->space, walk->record, ip);
-	*step = (struct reel_cached_step){ ip, walk->space->maps, .version = walk->space->version };
-	if (can_unwind_in(walk, place->object) &&
-	    !reel_cfi_find(place->object->binary, ip + place->stretch.bias, &step->rule))
-		reel_symbols_fail(walk->resolver->symbols);
-	step->kind = step->rule ? simplify(walk->architecture, step) : kind_without_rule(place, ip);
-	if (!step->rule && step->kind == REEL_STEP_LAST && place->object->kind == REEL_OBJECT_FILE &&
-	    walk->record->event->attr.sample_type & PERF_SAMPLE_STACK_USER)
-		__atomic_store_n(&place->object->cut_stacks, true, __ATOMIC_RELAXED);
+	struct reel_unwind_step step = find_step(walk, ip);
+	*cached = (struct reel_cached_step){ ip,	walk->space->maps, walk->space->version,
+					     step.rule, .kind = step.kind, .is_handwritten = step.is_handwritten };
+	cached->is_simple = step.rule && simplify(walk->architecture, step.rule, cached);
 }
 
 /** Valid until the next call. */
@@ -193,12 +118,12 @@ REEL_INLINE const struct reel_cached_step *step_at(struct walk *walk, uint64_t i
 /** As reel_cpu_step does it: a slot that has been popped leaves the register as it is. */
 REEL_INLINE bool restore(const struct reel_cpu_state *cpu, uint64_t frame, int offset, uint64_t *value)
 {
-	return !offset || reel_cpu_read(cpu, frame + offset, value) || frame + offset < cpu->stack_start;
+	return !offset || reel_cpu_read(cpu, frame + offset, value) || reel_cpu_was_popped(cpu, frame + offset);
 }
 
 /**
  * Nearly all stacks can be followed with three registers, which stay in ours. False if this one cannot, in which case
- * nothing has changed. The chain has room for MAX_FRAMES more.
+ * nothing has changed. The chain has room for REEL_MAX_FRAMES more.
  */
 static bool walk_quickly(struct walk *walk)
 {
@@ -208,15 +133,16 @@ static bool walk_quickly(struct walk *walk)
 	uint64_t link = cpu.registers[walk->architecture->return_register], ip = cpu.pc;
 	uint64_t *chain = walk->resolver->chain.items + walk->resolver->chain.count;
 	size_t depth = 0;
-	while (depth < MAX_FRAMES && ip < REEL_CONTEXT_FIRST) {
+	while (depth < REEL_MAX_FRAMES && ip < REEL_CONTEXT_FIRST) {
 		const struct reel_cached_step *step = step_at(walk, ip);
 		if (step->kind == REEL_STEP_NO_CODE && depth)
 			break;
 		chain[depth++] = ip;
-		if (step->kind >= REEL_STEP_LAST)
+		if (!step->is_simple) {
+			if (step->kind < REEL_STEP_OUTERMOST)
+				return false;
 			break;
-		if (step->kind != REEL_STEP_SIMPLE)
-			return false;
+		}
 		uint64_t frame = (step->is_from_pointer ? pointer : stack) + (uint64_t)step->frame_words * WORD;
 		if (!restore(&cpu, frame, step->return_offset, &link) || frame < stack + (depth > 1))
 			break;
@@ -229,54 +155,23 @@ static bool walk_quickly(struct walk *walk)
 	return true;
 }
 
-static bool leave_stub(struct walk *walk)
+static struct reel_unwind_step cached_step_at(void *walk, uint64_t ip)
 {
-	struct reel_cpu_state *cpu = &walk->cpu;
-	if (walk->architecture == &arm64) {
-		cpu->pc = cpu->registers[ARM64_LINK];
-		return true;
-	}
-	cpu->registers[cpu->stack_register] += WORD;
-	return reel_cpu_read(cpu, cpu->registers[cpu->stack_register] - WORD, &cpu->pc);
+	const struct reel_cached_step *step = step_at(walk, ip);
+	return (struct reel_unwind_step){ step->rule, step->kind, step->is_handwritten };
 }
 
-static bool take_step(struct walk *walk, const struct reel_cached_step *step)
-{
-	if (step->rule)
-		return reel_cpu_step(&walk->cpu, step->rule);
-	if (step->kind == REEL_STEP_STUB)
-		return leave_stub(walk);
-	return step->kind == REEL_STEP_FRAME_POINTER && reel_cpu_follow_frame_pointer(&walk->cpu);
-}
-
-/** With all registers. The chain has room for MAX_FRAMES more. */
-static void walk_fully(struct walk *walk)
+/** With all registers. The chain has room for REEL_MAX_FRAMES more. */
+static void walk_fully(struct walk *walk, const struct reel_sample *sample)
 {
 	struct reel_resolver *resolver = walk->resolver;
-	struct reel_cpu_state *cpu = &walk->cpu;
-	bool is_exact = true;
-	for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
-		uint64_t ip = cpu->pc - !is_exact, stack = cpu->registers[cpu->stack_register];
-		const struct reel_cached_step *step = step_at(walk, ip);
-		if (ip >= REEL_CONTEXT_FIRST || (depth && step->kind == REEL_STEP_NO_CODE))
-			return;
-		resolver->chain.items[resolver->chain.count++] = ip;
-		// Only a function that has called nothing can do without stack of its own.
-		if (!take_step(walk, step) || cpu->registers[cpu->stack_register] < stack + !is_exact)
-			return;
-		cpu->pc &= walk->architecture->address_mask;
-		is_exact = step->rule && step->rule->is_signal;
-	}
-}
-
-/** Where the user part starts, with its marker; or the chain's length. */
-static size_t find_user_part(struct reel_words chain)
-{
-	size_t at = 0;
-	while (at < chain.count && reel_words_at(chain, at) != (uint64_t)PERF_CONTEXT_USER &&
-	       reel_words_at(chain, at) != REEL_CONTEXT_USER_DEFERRED)
-		at++;
-	return at;
+	const struct reel_user_state thread = { .register_mask = walk->record->event->attr.sample_regs_user,
+						.registers = sample->user_regs,
+						.stack = sample->user_stack };
+	REEL_LOCAL(reel_walk) found = { 0 };
+	reel_walk_stack(walk->architecture, &(struct reel_code_source){ cached_step_at, NULL, walk }, &thread, &found);
+	REEL_EACH(frame, &found.frames)
+		resolver->chain.items[resolver->chain.count++] = frame->ip - (frame != found.frames.items);
 }
 
 static void copy_chain(struct reel_resolver *resolver, struct reel_words chain, size_t from, size_t to)
@@ -288,16 +183,16 @@ static void copy_chain(struct reel_resolver *resolver, struct reel_words chain, 
 /** On arm64 a leaf function need not make a frame record, so the kernel's chain can lack its caller. */
 static bool add_leaf_caller(struct walk *walk, struct reel_words chain, size_t user_part)
 {
-	if (walk->architecture != &arm64 || !has_register(&walk->record->event->attr, ARM64_LINK))
+	const uint8_t link = walk->architecture->return_register;
+	if (!walk->architecture->has_link_register || !has_register(&walk->record->event->attr, link))
 		return false;
 	uint64_t ip = reel_words_at(chain, user_part + 1),
-		 caller = walk->cpu.registers[ARM64_LINK] & ARM64_ADDRESS_MASK;
+		 caller = walk->cpu.registers[link] & walk->architecture->address_mask;
 	const struct reel_cfi_rule *rule = step_at(walk, ip)->rule;
-	if (!rule || rule->is_outermost ||
-	    (user_part + 2 < chain.count && reel_words_at(chain, user_part + 2) == caller))
+	if (!rule || (user_part + 2 < chain.count && reel_words_at(chain, user_part + 2) == caller))
 		return false;
 	for (size_t i = 0; i < rule->count; i++) {
-		if (rule->saved[i].number == ARM64_LINK)
+		if (rule->saved[i].number == link)
 			return false;
 	}
 	copy_chain(walk->resolver, chain, 0, user_part + 2);
@@ -317,11 +212,8 @@ static bool add_user_part(struct walk *walk, const struct reel_sample *sample, s
 		resolver->chain.items[resolver->chain.count++] = sample->ip;
 	}
 	resolver->chain.items[resolver->chain.count++] = PERF_CONTEXT_USER;
-	// A 32-bit process has other registers and words, so it gets its innermost frame alone.
-	if (sample->user_regs.abi == PERF_SAMPLE_REGS_ABI_32)
-		resolver->chain.items[resolver->chain.count++] = walk->cpu.pc;
-	else if (!walk_quickly(walk))
-		walk_fully(walk);
+	if (sample->user_regs.abi == PERF_SAMPLE_REGS_ABI_32 || !walk_quickly(walk))
+		walk_fully(walk, sample);
 	return true;
 }
 
@@ -333,19 +225,20 @@ void reel_resolver_unwind(struct reel_resolver *resolver, const struct reel_task
 		reel_cache_populate(resolver->steps, sizeof resolver->steps);
 	if (resolver->unwound_meta != record->event->meta) {
 		resolver->unwound_meta = record->event->meta;
-		resolver->architecture = architecture_of(record->event->meta);
+		resolver->architecture = reel_architecture_of(record->event->meta);
 	}
 	if (!resolver->architecture || !sample->user_regs.abi)
 		return;
-	if (!reel_vec_reserve(&resolver->chain, sample->callchain.count + MARKERS + MAX_FRAMES)) {
+	if (!reel_vec_reserve(&resolver->chain, sample->callchain.count + MARKERS + REEL_MAX_FRAMES)) {
 		reel_symbols_fail(resolver->symbols);
 		return;
 	}
 	resolver->chain.count = 0;
 	struct walk walk = { resolver, record, resolver->architecture,
 			     .space = reel_thread_space(resolver, tasks, record) };
-	load_registers(&walk, sample);
-	size_t user_part = find_user_part(sample->callchain);
+	reel_cpu_load(&walk.cpu, walk.architecture, record->event->attr.sample_regs_user, sample->user_regs.values,
+		      sample->user_stack);
+	size_t user_part = reel_chain_user_part(sample->callchain);
 	bool has_stack_copies = record->event->attr.sample_type & PERF_SAMPLE_STACK_USER;
 	bool is_changed = user_part + 1 < sample->callchain.count ?
 				  add_leaf_caller(&walk, sample->callchain, user_part) :
