@@ -1,6 +1,5 @@
 /* perfreel merge: one recording from several. */
 #include "cli/writing.h"
-#include "query/overlap.h"
 
 struct merge {
 	struct reel_writing writing;
@@ -28,8 +27,6 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	REEL_TRY(reel_reading_parse(reading, &reel_command_merge, OPTIONS, &merge, argc, argv));
 	REEL_TRY(reel_writing_check(&merge.writing));
 	REEL_TRY(reel_reading_open(reading));
-	reel_overlap_free(REEL_TAKE(reading->query->overlap));
-	REEL_TRY(reel_overlap_new_for_merge(reading->recording, &reading->query->overlap));
 	return reel_writing_run(&merge.writing);
 }
 

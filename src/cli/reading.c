@@ -129,19 +129,6 @@ static struct reel_error *check_damage(const struct reel_reading *reading, bool 
 	return NULL;
 }
 
-/* The same file twice would count every sample twice. */
-static struct reel_error *check_repeats(const struct reel_recording *recording)
-{
-	enum { MOST_COMPARED = 256 };
-	for (size_t i = 1; i < recording->parts.count && i < MOST_COMPARED; i++)
-		for (size_t j = 0; j < i; j++)
-			if (strcmp(recording->parts.items[i].input->path, "-") != 0 &&
-			    reel_input_includes(recording->parts.items[j].input, recording->parts.items[i].input->path))
-				reel_note(reel_console(), "warning: %s is named more than once",
-					  recording->parts.items[i].input->path);
-	return NULL;
-}
-
 struct reel_error *reel_reading_open(struct reel_reading *reading)
 {
 	if (!reading->inputs.count)
@@ -154,7 +141,6 @@ struct reel_error *reel_reading_open(struct reel_reading *reading)
 		.stream = reading->uses & REEL_READING_STREAM,
 	};
 	REEL_TRY(reel_recording_open(reading->inputs.items, reading->inputs.count, &options, &reading->recording));
-	REEL_TRY(check_repeats(reading->recording));
 	if (reading->prepare)
 		REEL_TRY(reading->prepare(reading));
 	if (reading->uses & REEL_READING_SYMBOLS)

@@ -117,6 +117,8 @@ enum reel_feature {
 	REEL_FEATURE_TIME_INDEX = 240, // Ours. simpleperf counts up from 128, and hiperf from 192.
 	REEL_FEATURE_COVERAGE = 241,
 	REEL_FEATURE_BUNDLE = 242,
+	REEL_FEATURE_COMPLETION = 243,
+	REEL_FEATURE_SURROUNDINGS = 244,
 	REEL_FEATURE_END = 256,
 };
 

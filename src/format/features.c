@@ -21,6 +21,7 @@ const char *reel_feature_name(unsigned feature)
 		NAME(PMU_CAPS),	     NAME(CPU_DOMAIN_INFO), NAME(E_MACHINE),
 		NAME(CLN_SIZE),	     NAME(MEMORY_RANGES),   NAME(BOOT_ID),
 		NAME(TIME_INDEX),    NAME(COVERAGE),	    NAME(BUNDLE),
+		NAME(COMPLETION),    NAME(SURROUNDINGS),
 	};
 	return feature < REEL_FEATURE_END ? names[feature] : NULL;
 }

@@ -220,6 +220,17 @@ struct reel_error *reel_meta_set_feature(struct reel_meta *meta, unsigned featur
 	return NULL;
 }
 
+struct reel_error *reel_meta_extend_feature(struct reel_meta *meta, unsigned feature, struct reel_bytes more)
+{
+	struct reel_bytes *body = &meta->features[feature];
+	uint8_t *longer = realloc((void *)body->data, body->size + more.size + 1);
+	REEL_TRY_ALLOC(longer);
+	if (more.size)
+		memcpy(longer + body->size, more.data, more.size);
+	*body = (struct reel_bytes){ longer, body->size + more.size };
+	return NULL;
+}
+
 void reel_meta_drop_feature(struct reel_meta *meta, unsigned feature)
 {
 	free((void *)meta->features[feature].data);

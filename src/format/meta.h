@@ -63,6 +63,8 @@ struct reel_event *reel_meta_find_event(const struct reel_meta *meta, const char
  * If that fails with REEL_ERR_CORRUPT, the feature is left out and the meta stays usable.
  */
 struct reel_error *reel_meta_set_feature(struct reel_meta *meta, unsigned feature, struct reel_bytes body);
+/** Appends to the body of a feature that is not parsed when it is stored. */
+struct reel_error *reel_meta_extend_feature(struct reel_meta *meta, unsigned feature, struct reel_bytes more);
 void reel_meta_drop_feature(struct reel_meta *meta, unsigned feature);
 
 /** The length-prefixed string that features are made of. A malformed one gives "" and fails the cursor. */

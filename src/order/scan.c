@@ -9,6 +9,7 @@
 #include "order/totals.h"
 #include "os/parallel.h"
 #include "store/describe.h"
+#include "store/ending.h"
 
 #define BLOCK_SIZE REEL_MIB(4)
 #define SMALLEST_STRETCH REEL_KIB(4)
@@ -176,25 +177,42 @@ static struct reel_error *scan_parts(struct reel_recording *recording, struct re
 	return run_scan(&scan);
 }
 
-/* Applies the description records that the scan came upon, and sets *has_new_events if that calls for another. */
-static struct reel_error *apply_descriptions(struct reel_part *part, bool *has_new_events)
+/* Applies the description records that the scan came upon: all, or only those that carry our own features. */
+static struct reel_error *apply_records(struct reel_part *part, bool only_ours)
 {
 	REEL_LOCAL(reel_source_cache) cache = { 0 };
 	REEL_LOCAL(reel_buffer) bytes = { 0 };
 	struct reel_input *input = part->input;
-	size_t known = input->meta->events.count + input->meta->by_id.count;
 	REEL_EACH(place, &part->index->descriptions) {
 		const char *file;
 		uint64_t offset;
 		REEL_TRY_ALLOC(reel_buffer_room(&bytes, place->size));
 		REEL_TRY(reel_source_read(input->source, &cache, place->position, bytes.data, place->size));
 		reel_source_locate(input->source, place->position, &file, &offset);
-		REEL_TRY(reel_describe_record(input, (struct reel_bytes){ bytes.data, place->size }, offset));
+		if (!only_ours || reel_load32(bytes.data, input->meta->swap) == REEL_RECORD_HEADER_EVENT_TYPE)
+			REEL_TRY(reel_describe_record(input, (struct reel_bytes){ bytes.data, place->size }, offset));
 	}
 	part->index->descriptions.count = 0;
+	return NULL;
+}
+
+/* Sets *has_new_events if the scan has to be repeated for them. */
+static struct reel_error *apply_descriptions(struct reel_part *part, bool *has_new_events)
+{
+	struct reel_input *input = part->input;
+	size_t known = input->meta->events.count + input->meta->by_id.count;
+	REEL_TRY(apply_records(part, false));
 	input->described_until = UINT64_MAX;
 	*has_new_events |= input->meta->events.count + input->meta->by_id.count != known;
 	return reel_describe_finish(input);
+}
+
+static struct reel_error *check_ending(struct reel_part *part)
+{
+	uint64_t lost;
+	REEL_TRY(reel_ending_check_pipe(part->input, reel_time_shifted(part->index->newest_time, -part->shift), &lost));
+	part->totals.lost_records = reel_add_saturating(part->totals.lost_records, lost);
+	return NULL;
 }
 
 static struct reel_error *scan_again(struct reel_recording *recording, struct reel_range range,
@@ -226,8 +244,10 @@ struct reel_error *reel_recording_scan(struct reel_recording *recording, struct 
 		REEL_TRY(apply_descriptions(part, &has_new_events));
 	if (has_new_events)
 		REEL_TRY(scan_again(recording, range, before.items));
-	REEL_EACH(part, &recording->parts)
+	REEL_EACH(part, &recording->parts) {
 		reel_deferred_sort(&part->index->deferred);
+		REEL_TRY(check_ending(part));
+	}
 	REEL_TRY(reel_rotation_build_timelines(recording));
 	recording->is_scanned = true;
 	return reel_recording_list_events(recording);
@@ -236,7 +256,7 @@ struct reel_error *reel_recording_scan(struct reel_recording *recording, struct 
 struct reel_error *reel_scan_arrivals(struct reel_recording *recording)
 {
 	REEL_LOCAL(scan) scan = { .recording = recording };
-	const struct reel_part *part = &recording->parts.items[0];
+	struct reel_part *part = &recording->parts.items[0];
 	const struct reel_source *source = part->input->source;
 	uint64_t attrs = part->totals.records[REEL_RECORD_HEADER_ATTR];
 	REEL_TRY(add_blocks(&scan, (struct reel_block){ .starts_at_record = !part->index->is_lost,
@@ -247,10 +267,10 @@ struct reel_error *reel_scan_arrivals(struct reel_recording *recording)
 	// Stages are set up for the events that there were, so the description can no longer change.
 	bool is_late = part->index->descriptions.count &&
 		       part->totals.records[REEL_RECORD_HEADER_ATTR] > REEL_MAX(attrs, part->input->meta->events.count);
-	part->index->descriptions.count = 0;
 	if (is_late)
 		return reel_error_new(
 			REEL_ERR_UNSUPPORTED,
 			"the pipe declares an event after its first samples; save it to a file, and read that");
-	return NULL;
+	REEL_TRY(apply_records(part, true));
+	return source->feed ? NULL : check_ending(part);
 }

@@ -15,7 +15,7 @@
 
 struct overlap_input {
 	struct reel_coverage coverage;
-	bool is_stated, has_spans;
+	bool has_spans;
 	uint32_t recorder;	// The first input that has its recorder.
 	struct reel_range owns; // Where its spans count. Each snapshot has its own piece of a long one.
 };
@@ -106,7 +106,7 @@ static void share_spans(struct overlap_input *earlier, struct overlap_input *lat
 		loser->owns.end = 0;
 }
 
-static struct reel_error *make(const struct reel_recording *recording, bool for_merge, struct reel_overlap **overlap)
+struct reel_error *reel_overlap_new(const struct reel_recording *recording, struct reel_overlap **overlap)
 {
 	*overlap = NULL;
 	if (recording->parts.count < 2)
@@ -116,12 +116,12 @@ static struct reel_error *make(const struct reel_recording *recording, bool for_
 	bool is_needed = false;
 	for (uint32_t i = 0; i < made->inputs.count; i++) {
 		struct overlap_input *input = &made->inputs.items[i];
-		input->is_stated = reel_input_coverage(recording->parts.items[i].input, &input->coverage);
+		reel_input_coverage(recording->parts.items[i].input, &input->coverage);
 		input->has_spans = has_spans(recording->parts.items[i].input->meta);
 		input->recorder = i;
 		input->owns = REEL_ALL_TIME;
 		for (struct overlap_input *other = made->inputs.items; other < input; other++) {
-			if (!have_one_recorder(input, other) || !(for_merge || input->is_stated || other->is_stated))
+			if (!have_one_recorder(input, other))
 				continue;
 			input->recorder = other->recorder;
 			struct reel_range a = input->coverage.range, b = other->coverage.range;
@@ -134,16 +134,6 @@ static struct reel_error *make(const struct reel_recording *recording, bool for_
 	if (is_needed)
 		*overlap = REEL_TAKE(made);
 	return NULL;
-}
-
-struct reel_error *reel_overlap_new(const struct reel_recording *recording, struct reel_overlap **overlap)
-{
-	return make(recording, false, overlap);
-}
-
-struct reel_error *reel_overlap_new_for_merge(const struct reel_recording *recording, struct reel_overlap **overlap)
-{
-	return make(recording, true, overlap);
 }
 
 /** Leaves out what a rewrite may have changed: ids, the layout, counter values and the stack. */

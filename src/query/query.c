@@ -28,9 +28,10 @@ struct reel_error *reel_query_open(struct reel_recording *recording, const struc
 	REEL_AUTO(reel_query) query = calloc(1, sizeof *query);
 	REEL_TRY_ALLOC(query);
 	query->recording = recording;
-	// A pipe can declare events late. For other inputs, a mistake is reported before the long scan.
+	// A pipe can declare events late, and ends with its coverage. For other inputs, mistakes are found before the
+	// scan.
 	REEL_EACH(part, &recording->parts)
-		if (part->input->form == REEL_FORM_PIPE && recording->parts.count == 1)
+		if (part->input->form == REEL_FORM_PIPE)
 			REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
 	REEL_TRY(reel_spans_for_recording(recording, options->spans, options->span_count,
 					  options->span_options ? options->span_options : &usual, &query->spans));

@@ -129,15 +129,22 @@ static struct reel_error *open_file(struct reel_slicer *slicer)
 	slicer->last_time = slicer->room = 0;
 	slicer->has_records = false;
 
+	struct reel_coverage known = slicer->coverage;
+	known.range.end = REEL_MAX(known.range.end, known.range.start);
+	REEL_LOCAL(reel_buffer) coverage = { .swap = options->meta->swap };
+	reel_coverage_encode(&known, &coverage);
+	REEL_TRY(reel_buffer_check(&coverage));
+	struct reel_writer_options writing = options->writer;
+	writing.coverage = reel_buffer_bytes(&coverage);
+
 	int fd;
 	const char *name;
 	REEL_TRY(options->files.open(options->files.context, &fd, &name));
-	struct reel_error *error = reel_writer_open(fd, name, options->meta, &options->writer, &slicer->writer);
+	struct reel_error *error = reel_writer_open(fd, name, options->meta, &writing, &slicer->writer);
 	if (error) {
 		reel_error_free(options->files.close(options->files.context, NULL));
 		return error;
 	}
-	REEL_TRY(store_coverage(slicer));
 	return options->max_size && reel_writer_size_bound(slicer->writer, 0) > options->max_size ?
 		       too_small(slicer, 0) :
 		       NULL;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "format/completion.h"
 #include "format/features.h"
 #include "format/resync.h"
 #include "store/source.h"
@@ -54,16 +55,27 @@ static struct reel_error *apply_attr(struct reel_input *input, struct reel_curso
 	return NULL;
 }
 
-static struct reel_error *apply_build_id(struct reel_meta *meta, struct reel_bytes record)
+static struct reel_error *apply_carried(struct reel_input *input, struct reel_cursor body, uint64_t offset)
 {
-	enum { MOST_KEPT = 4 << 20 }; // Each is added by copying all before it.
-	struct reel_bytes known = meta->features[REEL_FEATURE_BUILD_ID];
-	if (known.size > MOST_KEPT)
+	struct reel_carried_feature carried;
+	if (!reel_carried_feature_decode(body, &carried))
 		return NULL;
-	REEL_LOCAL(reel_buffer) all = { 0 };
-	reel_buffer_add(&all, known.data, known.size);
-	reel_buffer_add(&all, record.data, record.size);
-	return reel_meta_set_built(meta, REEL_FEATURE_BUILD_ID, &all);
+	if (carried.feature == REEL_FEATURE_COMPLETION && !input->completion_offset)
+		input->completion_offset = offset;
+	return (carried.continues ? reel_meta_extend_feature : reel_meta_set_feature)(input->meta, carried.feature,
+										      carried.body);
+}
+
+/* Each entry gives an event id, the number of its ring, a CPU and a thread. */
+static void count_rings(struct reel_input *input, struct reel_cursor body)
+{
+	for (uint64_t count = reel_cursor_u64(&body); count && !body.failed; count--) {
+		reel_cursor_u64(&body);
+		uint64_t ring = reel_cursor_u64(&body);
+		reel_cursor_bytes(&body, 2 * sizeof(uint64_t));
+		if (ring < REEL_MAX_CPUS)
+			input->ring_count = REEL_MAX(input->ring_count, (uint32_t)ring + 1);
+	}
 }
 
 static struct reel_error *apply_update(struct reel_meta *meta, struct reel_cursor body)
@@ -118,7 +130,12 @@ struct reel_error *reel_describe_record(struct reel_input *input, struct reel_by
 	case REEL_RECORD_HEADER_FEATURE:
 		return takes_events ? apply_feature(input, body, offset) : NULL;
 	case REEL_RECORD_HEADER_BUILD_ID:
-		return apply_build_id(input->meta, record);
+		return reel_meta_extend_feature(input->meta, REEL_FEATURE_BUILD_ID, record);
+	case REEL_RECORD_HEADER_EVENT_TYPE:
+		return takes_events ? apply_carried(input, body, offset) : NULL;
+	case REEL_RECORD_ID_INDEX:
+		count_rings(input, body);
+		return NULL;
 	case REEL_RECORD_EVENT_UPDATE:
 		return apply_update(input->meta, body);
 	case REEL_RECORD_HEADER_TRACING_DATA:

@@ -1,5 +1,6 @@
 #include "store/description.h"
 
+#include "format/completion.h"
 #include "format/feature_shapes.h"
 #include "format/record.h"
 #include "format/tracing.h"
@@ -98,7 +99,7 @@ static bool describes_storage(unsigned feature)
 {
 	return feature == REEL_FEATURE_AUXTRACE || feature == REEL_FEATURE_SAMPLE_TIME ||
 	       feature == REEL_FEATURE_DIR_FORMAT || feature == REEL_FEATURE_COMPRESSED ||
-	       feature == REEL_FEATURE_TIME_INDEX;
+	       feature == REEL_FEATURE_TIME_INDEX || feature == REEL_FEATURE_COMPLETION;
 }
 
 struct reel_error *reel_description_init(struct reel_description *description, const struct reel_meta *meta,
@@ -200,6 +201,13 @@ static bool is_for_files_only(unsigned feature)
 	       feature == REEL_FEATURE_HYBRID_TOPOLOGY;
 }
 
+/** Ours, which perf would refuse in a FEATURE record. */
+static bool is_carried(unsigned feature)
+{
+	return feature == REEL_FEATURE_COVERAGE || feature == REEL_FEATURE_COMPLETION ||
+	       feature == REEL_FEATURE_SURROUNDINGS;
+}
+
 static bool put_feature_record(unsigned feature, struct reel_bytes body, struct reel_buffer *out)
 {
 	if (feature > LAST_PIPE_FEATURE || body.size > MAX_PIPE_BODY - sizeof(uint64_t))
@@ -229,11 +237,12 @@ static void put_feature_records(const struct reel_description *description, cons
 	REEL_LOCAL(reel_buffer) left_out = { 0 };
 	for (unsigned feature = 1; feature < REEL_FEATURE_END; feature++) {
 		struct reel_bytes body = description->features[feature];
-		if (!body.size || is_for_files_only(feature) || put_feature_record(feature, body, out))
+		if (!body.size || is_for_files_only(feature) || is_carried(feature) ||
+		    put_feature_record(feature, body, out))
 			continue;
 		if (feature == REEL_FEATURE_EVENT_DESC)
 			put_name_records(description->meta, out);
-		else if (feature != REEL_FEATURE_BOOT_ID && feature != REEL_FEATURE_COVERAGE)
+		else if (feature != REEL_FEATURE_BOOT_ID)
 			reel_buffer_printf(&left_out, "%s%u", left_out.size ? ", " : "", feature);
 	}
 	if (left_out.size)
@@ -274,6 +283,9 @@ void reel_description_put_pipe(const struct reel_description *description, bool 
 	put_feature_records(description, observer, out);
 	if (meta->tracing)
 		put_tracing_record(meta->tracing, aligned, out);
+	for (unsigned feature = 0; feature < REEL_FEATURE_END; feature++)
+		if (is_carried(feature))
+			reel_carried_feature_encode(feature, description->features[feature], out);
 	if (!description->features[REEL_FEATURE_BUILD_ID].data)
 		return;
 	struct reel_build_id_entry entry;

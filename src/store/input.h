@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "base/observer.h"
 #include "format/time_index.h"
 
@@ -16,7 +17,7 @@ struct reel_damage {
 	const char *file;   // Owned by the input.
 	uint64_t offset;    // In that file. Inside compressed data, of the compressed record.
 	uint64_t size;	    // Bytes passed over; 0 for a flaw that cost no record.
-	const char *reason; // Static.
+	const char *reason; // Static, or owned by the input.
 };
 
 #define REEL_DAMAGE_CUT_SHORT "a record is cut short"
@@ -28,7 +29,7 @@ struct reel_input {
 	struct reel_meta *meta; // Owned; it has at least one event.
 	enum reel_form form;
 	bool is_compressed;
-	bool is_unfinished;   // Its writer did not get to complete the header.
+	bool is_unfinished;   // Its writer did not get to the end. For a pipe, the scan finds this out.
 	bool lacks_attrs;     // Its attr table is gone, so its events come from elsewhere.
 	bool is_stream;	      // It can be read only once.
 	uint64_t stored_size; // Of all its files; for a stream, so far.
@@ -37,6 +38,9 @@ struct reel_input {
 	struct reel_time_index index;
 	REEL_VEC(struct reel_damage) damage; // The first REEL_MAX_DAMAGE_LISTED stretches.
 	uint64_t damage_count, damaged_bytes;
+	struct reel_arena texts;    // For the reasons of damage.
+	uint32_t ring_count;	    // As its ID_INDEX tells; or 0.
+	uint64_t completion_offset; // In a pipe, of the first record that carries that feature; or 0.
 	uint64_t described_until;   // The position up to which its description records have been applied.
 	struct reel_source *source; // Owned; see store/source.h.
 };

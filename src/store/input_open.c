@@ -7,6 +7,7 @@
 
 #include "os/io.h"
 #include "store/describe.h"
+#include "store/ending.h"
 #include "store/feed.h"
 #include "store/header.h"
 #include "store/sniff.h"
@@ -22,6 +23,7 @@ void reel_input_free(struct reel_input *input)
 	reel_meta_free(input->meta);
 	reel_time_index_release(&input->index);
 	reel_vec_release(&input->damage);
+	reel_arena_release(&input->texts);
 	free(input->path);
 	free(input);
 }
@@ -198,16 +200,6 @@ static int names_ring_file(const struct dirent *entry)
 	return *number && !number[strspn(number, "0123456789")];
 }
 
-/* Every writer makes data.0. Version 0 of the form, from perf record --kcore, keeps all its records in `data`. */
-static void check_first_ring(struct reel_input *input, const char *first_name)
-{
-	struct reel_bytes format = input->meta->features[REEL_FEATURE_DIR_FORMAT];
-	if (format.size >= sizeof(uint64_t) && reel_load64(format.data, input->meta->swap) &&
-	    strcmp(first_name, "data.0") != 0)
-		reel_input_add_damage(input, (struct reel_damage){ input->source->files.items[0].path, 0, 0,
-								   "the directory's file data.0 is missing" });
-}
-
 static struct reel_error *read_directory(struct reel_input *input, const char *folder,
 					 const struct reel_input_options *options)
 {
@@ -225,13 +217,12 @@ static struct reel_error *read_directory(struct reel_input *input, const char *f
 	int count = scandir(folder, &entries, names_ring_file, versionsort);
 	if (count < 0)
 		return reel_error_system(errno, "cannot list %s", folder);
-	check_first_ring(input, count ? entries[0]->d_name : "");
 	for (int i = 0; i < count; i++) {
 		error = error ? error : add_ring_file(input, folder, entries[i]->d_name, options->observer);
 		free(entries[i]);
 	}
 	free(entries);
-	return REEL_TAKE(error);
+	return error ? REEL_TAKE(error) : reel_ending_check_directory(input);
 }
 
 /* The `data` of a directory holds no samples, so naming it means the directory. */

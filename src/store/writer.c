@@ -75,6 +75,7 @@ struct reel_error *reel_writer_open(int fd, const char *name, const struct reel_
 	REEL_TRY(reel_description_init(&made->description, meta, made->options.stable_ids, options->observer));
 	if (options->lists_build_ids)
 		REEL_TRY(reel_description_set(&made->description, REEL_FEATURE_BUILD_ID, (struct reel_bytes){ 0 }));
+	REEL_TRY(reel_description_set(&made->description, REEL_FEATURE_COVERAGE, options->coverage));
 	REEL_TRY(make_files(made, meta));
 	REEL_TRY(reel_writer_start_form(made));
 	*writer = REEL_TAKE(made);

@@ -27,7 +27,8 @@ struct reel_writer_options {
 	 * records may carry ids that this meta lacks. Has no effect if samples carry counter values.
 	 */
 	bool stable_ids;
-	bool lists_build_ids; // Only those given to reel_writer_add_build_id are written, and not the meta's.
+	bool lists_build_ids;	    // Only those given to reel_writer_add_build_id are written, and not the meta's.
+	struct reel_bytes coverage; // That feature's body, as far as it is known at the start; or empty. It is copied.
 	const struct reel_observer *observer; // Hears what could not be carried.
 };
 
@@ -52,7 +53,10 @@ struct reel_error *reel_writer_add(struct reel_writer *writer, const struct reel
 /** The same for many, and faster. */
 struct reel_error *reel_writer_add_all(struct reel_writer *writer, const struct reel_record *records, size_t count);
 
-/** Replaces the meta's feature in this output; data NULL leaves it out. The body is copied. Not for pipe form. */
+/**
+ * Replaces the meta's feature in this output; data NULL leaves it out. The body is copied. Pipe form can
+ * change only the coverage.
+ */
 struct reel_error *reel_writer_set_feature(struct reel_writer *writer, unsigned feature, struct reel_bytes body);
 /** Adds an entry to the BUILD_ID feature; in pipe form, writes it as a record. */
 struct reel_error *reel_writer_add_build_id(struct reel_writer *writer, const struct reel_build_id_entry *entry);

@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "format/completion.h"
 #include "os/io.h"
 #include "os/outfile.h"
 #include "store/writer_state.h"
@@ -46,6 +47,23 @@ static void put_aux_index(const struct reel_writer *writer, struct reel_buffer *
 		reel_buffer_u64(body, record->offset);
 		reel_buffer_u64(body, record->size);
 	}
+}
+
+/** A finished file needs no such feature: its header says as much. */
+static struct reel_error *describe_completion(struct reel_writer *writer, bool is_finished)
+{
+	enum reel_form form = writer->options.form;
+	if (form == REEL_FORM_FILE && (is_finished || !writer->options.always_readable))
+		return reel_description_set(&writer->description, REEL_FEATURE_COMPLETION, (struct reel_bytes){ 0 });
+	REEL_LOCAL(reel_completion) completion = { .is_finished = is_finished };
+	REEL_EACH(file, &writer->files) {
+		struct reel_member_file member = { (uint32_t)(file - writer->files.items), file->offset };
+		if (form == REEL_FORM_DIRECTORY && file->fd >= 0)
+			REEL_TRY_ALLOC(reel_vec_push(&completion.members, member));
+	}
+	REEL_LOCAL(reel_buffer) body = { .swap = writer->blocks.swap };
+	reel_completion_encode(&completion, &body);
+	return set_built(writer, REEL_FEATURE_COMPLETION, &body);
 }
 
 /** The features that follow from the records. Called at the start too, so that size bounds count them. */
@@ -143,6 +161,7 @@ static bool gains_by_reserving(int fd)
 struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 {
 	REEL_TRY(measure(writer));
+	REEL_TRY(describe_completion(writer, false));
 	REEL_TRY(describe_storage(writer));
 	if (writer->options.form == REEL_FORM_DIRECTORY)
 		return start_directory(writer);
@@ -170,11 +189,14 @@ struct reel_error *reel_writer_start_form(struct reel_writer *writer)
 
 uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks)
 {
+	const struct reel_bytes *features = writer->description.features;
 	if (writer->options.form == REEL_FORM_PIPE)
-		return 0;
+		return reel_carried_feature_bound(features[REEL_FEATURE_COVERAGE].size) +
+		       reel_carried_feature_bound(features[REEL_FEATURE_COMPLETION].size);
 	uint64_t size = writer->description.features_size + (writer->attrs.offset ? 0 : writer->attrs.size);
 	if (writer->options.form == REEL_FORM_DIRECTORY)
-		return size + REEL_FILE_HEADER_SIZE + REEL_RECORD_HEADER_SIZE;
+		return size + REEL_FILE_HEADER_SIZE + REEL_RECORD_HEADER_SIZE +
+		       writer->files.count * sizeof(struct reel_member_file);
 	if (writer->aux_records.count) // The feature's place in the table, its count, and its entries.
 		size += (2 + writer->aux_records.count) * sizeof(struct reel_extent);
 	return size + (writer->blocks.index.blocks.count + blocks) * writer->index_entry_size;
@@ -198,10 +220,21 @@ static struct reel_error *end_file(struct reel_writer *writer)
 	return reel_io_write_at(file->fd, file->name, 0, bytes.data, bytes.size);
 }
 
+static struct reel_error *end_pipe(struct reel_writer *writer)
+{
+	const struct reel_bytes *features = writer->description.features;
+	REEL_LOCAL(reel_buffer) bytes = { .swap = writer->blocks.swap };
+	reel_carried_feature_encode(REEL_FEATURE_COVERAGE, features[REEL_FEATURE_COVERAGE], &bytes);
+	reel_carried_feature_encode(REEL_FEATURE_COMPLETION, features[REEL_FEATURE_COMPLETION], &bytes);
+	REEL_TRY(reel_buffer_check(&bytes));
+	return reel_blocks_write(&writer->blocks, writer->files.items, reel_buffer_bytes(&bytes));
+}
+
 struct reel_error *reel_writer_end_form(struct reel_writer *writer)
 {
+	REEL_TRY(describe_completion(writer, true));
 	if (writer->options.form == REEL_FORM_PIPE)
-		return NULL;
+		return end_pipe(writer);
 	REEL_TRY(describe_storage(writer));
 	if (writer->options.form == REEL_FORM_FILE)
 		return end_file(writer);
