@@ -1,7 +1,11 @@
-/* pprof's profile.proto, gzipped. Each event has two values: its samples and its period. */
+/*
+ * pprof's profile.proto, gzipped. Each event has two values: its samples and its period. Every sample has to list the
+ * values of all events, so those past the first MOST_COLUMNS share one pair, and a label tells them apart.
+ */
 #include <ctype.h>
 
 #include "analysis/tally.h"
+#include "base/escape.h"
 #include "export/export.h"
 #include "export/proto.h"
 #include "os/gzip.h"
@@ -28,6 +32,8 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER = 2 };
 enum { FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4 };
 
+enum { MOST_COLUMNS = 64 };
+
 struct column {
 	const struct reel_event *event;
 	uint64_t samples, period;
@@ -37,6 +43,7 @@ struct profile {
 	const struct reel_export *job;
 	struct reel_tally_table table;
 	REEL_VEC(struct column) columns; // The events that have samples, by ascending kind.
+	bool has_others;		 // Events without a column.
 	struct reel_intern strings, mappings;
 	struct reel_buffer out, text;
 	struct reel_numbers path;
@@ -99,7 +106,12 @@ static struct reel_error *put_types(struct profile *profile)
 	REEL_EACH(sum, &profile->table.sums) {
 		const struct reel_event *event =
 			profile->job->query->recording->kinds.items[reel_time_sum_series(sum->key)];
-		if (!profile->columns.count || reel_vec_last(&profile->columns)->event != event)
+		bool is_new = !profile->columns.count || reel_vec_last(&profile->columns)->event != event;
+		if (is_new && profile->columns.count >= MOST_COLUMNS && event != profile->job->event) {
+			profile->has_others = true;
+			continue;
+		}
+		if (is_new)
 			REEL_TRY_ALLOC(reel_vec_push(&profile->columns, (struct column){ .event = event }));
 		reel_vec_last(&profile->columns)->samples += sum->entered;
 		reel_vec_last(&profile->columns)->period += sum->weight;
@@ -114,6 +126,12 @@ static struct reel_error *put_types(struct profile *profile)
 		put_type(profile, PROFILE_SAMPLE_TYPE, column->event, false);
 		if (column->event == profile->job->event)
 			chief = column;
+	}
+	for (int i = 0; profile->has_others && i < 2; i++) {
+		size_t start = reel_proto_open(&profile->out, PROFILE_SAMPLE_TYPE);
+		put_string(profile, TYPE_NAME, i ? "other" : "other_samples");
+		put_string(profile, TYPE_UNIT, "count");
+		reel_proto_close(&profile->out, start);
 	}
 	put_type(profile, PROFILE_PERIOD_TYPE, chief->event, false);
 	reel_proto_number(&profile->out, PROFILE_PERIOD, chief->samples ? chief->period / chief->samples : 1);
@@ -131,6 +149,13 @@ static void put_label(struct profile *profile, const char *key)
 	reel_proto_close(&profile->out, start);
 }
 
+/** Zeros for NULL. */
+static void put_values(struct reel_buffer *out, const struct reel_time_sum *sum)
+{
+	reel_varint_add(out, sum ? sum->entered : 0);
+	reel_varint_add(out, sum ? REEL_MIN(sum->weight, (uint64_t)INT64_MAX) : 0);
+}
+
 static void put_sample(struct profile *profile, const struct reel_time_sum *sum)
 {
 	struct reel_buffer *out = &profile->out;
@@ -141,12 +166,19 @@ static void put_sample(struct profile *profile, const struct reel_time_sum *sum)
 		reel_varint_add(out, *place + 1);
 	reel_proto_close(out, list);
 	list = reel_proto_open(out, SAMPLE_VALUES);
+	const struct reel_event *event = profile->job->query->recording->kinds.items[reel_time_sum_series(sum->key)];
+	bool has_column = false;
 	REEL_EACH(column, &profile->columns) {
-		bool is_own = column->event->kind == reel_time_sum_series(sum->key);
-		reel_varint_add(out, is_own ? sum->entered : 0);
-		reel_varint_add(out, is_own ? REEL_MIN(sum->weight, (uint64_t)INT64_MAX) : 0);
+		has_column |= column->event == event;
+		put_values(out, column->event == event ? sum : NULL);
 	}
+	if (profile->has_others)
+		put_values(out, has_column ? NULL : sum);
 	reel_proto_close(out, list);
+	if (!has_column) {
+		reel_escape_text(&profile->text, event->name, strlen(event->name));
+		put_label(profile, "event");
+	}
 	uint32_t task = reel_time_sum_task(sum->key), pid = profile->table.groups.tasks.items[task].pid;
 	reel_buffer_text(&profile->text, reel_thread_groups_task_name(&profile->table.groups, task));
 	put_label(profile, "comm");

@@ -13,6 +13,7 @@ struct reel_visit reel_visit_begin(struct reel_shown *shown, const struct reel_r
 		.shown = shown,
 		.source = &shown->options->sources[input],
 		.input = input,
+		.record = record,
 		.key = record->key,
 		.until = UINT64_MAX,
 		.to = { &shown->restated, shown->options->meta->events.items[0], record->key.time,
@@ -66,6 +67,7 @@ void reel_shown_forget_threads(struct reel_shown *shown)
 	}
 	reel_table_clear(&shown->agreed);
 	reel_table_clear(&shown->by_tid);
+	reel_table_clear(&shown->layouts);
 	shown->threads.count = 0;
 	reel_tasks_free(REEL_TAKE(shown->mirror));
 	shown->epoch++;

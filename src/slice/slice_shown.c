@@ -66,6 +66,7 @@ static struct reel_error *prepare_change(struct reel_visit *visit, const struct 
 		bool inherits = fork.pid != fork.parent_pid && !(fork.misc & REEL_MISC_FORK_NO_MAPS) &&
 				!(visit->shown->options->coverage.flags & REEL_COVERAGE_FILTERED);
 		REEL_TRY(reel_visit_sync_task(visit, fork.parent_pid, fork.parent_tid, inherits));
+		visit->shown->was_agreed = inherits && fork.tid == fork.pid && agrees(visit, fork.parent_pid);
 		if (fork.tid != fork.pid && fork.pid != fork.parent_pid)
 			REEL_TRY(reel_visit_sync_task(visit, fork.pid, fork.pid, false));
 		REEL_TRY(reel_visit_introduce(visit, fork.pid, fork.tid));
@@ -124,13 +125,15 @@ struct reel_error *reel_shown_advance(struct reel_shown *shown, const struct ree
 		REEL_TRY(advance_present(shown, record));
 	struct reel_visit visit = reel_visit_begin(shown, record);
 	struct reel_agreement *agreement;
-	struct reel_mmap_record map;
 	struct reel_fork_record exit;
-	// One MMAP applied to both sides keeps them alike, which spares a process with many maps their comparison.
-	if (was_written && shown->was_agreed && reel_mmap_decode(record, &map) &&
-	    (agreement = reel_visit_agreement(&visit, map.pid)))
-		reel_shown_agree(shown, agreement, reel_visit_truth(&visit, map.pid, map.pid).maps,
-				 reel_shown_task(shown, map.pid, map.pid).maps);
+	// An MMAP or a FORK that is applied to both sides keeps them alike, which spares comparing all the maps.
+	if (was_written && shown->was_agreed) {
+		struct reel_cursor body = reel_record_body(record);
+		uint32_t pid = reel_cursor_u32(&body); // Both records start with it.
+		REEL_TRY_ALLOC(agreement = reel_visit_agreement(&visit, pid) ?: reel_visit_add_agreement(&visit, pid));
+		reel_shown_agree(shown, agreement, reel_visit_truth(&visit, pid, pid).maps,
+				 reel_shown_task(shown, pid, pid).maps);
+	}
 	if (record->type != REEL_RECORD_EXIT || !reel_fork_decode(record, &exit))
 		return NULL;
 	struct reel_shown_thread *thread = reel_shown_thread(shown, exit.tid);
@@ -185,6 +188,7 @@ void reel_shown_release(struct reel_shown *shown)
 	forget_all(shown);
 	reel_table_release(&shown->agreed);
 	reel_table_release(&shown->by_tid);
+	reel_table_release(&shown->layouts);
 	reel_vec_release(&shown->threads);
 	reel_vec_release(&shown->kernels);
 	reel_buffer_release(&shown->restated);

@@ -1,8 +1,16 @@
-/* Restates the difference between the truth and what the file has said. */
+/*
+ * Restates the difference between the truth and what the file has said.
+ *
+ * Restating all the maps of a process for one sample can cost far more than the input holds: each of a thousand
+ * children may have inherited a thousand maps. Such a process gets only the maps that each sample touches, until it
+ * has had about as many samples as it has maps.
+ */
 #include <sys/mman.h>
 
 #include "slice/slice_maps.h"
 #include "slice/slice_visit.h"
+
+enum { FEW_INHERITED_MAPS = 8, FEW_MAPS = 64 }; // So many are restated at once.
 
 /** perf removes a parent that it knows under another pid, although that thread may be alive. */
 static struct reel_error *restate_fork(const struct reel_visit *visit, struct reel_task task)
@@ -46,6 +54,8 @@ static struct reel_error *sync_maps(const struct reel_visit *visit, const struct
 	REEL_EACH_MAPPING(mapping, leader->maps)
 		REEL_TRY(restate_mapping(visit, leader, mirrored, *mapping));
 	REEL_TRY(reel_visit_apply(visit));
+	agreement->was_compared = true;
+	agreement->samples = 0;
 	reel_shown_agree(visit->shown, agreement, leader->maps,
 			 reel_shown_task(visit->shown, leader->pid, leader->pid).maps);
 	return NULL;
@@ -99,6 +109,76 @@ static struct reel_error *sync_thread(const struct reel_visit *visit, const stru
 	return NULL;
 }
 
+static bool has_at_most(const struct reel_maps *maps, uint64_t count)
+{
+	REEL_EACH_MAPPING(mapping, maps)
+		if (!count--)
+			return false;
+	return true;
+}
+
+/** A stack dump can lead a reader to any code. */
+static bool may_need_any_map(const struct reel_record *record)
+{
+	return record->type == REEL_RECORD_SAMPLE && record->event->attr.sample_type & PERF_SAMPLE_STACK_USER;
+}
+
+/** Whether to compare all the process's maps now. A process with the lowest mapping of another is taken for a fork. */
+static struct reel_error *affords_all_maps(const struct reel_visit *visit, const struct reel_task *leader,
+					   bool *affords)
+{
+	struct reel_agreement *agreement = reel_visit_agreement(visit, leader->pid);
+	const struct reel_mapping *lowest = reel_maps_next(leader->maps, 0);
+	*affords = true;
+	if (!lowest || may_need_any_map(visit->record) ||
+	    (agreement->truth == leader->maps &&
+	     agreement->mirror == reel_shown_task(visit->shown, leader->pid, leader->pid).maps))
+		return NULL;
+	union reel_value *first =
+		reel_table_put(&visit->shown->layouts, reel_hash_word(lowest->start) + (uintptr_t)lowest->image);
+	REEL_TRY_ALLOC(first);
+	first->number = first->number ?: (uint64_t)leader->pid + 1;
+	bool is_fork = first->number != (uint64_t)leader->pid + 1;
+	if (!is_fork && !agreement->was_compared)
+		return NULL;
+	bool is_sample = visit->record->type == REEL_RECORD_SAMPLE;
+	uint32_t paid = agreement->samples;
+	agreement->samples += is_sample;
+	uint64_t allowed = is_fork && is_sample ? FEW_INHERITED_MAPS : FEW_MAPS;
+	*affords = has_at_most(leader->maps, allowed + (is_sample && !(paid & (paid - 1)) ? paid : 0));
+	return NULL;
+}
+
+/** Sets *is_stale if the file maps an address that the process does not: only a FORK can take that back. */
+static struct reel_error *restate_address(const struct reel_visit *visit, const struct reel_task *leader,
+					  uint64_t address, bool *is_stale)
+{
+	const struct reel_maps *mirrored = reel_shown_task(visit->shown, leader->pid, leader->pid).maps;
+	// A return address can lie just past the mapping of its call.
+	const struct reel_mapping *mapping =
+		reel_maps_find(leader->maps, address) ?: reel_maps_find(leader->maps, address - 1);
+	*is_stale |= !mapping && reel_maps_find(mirrored, address);
+	if (mapping)
+		REEL_TRY(restate_mapping(visit, leader, mirrored, *mapping));
+	return reel_visit_apply(visit);
+}
+
+static struct reel_error *restate_touched_maps(const struct reel_visit *visit, const struct reel_task *leader,
+					       bool *is_stale)
+{
+	struct reel_sample sample;
+	if (visit->record->type != REEL_RECORD_SAMPLE || !reel_sample_decode(visit->record, &sample))
+		return NULL;
+	REEL_TRY(restate_address(visit, leader, sample.ip, is_stale));
+	REEL_TRY(restate_address(visit, leader, sample.addr, is_stale));
+	for (size_t i = 0; i < sample.callchain.count; i++)
+		REEL_TRY(restate_address(visit, leader, reel_words_at(sample.callchain, i), is_stale));
+	for (size_t i = 0; i < sample.branches.count; i++)
+		if (i % 3 != 2) // From, to, flags.
+			REEL_TRY(restate_address(visit, leader, reel_words_at(sample.branches, i), is_stale));
+	return NULL;
+}
+
 static struct reel_error *sync_leader(struct reel_visit *visit, uint32_t pid, bool with_maps)
 {
 	struct reel_shown_thread *known = reel_shown_thread(visit->shown, pid);
@@ -110,7 +190,18 @@ static struct reel_error *sync_leader(struct reel_visit *visit, uint32_t pid, bo
 	if (!has_met)
 		REEL_TRY_ALLOC(reel_visit_add_agreement(visit, pid));
 	struct reel_task leader = reel_visit_truth(visit, pid, pid);
-	return sync_thread(visit, &leader, with_maps);
+	bool affords = true, is_stale = false;
+	if (with_maps)
+		REEL_TRY(affords_all_maps(visit, &leader, &affords));
+	REEL_TRY(sync_thread(visit, &leader, with_maps && affords));
+	if (affords)
+		return NULL;
+	visit->until = 0; // The next sample may touch other maps.
+	size_t before = visit->shown->restated.size;
+	REEL_TRY(restate_touched_maps(visit, &leader, &is_stale));
+	if (visit->shown->restated.size != before)
+		reel_shown_thread(visit->shown, pid)->since = visit->to.time;
+	return is_stale ? sync_thread(visit, &leader, true) : NULL;
 }
 
 struct reel_error *reel_visit_sync_task(struct reel_visit *visit, uint32_t pid, uint32_t tid, bool with_maps)
@@ -200,7 +291,7 @@ struct reel_error *reel_visit_repeat_after_exit(struct reel_visit *visit, const 
 		reel_restate_comm(&visit->to, &task);
 	thread->was_renamed = thread->has_exited;
 	if (leader->has_exited && !thread->was_remapped && has_user_address(sample)) {
-		REEL_EACH_MAPPING(mapping, task.maps)
+		REEL_EACH_MAPPING(mapping, reel_shown_task(visit->shown, task.pid, task.pid).maps)
 			reel_restate_mapping(&visit->to, task.pid, tid, mapping);
 		thread->was_remapped = true;
 	}

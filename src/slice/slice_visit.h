@@ -24,12 +24,13 @@ struct reel_shown {
 	struct reel_key clock;	   // Of the last record that it saw.
 	struct reel_table by_tid;  // To an index into `threads`.
 	REEL_VEC(struct reel_shown_thread) threads;
-	struct reel_table agreed;	      // By input and pid, to an owned struct reel_agreement.
+	struct reel_table agreed;  // By input and pid, to an owned struct reel_agreement.
+	struct reel_table layouts; // From a hash of its lowest mapping to the first process that was restated with it.
 	REEL_VEC(struct reel_maps *) kernels; // By input: the version that the file has.
 	uint64_t kernel_since;
 	uint32_t generations;
 	bool has_forgotten;	  // The file may know of tasks that the mirror does not.
-	bool was_agreed;	  // On the maps of its process, just before the MMAP at hand.
+	bool was_agreed;	  // On the maps of its process, just before the MMAP or FORK at hand.
 	uint64_t next_forgetting; // A time.
 
 	uint64_t epoch; // Changes whenever the entries of `cache` may have become untrue.
@@ -51,6 +52,8 @@ struct reel_shown_thread {
 /** Two versions of a process's maps that were found to agree. Both are held, so their addresses stay theirs. */
 struct reel_agreement {
 	struct reel_maps *truth, *mirror;
+	bool was_compared; // All its maps have been, at some time.
+	uint32_t samples;  // That got only the maps that they touch, since then.
 };
 
 /** The comparison of the mirror with the true task state, for one record. */
@@ -61,6 +64,7 @@ struct reel_visit {
 	struct reel_key key; // The moment whose truth counts.
 	uint64_t until;	     // What was compared holds before this time.
 	struct reel_restatement to;
+	const struct reel_record *record;
 };
 
 /* slice_model.c: the truth, and what the file has said. What is not found is NULL. */

@@ -1,15 +1,23 @@
-/* A treap of mappings by start address. A change copies only the nodes on its path that another version shares. */
+/*
+ * A treap of mappings by start address. A change copies only the nodes on its path that another version shares.
+ *
+ * In a large tree that path is long, and a reader keeps every version. So the latest few mappings wait in a list in
+ * front of the tree, at one node a version, and then enter it together, which copies their common path once.
+ */
 #include "tasks/maps.h"
 
 #include "base/hash.h"
 
 struct reel_maps {
 	struct reel_mapping mapping;
-	struct reel_maps *child[2]; // Counted.
-	uint32_t references, priority;
+	struct reel_maps *child[2]; // Counted. In the list, child[OLDER] is the version before.
+	uint32_t references;
+	uint32_t priority : 24;
+	uint32_t waiting : 8; // The length of the list from here on; 0 in the tree.
 };
 
-enum side { LOWER, HIGHER };
+enum side { LOWER, HIGHER, OLDER = LOWER };
+enum { MOST_WAITING = 16, LONG_PATH = 7 };
 
 static bool identities_equal(const struct reel_file_identity *a, const struct reel_file_identity *b)
 {
@@ -59,7 +67,11 @@ void reel_image_drop(struct reel_image *image)
 
 const struct reel_mapping *reel_maps_next(const struct reel_maps *maps, uint64_t address)
 {
-	const struct reel_mapping *best = NULL;
+	// A mapping in the list overlaps an older one either exactly, and then hides it, or not at all.
+	const struct reel_mapping *listed = NULL, *best = NULL;
+	for (; maps && maps->waiting; maps = maps->child[OLDER])
+		if (address < maps->mapping.end && (!listed || maps->mapping.start < listed->start))
+			listed = &maps->mapping;
 	for (; maps; maps = maps->child[address >= maps->mapping.end]) {
 		if (address < maps->mapping.end) {
 			best = &maps->mapping;
@@ -67,7 +79,7 @@ const struct reel_mapping *reel_maps_next(const struct reel_maps *maps, uint64_t
 				break;
 		}
 	}
-	return best;
+	return listed && (!best || listed->start <= best->start) ? listed : best;
 }
 
 const struct reel_mapping *reel_maps_find(const struct reel_maps *maps, uint64_t address)
@@ -104,7 +116,7 @@ static struct reel_maps *new_node(const struct reel_mapping *mapping, bool *fail
 		return NULL;
 	}
 	*node = (struct reel_maps){ .mapping = *mapping, .references = 1 };
-	node->priority = reel_hash_bytes(&mapping->start, sizeof mapping->start);
+	node->priority = reel_hash_bytes(&mapping->start, sizeof mapping->start) & 0xffffff;
 	mapping->image->references++;
 	return node;
 }
@@ -161,25 +173,54 @@ static struct reel_maps *new_remnant(const struct reel_mapping *old, uint64_t st
 	return start < end ? new_node(&remnant, failed) : NULL;
 }
 
+static struct reel_maps *assign_in_tree(struct reel_maps *tree, const struct reel_mapping *mapping, bool *failed)
+{
+	const struct reel_mapping *head = reel_maps_find(tree, mapping->start);
+	const struct reel_mapping *tail = reel_maps_find(tree, mapping->end - 1);
+	struct reel_maps *middle = mapping->image ? new_node(mapping, failed) : NULL;
+	if (head)
+		middle = join(new_remnant(head, head->start, mapping->start, failed), middle, failed);
+	if (tail)
+		middle = join(middle, new_remnant(tail, mapping->end, tail->end, failed), failed);
+
+	struct reel_maps *outer[2], *inner[2];
+	split(tree, head ? head->start : mapping->start, outer, failed);
+	split(outer[HIGHER], mapping->end, inner, failed);
+	reel_maps_drop(inner[LOWER]);
+	return join(join(outer[LOWER], middle, failed), inner[HIGHER], failed);
+}
+
+/* The same address space with no list. This one does not consume `maps`. */
+static struct reel_maps *as_tree(const struct reel_maps *maps, bool *failed)
+{
+	if (!maps || !maps->waiting)
+		return reel_maps_hold(maps);
+	return assign_in_tree(as_tree(maps->child[OLDER], failed), &maps->mapping, failed);
+}
+
+static bool should_wait(const struct reel_maps *maps, const struct reel_mapping *mapping)
+{
+	unsigned depth = 0;
+	for (const struct reel_maps *at = maps; at && !at->waiting; at = at->child[mapping->start >= at->mapping.end])
+		depth++;
+	if (!maps || !mapping->image || (maps->waiting ? maps->waiting == MOST_WAITING : depth < LONG_PATH))
+		return false;
+	const struct reel_mapping *next = reel_maps_next(maps, mapping->start);
+	return !next || next->start >= mapping->end || (next->start == mapping->start && next->end == mapping->end);
+}
+
 bool reel_maps_assign(struct reel_maps **maps, const struct reel_mapping *mapping)
 {
 	if (mapping->start >= mapping->end)
 		return true;
 	bool failed = false;
-	const struct reel_mapping *head = reel_maps_find(*maps, mapping->start);
-	const struct reel_mapping *tail = reel_maps_find(*maps, mapping->end - 1);
-	struct reel_maps *middle = mapping->image ? new_node(mapping, &failed) : NULL;
-	if (head)
-		middle = join(new_remnant(head, head->start, mapping->start, &failed), middle, &failed);
-	if (tail)
-		middle = join(middle, new_remnant(tail, mapping->end, tail->end, &failed), &failed);
-
-	// The old version is held throughout, so that a failure leaves it whole.
-	struct reel_maps *outer[2], *inner[2];
-	split(reel_maps_hold(*maps), head ? head->start : mapping->start, outer, &failed);
-	split(outer[HIGHER], mapping->end, inner, &failed);
-	reel_maps_drop(inner[LOWER]);
-	struct reel_maps *changed = join(join(outer[LOWER], middle, &failed), inner[HIGHER], &failed);
+	struct reel_maps *changed; // The old version is held throughout, so that a failure leaves it whole.
+	if (!should_wait(*maps, mapping)) {
+		changed = assign_in_tree(as_tree(*maps, &failed), mapping, &failed);
+	} else if ((changed = new_node(mapping, &failed))) {
+		changed->waiting = (*maps)->waiting + 1;
+		changed->child[OLDER] = reel_maps_hold(*maps);
+	}
 	reel_maps_drop(failed ? changed : *maps);
 	if (!failed)
 		*maps = changed;

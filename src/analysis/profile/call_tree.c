@@ -14,11 +14,18 @@ struct reel_tree_branch {
 	struct reel_tree_node node;
 };
 
+/* One stack of a row. */
+struct reel_tree_link {
+	uint32_t stack, next; // `next` is 0 at the end of the row's list.
+};
+
 #define ENDED UINT32_MAX
 
 void reel_call_tree_release(struct reel_call_tree *tree)
 {
 	free(tree->frame_ranks);
+	reel_table_release(&tree->by_row);
+	reel_vec_release(&tree->links);
 	reel_vec_release(&tree->nodes);
 	reel_vec_release(&tree->paths);
 	reel_vec_release(&tree->branches);
@@ -42,21 +49,63 @@ static bool start_path(const struct reel_call_tree *tree, const struct reel_prof
 	return true;
 }
 
-static struct reel_error *start_paths(struct reel_call_tree *tree, const struct reel_profile_row *row)
+static uint64_t row_key(uint32_t task, uint32_t code)
 {
+	return (uint64_t)task << 32 | code;
+}
+
+static bool gets_tree(const struct reel_call_tree *tree, const struct reel_profile_event *event,
+		      const struct reel_profile_row *row)
+{
+	return reel_cost_percent(reel_row_cost(tree->profile, row), event->total) >= tree->least_percent;
+}
+
+static struct reel_error *link_stack(struct reel_call_tree *tree, uint32_t number)
+{
+	const struct reel_profile_stack *stack = &tree->profile->stacks.items[number];
+	uint32_t depth = tree->profile->options.children ? stack->depth : REEL_MIN(stack->depth, 1);
+	for (uint32_t level = 0; level < depth; level++) {
+		union reel_value *head =
+			reel_table_find(&tree->by_row, row_key(stack->task, stack->levels[level].code));
+		if (!head || (head->number && tree->links.items[head->number].stack == number))
+			continue;
+		REEL_TRY_ALLOC(tree->links.count < UINT32_MAX &&
+			       reel_vec_push(&tree->links, (struct reel_tree_link){ number, (uint32_t)head->number }));
+		head->number = tree->links.count - 1;
+	}
+	return NULL;
+}
+
+/* Lists the stacks of all the event's rows in one pass, so that no row has to search them. */
+static struct reel_error *link_stacks(struct reel_call_tree *tree, const struct reel_profile_event *event)
+{
+	reel_table_release(&tree->by_row);
+	REEL_TRY_ALLOC(reel_vec_resize(&tree->links, 1));
+	REEL_EACH(row, &event->rows)
+		REEL_TRY_ALLOC(!gets_tree(tree, event, row) ||
+			       reel_table_put(&tree->by_row, row_key(row->task, row->code)));
 	const struct reel_profile_stack *stacks = tree->profile->stacks.items;
+	uint32_t kind = event->rows.items[0].kind;
 	size_t low = 0, count = tree->profile->stacks.count;
 	for (size_t high = count; low < high;) {
 		size_t middle = low + (high - low) / 2;
-		if (stacks[middle].kind != row->kind ? stacks[middle].kind < row->kind :
-						       stacks[middle].task < row->task)
+		if (stacks[middle].kind < kind)
 			low = middle + 1;
 		else
 			high = middle;
 	}
+	for (; low < count && stacks[low].kind == kind; low++)
+		REEL_TRY(link_stack(tree, (uint32_t)low));
+	tree->linked = event;
+	return NULL;
+}
+
+static struct reel_error *start_paths(struct reel_call_tree *tree, const struct reel_profile_row *row)
+{
+	const union reel_value *head = reel_table_find(&tree->by_row, row_key(row->task, row->code));
 	tree->paths.count = 0;
-	for (; low < count && stacks[low].kind == row->kind && stacks[low].task == row->task; low++) {
-		struct reel_tree_path path = { .stack = &stacks[low] };
+	for (uint64_t at = head->number; at; at = tree->links.items[at].next) {
+		struct reel_tree_path path = { .stack = &tree->profile->stacks.items[tree->links.items[at].stack] };
 		REEL_TRY_ALLOC(!start_path(tree, row, &path) || reel_vec_push(&tree->paths, path));
 	}
 	return NULL;
@@ -112,8 +161,10 @@ struct reel_error *reel_call_tree_build(struct reel_call_tree *tree, const struc
 					const struct reel_profile_row *row)
 {
 	tree->nodes.count = tree->branches.count = 0;
-	if (reel_cost_percent(reel_row_cost(tree->profile, row), event->total) < tree->least_percent)
+	if (!gets_tree(tree, event, row))
 		return NULL;
+	if (tree->linked != event)
+		REEL_TRY(link_stacks(tree, event));
 	REEL_TRY_ALLOC(tree->frame_ranks || (tree->frame_ranks = reel_label_ranks(&tree->profile->labels.frames)));
 	REEL_TRY(start_paths(tree, row));
 	if (tree->paths.count)

@@ -23,7 +23,10 @@ struct reel_call_tree {
 	double least_percent;		       // Of the event's total. Cheaper branches are left out.
 	REEL_VEC(struct reel_tree_node) nodes; // Each before its children, the costliest first.
 
-	uint32_t *frame_ranks; // Owned.
+	uint32_t *frame_ranks;			 // Owned.
+	const struct reel_profile_event *linked; // Borrowed; whose stacks the next two list.
+	struct reel_table by_row;		 // From a row's task and code to the first of its links.
+	REEL_VEC(struct reel_tree_link) links;
 	REEL_VEC(struct reel_tree_path) paths;
 	REEL_VEC(struct reel_tree_branch) branches;
 };
