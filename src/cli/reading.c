@@ -160,6 +160,22 @@ struct reel_error *reel_reading_check_output(const struct reel_reading *reading,
 	return NULL;
 }
 
+/* Seconds count on the recording's clock, which people take for seconds since its start. */
+static struct reel_error *check_time(const struct reel_reading *reading)
+{
+	struct reel_range range = reading->query->range;
+	uint64_t first, last;
+	if (!reading->selection.time || !reading->recording->is_scanned)
+		return NULL;
+	REEL_TRY(reel_recording_bounds(reading->recording, &first, &last));
+	if (first && (range.end <= first || range.start > last))
+		reel_note(reel_console(),
+			  "warning: --time %s lies outside the samples, which run from %s to %s; "
+			  "to count from the first one, write times such as +0.5s",
+			  reading->selection.time, reel_format_seconds(first).text, reel_format_seconds(last).text);
+	return NULL;
+}
+
 struct reel_error *reel_reading_finish(struct reel_reading *reading)
 {
 	const struct reel_observer *console = reel_console();
@@ -177,6 +193,7 @@ struct reel_error *reel_reading_finish(struct reel_reading *reading)
 			console,
 			"warning: %s records arrived too late and are out of order; save the pipe to a file for exact order",
 			reel_format_count(reading->recording->late_records).text);
+	REEL_TRY(check_time(reading));
 	return check_damage(reading, true);
 }
 

@@ -120,6 +120,8 @@ def test_a_disk_that_stays_full_is_a_failure_with_a_readable_file(small_disk):
     numbers = lseek_numbers_by_perf("disk/out")
     assert len(numbers) > 20_000 and numbers == list(range(len(numbers)))
     assert len(numbers) + count_in(done.stderr, "dropped") == 100_000
+    info = perfreel_json("info", "disk/out")
+    assert not info["complete"] and info["lost"] == 100_000 - len(numbers)
 
 
 def test_retention_keeps_a_small_disk_from_filling(small_disk):

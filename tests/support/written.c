@@ -29,7 +29,8 @@ static void unpack(struct reel_written *written, bool swap)
 		require(!cursor.failed);
 		if (type == REEL_RECORD_COMPRESSED)
 			decompress(decoder, body, &written->plain);
-		else if (type != REEL_RECORD_HEADER_ATTR && type != REEL_RECORD_HEADER_FEATURE)
+		else if (type != REEL_RECORD_HEADER_ATTR && type != REEL_RECORD_HEADER_EVENT_TYPE &&
+			 type != REEL_RECORD_HEADER_FEATURE)
 			reel_buffer_add(&written->plain, start, REEL_RECORD_HEADER_SIZE + body.size);
 	}
 	ZSTD_freeDCtx(decoder);

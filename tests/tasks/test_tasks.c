@@ -118,6 +118,40 @@ static void every_version_of_the_maps_equals_a_table_of_addresses(void **state)
 	}
 }
 
+/* Large spaces keep their latest mappings in a list in front of the tree. */
+static void every_version_of_a_large_space_lists_its_mappings(void **state)
+{
+	(void)state;
+	enum { SPACE = 1000, STEPS = 1500 };
+	static uint16_t model[STEPS + 1][SPACE]; // The step that mapped each address, or 0.
+	static struct reel_maps *versions[STEPS + 1];
+	REEL_LOCAL(reel_table) images = { 0 };
+	struct reel_image *image = reel_image_get(&images, REEL_IMAGE_USER, "file", &(struct reel_file_identity){ 0 });
+	uint64_t seed = 11;
+	for (unsigned step = 1; step <= STEPS; step++) {
+		unsigned from = step - 1 - (step > 20 && !reel_random(&seed, 9) ? reel_random(&seed, 9) : 0);
+		uint64_t start = 2 * reel_random(&seed, SPACE / 2 - 4);
+		uint64_t end = start + (reel_random(&seed, 40) ? 2 : 1 + reel_random(&seed, 7));
+		memcpy(model[step], model[from], sizeof *model);
+		for (uint64_t address = start; address < end; address++)
+			model[step][address] = step;
+		versions[step] = reel_maps_hold(versions[from]);
+		assert_true(reel_maps_assign(&versions[step],
+					     &(struct reel_mapping){ start, end, 0, image, .flags = step }));
+	}
+	for (unsigned step = 1; step <= STEPS; step++) {
+		uint16_t listed[SPACE] = { 0 };
+		for (const struct reel_mapping *at = reel_maps_next(versions[step], 0); at;
+		     at = reel_maps_next(versions[step], at->end))
+			for (uint64_t address = at->start; address < at->end; address++)
+				listed[address] = at->flags;
+		assert_memory_equal(listed, model[step], sizeof listed);
+		reel_maps_drop(versions[step]);
+	}
+	assert_int_equal(image->references, 1);
+	reel_image_drop(image);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -125,6 +159,7 @@ int main(void)
 		cmocka_unit_test(a_task_keeps_its_name_after_exit_until_its_tid_is_reused),
 		cmocka_unit_test(exited_tasks_are_forgotten_but_a_leader_outlasts_its_threads),
 		cmocka_unit_test(every_version_of_the_maps_equals_a_table_of_addresses),
+		cmocka_unit_test(every_version_of_a_large_space_lists_its_mappings),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

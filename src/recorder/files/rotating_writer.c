@@ -10,6 +10,7 @@
 #include "order/recording.h"
 #include "recorder/files/destination.h"
 #include "slice/slice.h"
+#include "store/ending.h"
 #include "tasks/restate.h"
 
 #define FLUSH_INTERVAL REEL_MS(100)
@@ -301,6 +302,17 @@ struct reel_error *reel_rotating_writer_bridge(struct reel_rotating_writer *rota
 	return NULL;
 }
 
+/** No later file will tell of the samples that were dropped, so the unfinished one has to. */
+static struct reel_error *store_last_drops(const struct reel_rotating_writer *rotating)
+{
+	uint64_t lost = 0;
+	REEL_EACH(loss, &rotating->drops.losses)
+		lost += loss->count;
+	REEL_AUTO(reel_input) input = NULL;
+	REEL_TRY(reel_input_open(rotating->sink_context->settings->output, &(struct reel_input_options){ 0 }, &input));
+	return reel_ending_store_loss(input, lost);
+}
+
 void reel_rotating_writer_cut(struct reel_rotating_writer *rotating, struct reel_delivery *delivery)
 {
 	bool is_final = delivery->saved.kind == REEL_SAVED_FINAL;
@@ -309,6 +321,8 @@ void reel_rotating_writer_cut(struct reel_rotating_writer *rotating, struct reel
 	if (rotating->state == WRITER_WRITING)
 		fail(rotating, reel_slicer_cut(rotating->slicer, rotating->watermark));
 	if (rotating->cut) {
+		if (is_final && rotating->leftover.samples)
+			reel_error_free(store_last_drops(rotating)); // The summary has the count too.
 		const struct reel_error *cause = rotating->last_error;
 		delivery->error = reel_error_new(cause ? cause->code : REEL_ERR_SYSTEM, "%s is incomplete: %s",
 						 rotating->sink_context->settings->output,
