@@ -169,6 +169,70 @@ static unsigned cpumode_of(uint64_t marker)
 	}
 }
 
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+/** Code to which a signal handler returns. */
+static bool returns_from_signal(const struct reel_function *function)
+{
+	static const char *const names[] = { "__restore_rt", "__restore", "__kernel_rt_sigreturn", "__kernel_sigreturn",
+					     "__vdso_rt_sigreturn" };
+	for (size_t i = 0; i < REEL_COUNT(names); i++) {
+		if (!strcmp(function->name, names[i]))
+			return true;
+	}
+	return starts_with(function->name, "runtime.sigreturn");
+}
+
+/** Code that is returned to at its first byte, because its address was put on the stack and no call led there. */
+static bool is_trampoline(const struct reel_function *function)
+{
+	static const char *const names[] = { "__start_context",		"__startcontext",
+					     "ret_from_fork",		"ret_from_fork_asm",
+					     "arch_rethook_trampoline", "__kretprobe_trampoline",
+					     "kretprobe_trampoline",	"return_to_handler" };
+	for (size_t i = 0; i < REEL_COUNT(names); i++) {
+		if (!strcmp(function->name, names[i]))
+			return true;
+	}
+	return returns_from_signal(function);
+}
+
+/** Whether the frame after this function's was interrupted, so that its address follows no call. */
+static bool interrupts_caller(const struct reel_function *function)
+{
+	return function->is_kernel ?
+		       starts_with(function->name, "asm_") || starts_with(function->name, "el1h_64_") :
+		       returns_from_signal(function) || starts_with(function->name, "runtime.asyncPreempt");
+}
+
+/**
+ * For a return address that is the first byte of a function or in none: the call before it can be the last instruction
+ * of another. A chain whose addresses were moved back into their calls already misses a trampoline by one byte.
+ */
+static const struct reel_mapped_range *name_caller(struct reel_resolver *resolver, struct reel_space *space,
+						   const struct reel_record *record, unsigned cpumode,
+						   bool is_moved_back, struct reel_frame *frame)
+{
+	uint64_t ip = frame->ip;
+	struct reel_frame other;
+	if (!frame->function->is_known && frame->mapping && frame->mapping->end - ip > 1) {
+		fill_frame(resolver, space, record, cpumode, ip + 1, &other);
+		if (other.function->is_known && !other.offset && is_trampoline(other.function))
+			frame->function = other.function;
+	}
+	if (is_moved_back ||
+	    (frame->function->is_known && (is_trampoline(frame->function) || interrupts_caller(frame[-1].function))))
+		return reel_space_find(resolver, space, record, ip);
+	const struct reel_mapped_range *place = fill_frame(resolver, space, record, cpumode, ip - 1, frame);
+	frame->ip++;
+	frame->address++;
+	frame->offset += frame->function->is_known;
+	return place;
+}
+
 /** With `is_unwound`, the user part's return addresses have been moved back into their calls already. */
 static bool add_frames(struct reel_resolver *resolver, const struct reel_tasks *tasks, const struct reel_record *record,
 		       struct reel_words chain, bool is_unwound)
@@ -190,12 +254,15 @@ static bool add_frames(struct reel_resolver *resolver, const struct reel_tasks *
 				break;
 			continue;
 		}
-		const struct reel_mapped_range *place = fill_frame(resolver, space, record, cpumode, ip,
-								   &resolver->frames.items[resolver->frames.count++]);
+		struct reel_frame *frame = &resolver->frames.items[resolver->frames.count++];
+		const struct reel_mapped_range *place = fill_frame(resolver, space, record, cpumode, ip, frame);
+		bool is_moved_back = is_unwound && cpumode == PERF_RECORD_MISC_USER;
+		if (REEL_UNLIKELY(!frame->offset) && i != innermost && place)
+			place = name_caller(resolver, space, record, cpumode, is_moved_back, frame);
 		if (!wants_sites)
 			continue;
 		// A return address belongs to whatever follows the call, which can be another line or inlined function.
-		bool is_return = i != innermost && !(is_unwound && cpumode == PERF_RECORD_MISC_USER);
+		bool is_return = i != innermost && !is_moved_back && frame->offset + !frame->function->is_known;
 		const struct reel_site *site = site_at(resolver, place, ip - is_return);
 		if (site && !expand_frame(resolver, site, chain.count - i))
 			return false;

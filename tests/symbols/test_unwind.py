@@ -25,7 +25,8 @@ def user_part(frames):
 
 
 def names(frames):
-    """perf names libc's PLT entries by their position, which is wrong, so those are left unnamed."""
+    """perf has no name for the frame that returns from a signal."""
+    """perf names libc's PLT entries by their position, which is wrong, so those are left unnamed.""".replace("__restore_rt", "[unknown]")
     return "".join(re.sub(r".*@plt", "@plt", frame.symbol) + " " for frame in user_part(frames))
 
 
