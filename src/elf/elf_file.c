@@ -1,16 +1,19 @@
 #include "elf/elf_file.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <lzma.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "os/io.h"
 
 #define MAX_SEGMENTS 256
-#define MAX_COPIED REEL_MIB(64)
+#define MAX_NOTES REEL_KIB(4)
+// Use at most half of the descriptor limit for files that are read bit by bit.
+#define DESCRIPTOR_SHARE 2
 #define MAX_MINI_DEBUG_INFO REEL_MIB(256)
 #define INFLATE_STEP REEL_KIB(256)
 
@@ -19,20 +22,25 @@ static void start_libelf(void)
 	elf_version(EV_CURRENT);
 }
 
+static void read_notes(struct reel_elf *file, uint64_t offset, uint64_t size)
+{
+	uint8_t notes[MAX_NOTES];
+	size = REEL_MIN(size, sizeof notes);
+	if (!file->build_id.size && reel_elf_read(file, offset, notes, size))
+		reel_build_id_from_notes(notes, size, file->swap, &file->build_id);
+}
+
 static bool read_segments(struct reel_elf *file)
 {
 	size_t count;
 	if (elf_getphdrnum(file->handle, &count))
 		return true;
-	struct reel_bytes all = reel_elf_bytes(file);
 	for (size_t i = 0; i < REEL_MIN(count, MAX_SEGMENTS); i++) {
 		GElf_Phdr header;
 		if (!gelf_getphdr(file->handle, (int)i, &header))
 			break;
-		bool is_in_file = header.p_offset <= all.size && header.p_filesz <= all.size - header.p_offset;
-		if (header.p_type == PT_NOTE && is_in_file && !file->build_id.size)
-			reel_build_id_from_notes(all.data + header.p_offset, header.p_filesz, file->swap,
-						 &file->build_id);
+		if (header.p_type == PT_NOTE)
+			read_notes(file, header.p_offset, header.p_filesz);
 		struct reel_elf_segment segment = { header.p_offset, header.p_filesz,	    header.p_vaddr,
 						    header.p_memsz,  header.p_flags & PF_X, header.p_flags & PF_W };
 		if (header.p_type == PT_LOAD && !reel_vec_push(&file->segments, segment))
@@ -51,11 +59,8 @@ static void read_sections(struct reel_elf *file)
 			continue;
 		if (header.sh_type == SHT_NOBITS && !strcmp(reel_elf_section_name(file, &header), ".text"))
 			file->has_code = false;
-		if (header.sh_type == SHT_NOTE && !file->build_id.size) {
-			struct reel_bytes notes = reel_elf_section_bytes(section);
-			if (notes.size)
-				reel_build_id_from_notes(notes.data, notes.size, file->swap, &file->build_id);
-		}
+		if (header.sh_type == SHT_NOTE)
+			read_notes(file, header.sh_offset, header.sh_size);
 	}
 }
 
@@ -69,19 +74,27 @@ static bool make_up_segment(struct reel_elf *file)
 									 text.sh_size, true, false });
 }
 
-struct reel_elf *reel_elf_open(int fd, bool may_change)
+/** A descriptor of our own, or -1 if they are short. */
+static int spare_descriptor(int fd)
+{
+	REEL_AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	uint64_t wanted = (uint64_t)own * DESCRIPTOR_SHARE;
+	return own >= 0 && reel_io_raise_file_limit(wanted) >= wanted ? reel_take_fd(&own) : -1;
+}
+
+struct reel_elf *reel_elf_open(int fd)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start_libelf);
 	REEL_AUTO(reel_elf) file = calloc(1, sizeof *file);
 	if (!file)
 		return NULL;
-	struct stat status;
-	bool copies = may_change && !fstat(fd, &status) && (uint64_t)status.st_size <= MAX_COPIED;
-	file->handle = elf_begin(fd, copies ? ELF_C_READ : ELF_C_READ_MMAP, NULL);
-	// FDREAD reads the file in if it is not mapped, and either way ends the use of the descriptor.
-	if (!file->handle || elf_kind(file->handle) != ELF_K_ELF || elf_cntl(file->handle, ELF_C_FDREAD) ||
-	    !gelf_getehdr(file->handle, &file->header))
+	file->fd = spare_descriptor(fd);
+	if (!fstat(fd, &file->status))
+		file->handle = elf_begin(file->fd < 0 ? fd : file->fd, ELF_C_READ, NULL);
+	// FDREAD reads the whole file, and ends the use of the descriptor.
+	if (!file->handle || elf_kind(file->handle) != ELF_K_ELF ||
+	    (file->fd < 0 && elf_cntl(file->handle, ELF_C_FDREAD)) || !gelf_getehdr(file->handle, &file->header))
 		return NULL;
 	file->swap = (file->header.e_ident[EI_DATA] == ELFDATA2MSB) != REEL_HOST_BIG_ENDIAN;
 	if (elf_getshdrstrndx(file->handle, &file->section_names))
@@ -96,7 +109,7 @@ struct reel_elf *reel_elf_from_bytes(struct reel_bytes bytes)
 	if (fd < 0)
 		return NULL;
 	REEL_AUTO(reel_error) error = reel_io_write(fd, "memory", bytes.data, bytes.size);
-	return error ? NULL : reel_elf_open(fd, false);
+	return error ? NULL : reel_elf_open(fd);
 }
 
 void reel_elf_free(struct reel_elf *file)
@@ -104,6 +117,10 @@ void reel_elf_free(struct reel_elf *file)
 	if (!file)
 		return;
 	elf_end(file->handle);
+	reel_auto_close(&file->fd);
+	REEL_EACH(buffer, &file->buffers)
+		free(*buffer);
+	reel_vec_release(&file->buffers);
 	reel_vec_release(&file->segments);
 	free(file);
 }
@@ -147,9 +164,30 @@ struct reel_bytes reel_elf_section_bytes(Elf_Scn *section)
 
 struct reel_bytes reel_elf_bytes(const struct reel_elf *file)
 {
-	size_t size = 0;
-	const char *data = elf_rawfile(file->handle, &size);
-	return (struct reel_bytes){ (const uint8_t *)data, data ? size : 0 };
+	const Elf_Data *data = elf_getdata_rawchunk(file->handle, 0, file->status.st_size, ELF_T_BYTE);
+	return data && reel_elf_is_unchanged(file) ? (struct reel_bytes){ data->d_buf, data->d_size } :
+						     (struct reel_bytes){ 0 };
+}
+
+bool reel_elf_read(const struct reel_elf *file, uint64_t offset, void *data, size_t size)
+{
+	if (file->fd >= 0)
+		return pread(file->fd, data, size, (off_t)offset) == (ssize_t)size;
+	size_t total = 0;
+	const char *all = elf_rawfile(file->handle, &total);
+	if (!all || offset > total || size > total - offset)
+		return false;
+	memcpy(data, all + offset, size);
+	return true;
+}
+
+bool reel_elf_is_unchanged(const struct reel_elf *file)
+{
+	const struct stat *then = &file->status;
+	struct stat now;
+	return file->fd < 0 ||
+	       (!fstat(file->fd, &now) && now.st_size == then->st_size && now.st_mtim.tv_sec == then->st_mtim.tv_sec &&
+		now.st_mtim.tv_nsec == then->st_mtim.tv_nsec);
 }
 
 bool reel_elf_has_code(const struct reel_elf *file)

@@ -1,10 +1,12 @@
 /*
- * One ELF file, held in memory without a descriptor. Its content is untrusted: libelf checks the headers, and whatever
- * is malformed reads as absent. libelf has no locks, so one thread at a time may use a file.
+ * One ELF file. Each section is read into memory when it is first asked for. The file is never mapped, as a mapping
+ * faults when the file is cut short and shows the new bytes when it is written over. Its content is untrusted: libelf
+ * checks the headers, and whatever is malformed reads as absent. libelf has no locks: one thread at a time.
  */
 #pragma once
 
 #include <gelf.h>
+#include <sys/stat.h>
 
 #include "base/cursor.h"
 #include "base/vec.h"
@@ -17,7 +19,10 @@ struct reel_elf_segment {
 };
 
 struct reel_elf {
-	Elf *handle; // Owned.
+	Elf *handle;		  // Owned.
+	int fd;			  // Owned; -1 if descriptors were short, so that the whole file has been read.
+	struct stat status;	  // When it was opened.
+	REEL_VEC(void *) buffers; // Owned; the content of sections that we decompressed.
 	GElf_Ehdr header;
 	struct reel_build_id build_id;
 	REEL_VEC(struct reel_elf_segment) segments; // The loadable ones.
@@ -26,11 +31,8 @@ struct reel_elf {
 	bool has_code; // It is what was loaded, and not a file of debug information alone.
 };
 
-/**
- * Both give NULL for what is no ELF file. The caller keeps `fd`. A file that `may_change` is copied unless it is very
- * large, since a mapping would show the new content, or fault where the file was cut short.
- */
-struct reel_elf *reel_elf_open(int fd, bool may_change);
+/** Both give NULL for what is no ELF file. The caller keeps `fd`. */
+struct reel_elf *reel_elf_open(int fd);
 struct reel_elf *reel_elf_from_bytes(struct reel_bytes bytes);
 void reel_elf_free(struct reel_elf *file);
 REEL_DEFINE_AUTO(reel_elf)
@@ -42,7 +44,12 @@ Elf_Scn *reel_elf_section_of_type(const struct reel_elf *file, uint32_t type, GE
 const char *reel_elf_section_name(const struct reel_elf *file, const GElf_Shdr *header);
 /** As stored in the file. Empty if `section` is NULL or malformed. */
 struct reel_bytes reel_elf_section_bytes(Elf_Scn *section);
+/** Reads the whole file into memory, anew for each call. Empty if it has changed. */
 struct reel_bytes reel_elf_bytes(const struct reel_elf *file);
+/** False unless all of the bytes are in the file. */
+bool reel_elf_read(const struct reel_elf *file, uint64_t offset, void *data, size_t size);
+/** False once the file has been written to. Ask after reading: what was read may then be of another build. */
+bool reel_elf_is_unchanged(const struct reel_elf *file);
 
 bool reel_elf_has_code(const struct reel_elf *file);
 bool reel_elf_has_symtab(const struct reel_elf *file);

@@ -121,3 +121,27 @@ bool reel_elf_add_symbols(const struct reel_elf *file, uint32_t type, struct ree
 	}
 	return true;
 }
+
+bool reel_elf_add_signal_return(const struct reel_elf *file, struct reel_symtab *table)
+{
+	// Only on x86-64 is it the library's. Elsewhere the kernel supplies it, by name, in the vdso.
+	static const uint8_t call_rt_sigreturn[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+	const struct reel_symbol *user =
+		file->header.e_machine == EM_X86_64 ? reel_symtab_named(table, "sigaction") : NULL;
+	REEL_EACH(segment, &file->segments) {
+		uint8_t code[REEL_KIB(8)]; // It is linked close to the function that installs it.
+		if (!user || user->start - segment->address >= segment->file_size)
+			continue;
+		uint64_t from = reel_sub_saturating(user->start - segment->address, sizeof code / 2);
+		size_t size = REEL_MIN(sizeof code, segment->file_size - from);
+		const uint8_t *found = reel_elf_read(file, segment->offset + from, code, size) ?
+					       memmem(code, size, call_rt_sigreturn, sizeof call_rt_sigreturn) :
+					       NULL;
+		if (!found)
+			break;
+		uint64_t start = segment->address + from + (found - code);
+		return reel_symtab_add(
+			table, (struct reel_symbol){ start, start + sizeof call_rt_sigreturn, .name = "__restore_rt" });
+	}
+	return true;
+}

@@ -143,13 +143,13 @@ static struct reel_error *search_symbols(struct search *search)
 	const struct reel_label id = reel_build_id_hex(&search->program->build_id);
 	REEL_AUTO_CLOSE int fd =
 		*id.text ? reel_open_formatted("/usr/lib/debug/.build-id/%.2s/%s.debug", id.text, id.text + 2) : -1;
-	REEL_AUTO(reel_elf) debug = fd < 0 ? NULL : reel_elf_open(fd, true);
+	REEL_AUTO(reel_elf) debug = fd < 0 ? NULL : reel_elf_open(fd);
 	return debug ? search_table(search, debug, SHT_SYMTAB) : NULL;
 }
 
 struct reel_error *reel_probe_list_functions(int fd, struct reel_names *names)
 {
-	REEL_LOCAL(search) search = { .program = reel_elf_open(fd, true), .names = names };
+	REEL_LOCAL(search) search = { .program = reel_elf_open(fd), .names = names };
 	if (!search.program)
 		return not_elf();
 	REEL_TRY(search_symbols(&search));
@@ -172,9 +172,7 @@ static struct reel_error *not_found(const char *kind, const char *name, const st
 struct reel_error *reel_probe_find_function(int fd, const char *name, uint64_t offset, bool on_return,
 					    struct reel_probe_places *places)
 {
-	REEL_LOCAL(search) search = {
-		.program = reel_elf_open(fd, true), .name = name, .offset = offset, .places = places
-	};
+	REEL_LOCAL(search) search = { .program = reel_elf_open(fd), .name = name, .offset = offset, .places = places };
 	const struct reel_elf *elf = search.program;
 	if (!elf)
 		return not_elf();
@@ -223,7 +221,7 @@ static bool decode_marker(const GElf_Ehdr *header, const uint8_t *data, size_t s
 static struct reel_error *search_markers(int fd, const char *name, struct reel_probe_places *places,
 					 struct reel_names *names)
 {
-	REEL_AUTO(reel_elf) elf = reel_elf_open(fd, true);
+	REEL_AUTO(reel_elf) elf = reel_elf_open(fd);
 	if (!elf)
 		return not_elf();
 	GElf_Shdr base;

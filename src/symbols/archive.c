@@ -15,12 +15,14 @@ struct piece {
 
 struct packing {
 	REEL_VEC(struct piece) pieces;
+	struct reel_table contents; // From an ELF file to its bytes, which it owns.
 	bool failed;
 };
 
 static void packing_release(struct packing *packing)
 {
 	reel_vec_release(&packing->pieces);
+	reel_table_release(&packing->contents);
 }
 
 static void add_piece(struct packing *packing, struct reel_build_id id, const char *leaf, const char *path,
@@ -32,6 +34,18 @@ static void add_piece(struct packing *packing, struct reel_build_id id, const ch
 	packing->failed |= content.size && !reel_vec_push(&packing->pieces, piece);
 }
 
+/** Many objects can share a build, and each reading takes memory of its own. */
+static void add_file(struct packing *packing, struct reel_build_id id, const char *leaf, const char *path,
+		     const struct reel_elf *file)
+{
+	union reel_value *known = reel_table_put(&packing->contents, (uintptr_t)file);
+	packing->failed |= !known;
+	if (known && !known->pointer)
+		known->pointer = (void *)reel_elf_bytes(file).data;
+	if (known && known->pointer)
+		add_piece(packing, id, leaf, path, (struct reel_bytes){ known->pointer, file->status.st_size });
+}
+
 static void add_binary(struct packing *packing, const struct reel_object *object)
 {
 	struct reel_binary *binary = object->binary;
@@ -39,18 +53,16 @@ static void add_binary(struct packing *packing, const struct reel_object *object
 	const char *path = object->wanted.path;
 	struct reel_build_id id = reel_wanted_id(&object->wanted);
 	if (code)
-		add_piece(packing, id, strcmp(path, REEL_VDSO_NAME) ? REEL_LEAF_ELF : REEL_LEAF_VDSO, path,
-			  reel_elf_bytes(code));
+		add_file(packing, id, strcmp(path, REEL_VDSO_NAME) ? REEL_LEAF_ELF : REEL_LEAF_VDSO, path, code);
 	const struct reel_elf *debug = dwarf && (!binary->debug || reel_elf_has_symtab(dwarf)) ? dwarf : binary->debug;
 	if (debug && debug != code)
-		add_piece(packing, debug->build_id.size ? debug->build_id : id, REEL_LEAF_DEBUG, path,
-			  reel_elf_bytes(debug));
-	if (!dwarf || !reel_elf_section(dwarf, ".gnu_debugaltlink", NULL))
+		add_file(packing, debug->build_id.size ? debug->build_id : id, REEL_LEAF_DEBUG, path, debug);
+	if (!dwarf || !reel_elf_section(dwarf, REEL_SUPPLEMENT_LINK, NULL))
 		return;
 	packing->failed |= !binary->sources && !(binary->sources = reel_sources_new(binary, true));
 	const struct reel_elf *supplement = binary->sources ? reel_sources_supplement(binary->sources) : NULL;
 	if (supplement)
-		add_piece(packing, supplement->build_id, REEL_LEAF_DEBUG, "[dwz]", reel_elf_bytes(supplement));
+		add_file(packing, supplement->build_id, REEL_LEAF_DEBUG, "[dwz]", supplement);
 }
 
 static void add_object(struct packing *packing, const struct reel_object *object)

@@ -15,9 +15,15 @@ static bool read_symbols(struct reel_binary *binary)
 	const struct reel_elf *full = binary->debug ? binary->debug : binary->mini ? binary->mini : code;
 	if (full && !reel_elf_add_symbols(full, SHT_SYMTAB, &binary->table))
 		return false;
-	if (code &&
-	    (!reel_elf_add_symbols(code, SHT_DYNSYM, &binary->table) || !reel_elf_add_plt(code, &binary->table)))
+	if (code && !reel_elf_add_symbols(code, SHT_DYNSYM, &binary->table))
 		return false;
+	if (code && !binary->debug && !reel_elf_has_symtab(code) &&
+	    (!reel_elf_add_signal_return(code, &binary->table) || !reel_elf_add_go_symbols(code, &binary->table)))
+		return false;
+	if (code && !reel_elf_add_plt(code, &binary->table))
+		return false;
+	if ((code && !reel_elf_is_unchanged(code)) || (binary->debug && !reel_elf_is_unchanged(binary->debug)))
+		binary->table.symbols.count = 0;
 	return reel_symtab_finish(&binary->table);
 }
 

@@ -1,9 +1,10 @@
 #include "symbols/sources.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 
 #include "base/table.h"
+#include "elf/elf_dwarf.h"
+#include "symbols/line_rows.h"
 
 #define MAX_NESTING 256
 #define NO_CALL UINT32_MAX
@@ -28,15 +29,20 @@ struct scope {
 	struct scopes *functions; // Owned.
 	REEL_VEC(struct call) calls;
 	REEL_VEC(struct call_range) ranges; // Those of a call come before those of the calls inside it.
+	enum { LINES_UNSEEN, LINES_IN_LIBDW, LINES_IN_ROWS } lines; // Of a unit.
+	struct reel_line_rows rows;
 };
 
 struct scopes {
+	uint64_t first_code; // As in struct reel_sources.
 	REEL_VEC(struct scope) all;
 	struct reel_symtab table;    // Their address ranges, as nameless symbols.
 	REEL_VEC(uint32_t) by_order; // For each of those, its scope.
 };
 
 struct reel_sources {
+	const struct reel_elf *file; // Borrowed; it has the DWARF.
+	uint64_t first_code; // Linkers leave the code that they discarded in the DWARF, starting below this address.
 	Dwarf *dwarf, *supplement;	  // Owned; or NULL.
 	struct reel_elf *supplement_file; // Owned; or NULL.
 	struct scopes *units;		  // Owned; or NULL.
@@ -52,6 +58,7 @@ static void free_scopes(struct scopes *scopes)
 		free_scopes(scope->functions);
 		reel_vec_release(&scope->calls);
 		reel_vec_release(&scope->ranges);
+		reel_vec_release(&scope->rows);
 	}
 	reel_vec_release(&scopes->all);
 	reel_vec_release(&scopes->by_order);
@@ -64,8 +71,7 @@ static bool add_scope(struct scopes *scopes, Dwarf_Die *die)
 	size_t before = scopes->by_order.count;
 	Dwarf_Addr base, start, end;
 	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-		// Linkers put the code that they discarded at 0 or 1.
-		if (start <= 1 || end <= start)
+		if (start < scopes->first_code || end <= start)
 			continue;
 		if (!reel_symtab_add(&scopes->table, (struct reel_symbol){ start, end, .name = "" }) ||
 		    !reel_vec_push(&scopes->by_order, (uint32_t)scopes->all.count))
@@ -84,32 +90,14 @@ static struct scope *find_scope(const struct scopes *scopes, uint64_t address)
 
 /* Opening */
 
-static bool is_any_file(const struct reel_elf *file)
-{
-	return reel_elf_section(file, ".debug_str", NULL) || reel_elf_has_dwarf(file);
-}
-
 /** Left to itself, libdw would open whatever path the section names, even a FIFO. False if the DWARF is unusable. */
 static bool attach_supplement(struct reel_sources *sources, const struct reel_binary *binary,
 			      const struct reel_elf *file)
 {
-	Elf_Scn *section = reel_elf_section(file, ".gnu_debugaltlink", NULL);
-	if (!section)
+	if (!reel_elf_section(file, REEL_SUPPLEMENT_LINK, NULL))
 		return !reel_elf_section(file, ".zgnu_debugaltlink", NULL);
-	struct reel_bytes link = reel_elf_section_bytes(section);
-	struct reel_cursor cursor = reel_cursor_make(link.data, link.size, false);
-	const char *name = reel_cursor_string(&cursor), *path = binary->wanted.path;
-	if (!cursor.left || cursor.left > REEL_BUILD_ID_MAX)
-		return false;
-	REEL_LOCAL(reel_buffer) whole = { 0 };
-	reel_buffer_printf(&whole, "%.*s%s", *name == '/' ? 0 : (int)(reel_path_base_name(path) - path), path, name);
-	struct reel_wanted wanted = { binary->wanted.meta, reel_buffer_string(&whole),
-				      .identity.build_id.size = cursor.left };
-	memcpy(wanted.identity.build_id.bytes, cursor.at, cursor.left);
-	sources->supplement_file = reel_find_debug(binary->finder, &wanted, NULL, is_any_file);
-	if (!sources->supplement_file || reel_elf_section(sources->supplement_file, ".gnu_debugaltlink", NULL))
-		return false;
-	sources->supplement = dwarf_begin_elf(sources->supplement_file->handle, DWARF_C_READ, NULL);
+	sources->supplement_file = reel_find_supplement(binary->finder, &binary->wanted, file);
+	sources->supplement = sources->supplement_file ? reel_elf_begin_dwarf(sources->supplement_file) : NULL;
 	if (sources->supplement)
 		dwarf_setalt(sources->dwarf, sources->supplement);
 	return sources->supplement;
@@ -120,6 +108,7 @@ static bool list_units(struct reel_sources *sources)
 {
 	if (!(sources->units = calloc(1, sizeof *sources->units)))
 		return false;
+	sources->units->first_code = sources->first_code;
 	Dwarf_Die die;
 	uint8_t type;
 	for (Dwarf_CU *unit = NULL; !dwarf_get_units(sources->dwarf, unit, &unit, NULL, &type, &die, NULL);) {
@@ -129,15 +118,15 @@ static bool list_units(struct reel_sources *sources)
 	return reel_symtab_finish(&sources->units->table);
 }
 
-/** libdw inflates every section that it knows, which takes longer than all else. This changes only libelf's copy. */
-static void hide_section(const struct reel_elf *file, const char *name)
+static uint64_t lowest_code_address(const struct reel_elf *file)
 {
+	uint64_t lowest = UINT64_MAX;
 	GElf_Shdr header;
-	Elf_Scn *section = reel_elf_section(file, name, &header);
-	if (!section || !(header.sh_flags & SHF_COMPRESSED))
-		return;
-	header.sh_type = SHT_NOBITS;
-	gelf_update_shdr(section, &header);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->handle, section));) {
+		if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
+			lowest = REEL_MIN(lowest, header.sh_addr);
+	}
+	return lowest;
 }
 
 struct reel_sources *reel_sources_new(struct reel_binary *binary, bool lines)
@@ -150,10 +139,12 @@ struct reel_sources *reel_sources_new(struct reel_binary *binary, bool lines)
 	static const char *const unused[] = { ".debug_loc", ".debug_loclists", ".debug_macro", ".debug_aranges",
 					      ".debug_pubnames" };
 	for (size_t i = 0; i < REEL_COUNT(unused); i++)
-		hide_section(file, unused[i]);
+		reel_elf_hide_section(file, unused[i]);
 	if (!lines)
-		hide_section(file, ".debug_line");
-	sources->dwarf = dwarf_begin_elf(file->handle, DWARF_C_READ, NULL);
+		reel_elf_hide_section(file, ".debug_line");
+	sources->dwarf = reel_elf_begin_dwarf(file);
+	sources->file = file;
+	sources->first_code = lowest_code_address(file);
 	if (!sources->dwarf || !attach_supplement(sources, binary, file) || list_units(sources))
 		return sources;
 	reel_sources_free(sources);
@@ -211,13 +202,16 @@ static bool list_functions(struct scopes *functions, Dwarf_Die *parent, bool is_
 }
 
 /** Most of a C++ unit is types, and few functions are defined inside those. So skim first, and dig only on a miss. */
-static bool find_function(struct scope *unit, uint64_t address, struct scope **function)
+static bool find_function(const struct reel_sources *sources, struct scope *unit, uint64_t address,
+			  struct scope **function)
 {
 	while (!(*function = unit->functions ? find_scope(unit->functions, address) : NULL) &&
 	       unit->state != SCOPE_READ) {
 		free_scopes(REEL_TAKE(unit->functions));
 		unit->state++;
 		struct scopes *functions = calloc(1, sizeof *functions);
+		if (functions)
+			functions->first_code = sources->first_code;
 		const void *passed = unit->die.addr;
 		if (!functions || !list_functions(functions, &unit->die, unit->state == SCOPE_READ, 0, &passed) ||
 		    !reel_symtab_finish(&functions->table)) {
@@ -310,8 +304,37 @@ static void read_call(struct reel_sources *sources, struct scope *unit, struct c
 	call->level.line = file ? number_of(&call->die, DW_AT_call_line, 0) : 0;
 }
 
+/** libdw sorts the rows of discarded code in among the live ones. So a unit that has any is decoded without it. */
+static bool prepare_lines(const struct reel_sources *sources, struct scope *unit)
+{
+	Dwarf_Lines *lines;
+	size_t count;
+	Dwarf_Addr lowest;
+	unit->lines = LINES_IN_LIBDW;
+	if (dwarf_getsrclines(&unit->die, &lines, &count) || !count ||
+	    dwarf_lineaddr(dwarf_onesrcline(lines, 0), &lowest) || lowest >= sources->first_code)
+		return true;
+	unit->lines = LINES_IN_ROWS;
+	Elf_Scn *section = reel_elf_section(sources->file, ".debug_line", NULL);
+	const Elf_Data *data =
+		elf_getdata(section ? section : reel_elf_section(sources->file, ".zdebug_line", NULL), NULL);
+	if (!data)
+		return true;
+	struct reel_cursor program = reel_cursor_make(data->d_buf, data->d_size, sources->file->swap);
+	reel_cursor_bytes(&program, number_of(&unit->die, DW_AT_stmt_list, UINT64_MAX));
+	return reel_line_rows_decode(&unit->rows, program, sources->first_code);
+}
+
 static struct reel_source_level find_line(struct reel_sources *sources, struct scope *unit, uint64_t address)
 {
+	if (unit->lines == LINES_IN_ROWS) {
+		const struct reel_line_row *row = reel_line_rows_find(&unit->rows, address);
+		Dwarf_Files *files;
+		const char *name = row && !dwarf_getsrcfiles(&unit->die, &files, NULL) ?
+					   dwarf_filesrc(files, row->file, NULL, NULL) :
+					   NULL;
+		return (struct reel_source_level){ NULL, whole_path(sources, unit, name), name ? row->line : 0 };
+	}
 	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
 	int number;
 	if (!line || dwarf_lineno(line, &number))
@@ -326,8 +349,10 @@ bool reel_sources_find(struct reel_sources *sources, uint64_t address, bool inli
 	*count = 0;
 	if (!unit)
 		return true;
+	if (lines && unit->lines == LINES_UNSEEN && !prepare_lines(sources, unit))
+		return false;
 	levels[(*count)++] = lines ? find_line(sources, unit, address) : (struct reel_source_level){ 0 };
-	if (inlines && !find_function(unit, address, &function))
+	if (inlines && !find_function(sources, unit, address, &function))
 		return false;
 	if (!function)
 		return true;

@@ -80,8 +80,15 @@ struct search {
 
 static bool has_crc(const struct reel_elf *file, uint32_t crc)
 {
-	struct reel_bytes bytes = reel_elf_bytes(file);
-	return crc32_z(0, bytes.data, bytes.size) == crc;
+	uint8_t piece[REEL_KIB(64)];
+	uLong sum = 0;
+	for (uint64_t at = 0, end = file->status.st_size; at < end; at += sizeof piece) {
+		size_t size = REEL_MIN(sizeof piece, end - at);
+		if (!reel_elf_read(file, at, piece, size))
+			return false;
+		sum = crc32_z(sum, piece, size);
+	}
+	return sum == crc;
 }
 
 /** Takes over the file, which may be NULL. */
@@ -103,7 +110,7 @@ static bool offer(struct search *search, int fd)
 {
 	if (fd < 0)
 		return false;
-	struct reel_elf *file = reel_elf_open(fd, !reel_path_is_packaged(search->wanted->path));
+	struct reel_elf *file = reel_elf_open(fd);
 	close(fd);
 	if (!file)
 		raise_problem(&search->problem, REEL_PROBLEM_MALFORMED);
@@ -230,4 +237,26 @@ struct reel_elf *reel_find_debug(const struct reel_finder *finder, const struct 
 		return search.found;
 	offer(&search, reel_debuginfod_open(finder->debuginfod, &search.id, true));
 	return search.found;
+}
+
+static bool is_supplement(const struct reel_elf *file)
+{
+	return (reel_elf_section(file, ".debug_str", NULL) || reel_elf_has_dwarf(file)) &&
+	       !reel_elf_section(file, REEL_SUPPLEMENT_LINK, NULL);
+}
+
+struct reel_elf *reel_find_supplement(const struct reel_finder *finder, const struct reel_wanted *wanted,
+				      const struct reel_elf *dwarf)
+{
+	struct reel_bytes link = reel_elf_section_bytes(reel_elf_section(dwarf, REEL_SUPPLEMENT_LINK, NULL));
+	struct reel_cursor cursor = reel_cursor_make(link.data, link.size, false);
+	const char *name = reel_cursor_string(&cursor), *path = wanted->path;
+	if (!cursor.left || cursor.left > REEL_BUILD_ID_MAX)
+		return NULL;
+	REEL_LOCAL(reel_buffer) whole = { 0 };
+	reel_buffer_printf(&whole, "%.*s%s", *name == '/' ? 0 : (int)(reel_path_base_name(path) - path), path, name);
+	struct reel_wanted supplement = { wanted->meta, reel_buffer_string(&whole),
+					  .identity.build_id.size = cursor.left };
+	memcpy(supplement.identity.build_id.bytes, cursor.at, cursor.left);
+	return reel_find_debug(finder, &supplement, NULL, is_supplement);
 }

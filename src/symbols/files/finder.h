@@ -1,4 +1,8 @@
-/* Looks in all the places where a recording's files may be, and gives only those that fit it. Threads may share it. */
+/*
+ * Finds the files that a recording names. It tries each place where one may be (--symfs, the recorded path, an archive,
+ * the build-id cache, a living process's own root, debuginfod) and takes the first candidate that has the recorded
+ * build id, or without one the recorded inode. A finder has no state, so threads may share it.
+ */
 #pragma once
 
 #include "elf/elf_file.h"
@@ -25,3 +29,9 @@ typedef bool reel_elf_test_fn(const struct reel_elf *file);
 /** Another file of the same build that passes the test, or NULL. `code` is the mapped file, or NULL. */
 struct reel_elf *reel_find_debug(const struct reel_finder *finder, const struct reel_wanted *wanted,
 				 const struct reel_elf *code, reel_elf_test_fn *test);
+
+#define REEL_SUPPLEMENT_LINK ".gnu_debugaltlink"
+
+/** The file into which dwz moved what `dwarf` shares with other files, or NULL. */
+struct reel_elf *reel_find_supplement(const struct reel_finder *finder, const struct reel_wanted *wanted,
+				      const struct reel_elf *dwarf);
