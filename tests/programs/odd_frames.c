@@ -9,7 +9,7 @@ static volatile long total;
 static inline __attribute__((always_inline)) void spin(void)
 {
 	volatile char frame[300] = { 0 };
-	while (clock() < CLOCKS_PER_SEC / 20) {
+	while (clock() < CLOCKS_PER_SEC / 20) { // NOLINT(bugprone-signal-handler): raise() delivers it.
 		for (long i = 0; i < 500000; i++)
 			total += frame[0];
 	}

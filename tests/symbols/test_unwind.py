@@ -25,9 +25,9 @@ def user_part(frames):
 
 
 def names(frames):
-    """perf has no name for the frame that returns from a signal."""
-    """perf names libc's PLT entries by their position, which is wrong, so those are left unnamed.""".replace("__restore_rt", "[unknown]")
-    return "".join(re.sub(r".*@plt", "@plt", frame.symbol) + " " for frame in user_part(frames))
+    """perf names libc's PLT entries by their position, which is wrong, and has no name for the return from a signal."""
+    text = "".join(re.sub(r".*@plt", "@plt", frame.symbol) + " " for frame in user_part(frames))
+    return text.replace("__restore_rt", "[unknown]")
 
 
 @pytest.mark.parametrize("flags", ["", "-fuse-ld=lld -no-pie", "-fno-asynchronous-unwind-tables"])
