@@ -1,7 +1,6 @@
-#include <inttypes.h>
-
 #include "base/json.h"
 #include "os/io.h"
+#include "text/label_text.h"
 #include "text/report.h"
 
 /* The members that each label contributes to a row, written once however many rows have them. */
@@ -16,26 +15,6 @@ static void fragments_release(struct fragments *fragments)
 	reel_vec_release(&fragments->starts);
 }
 
-static void put_member(struct reel_json *json, const struct reel_row_label *label, enum reel_sort_key key)
-{
-	const char *const names[REEL_SORT_KEY_COUNT] = { [REEL_SORT_COMM] = label->comm,
-							 [REEL_SORT_DSO] = label->dso,
-							 [REEL_SORT_SYM] = label->sym,
-							 [REEL_SORT_SRCLINE] = label->srcline };
-	const char *name = reel_sort_key_name(key);
-	if (names[key]) {
-		reel_json_string(json, name, names[key]);
-	} else if (key == REEL_SORT_ADDR) { // As text, since many readers would round a kernel address.
-		reel_json_key(json, name);
-		reel_buffer_printf(json->out, "\"0x%" PRIx64 "\"", label->address);
-	} else {
-		reel_json_i64(json, name,
-			      (int32_t)(key == REEL_SORT_PID ? label->pid :
-					key == REEL_SORT_TID ? label->tid :
-							       label->cpu));
-	}
-}
-
 static struct reel_error *prepare_fragments(struct fragments *fragments, const struct reel_labels *labels, bool of_code)
 {
 	const struct reel_label_set *set = of_code ? &labels->code : &labels->tasks;
@@ -45,7 +24,7 @@ static struct reel_error *prepare_fragments(struct fragments *fragments, const s
 		struct reel_json json = { .out = &fragments->text };
 		for (size_t k = 0; k < labels->sort.count; k++)
 			if ((labels->sort.keys[k] >= REEL_SORT_DSO) == of_code)
-				put_member(&json, &set->labels.items[i], labels->sort.keys[k]);
+				reel_label_json(&json, &set->labels.items[i], labels->sort.keys[k]);
 		reel_buffer_text(json.out, json.needs_comma ? "," : "");
 		fragments->starts.items[i + 1] = fragments->text.size;
 	}
@@ -70,10 +49,10 @@ static void put_tree(struct reel_json *json, const struct reel_call_tree *tree)
 	reel_json_open(json, key, '[');
 	REEL_EACH(node, &tree->nodes) {
 		reel_json_open(json, NULL, '{');
-		put_member(json, node->label, REEL_SORT_DSO);
-		put_member(json, node->label, REEL_SORT_SYM);
+		reel_label_json(json, node->label, REEL_SORT_DSO);
+		reel_label_json(json, node->label, REEL_SORT_SYM);
 		if (*node->label->srcline)
-			put_member(json, node->label, REEL_SORT_SRCLINE);
+			reel_label_json(json, node->label, REEL_SORT_SRCLINE);
 		if (node->label->is_inlined)
 			reel_json_bool(json, "inlined", true);
 		put_cost(json, node->cost);

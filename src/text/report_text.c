@@ -1,14 +1,10 @@
-#include <inttypes.h>
-
 #include "base/escape.h"
 #include "base/units.h"
 #include "os/io.h"
+#include "text/label_text.h"
 #include "text/report.h"
 
 enum { PERCENT_WIDTH = 8, TIME_WIDTH = 9, WIDEST_PADDED = 60 };
-
-static const char *const titles[] = { "Command",       "Pid",	 "Tid",	    "CPU",
-				      "Shared object", "Symbol", "Address", "Source line" };
 
 /* One key's text for every label, escaped once however many rows show it. */
 struct column {
@@ -43,30 +39,13 @@ static void put_name(struct reel_buffer *out, const char *name)
 	reel_escape_text(out, name, strlen(name));
 }
 
-static void put_cell(struct reel_buffer *out, const struct reel_row_label *label, enum reel_sort_key key)
-{
-	const char *const names[REEL_SORT_KEY_COUNT] = { [REEL_SORT_COMM] = label->comm,
-							 [REEL_SORT_DSO] = label->dso,
-							 [REEL_SORT_SYM] = label->sym,
-							 [REEL_SORT_SRCLINE] = label->srcline };
-	if (names[key])
-		put_name(out, names[key]);
-	else if (key == REEL_SORT_ADDR)
-		reel_buffer_printf(out, "0x%" PRIx64, label->address);
-	else
-		reel_buffer_printf(out, "%d",
-				   (int32_t)(key == REEL_SORT_PID ? label->pid :
-					     key == REEL_SORT_TID ? label->tid :
-								    label->cpu));
-}
-
 static struct reel_error *prepare_column(struct column *column, const struct reel_labels *labels,
 					 enum reel_sort_key key)
 {
 	const struct reel_label_set *set = key < REEL_SORT_DSO ? &labels->tasks : &labels->code;
 	REEL_TRY_ALLOC(reel_vec_resize(&column->starts, set->labels.count + 1) && reel_buffer_room(&column->text, 1));
 	for (size_t i = 0; i < set->labels.count; i++) {
-		put_cell(&column->text, &set->labels.items[i], key);
+		reel_label_print(&column->text, &set->labels.items[i], key);
 		column->starts.items[i + 1] = column->text.size;
 	}
 	return reel_buffer_check(&column->text);
@@ -179,13 +158,13 @@ static void put_heading(struct table *table, const struct reel_profile_event *ev
 	reel_buffer_printf(out, "%s  %*s", table->shows_time ? "       Time" : "", (int)table->samples_width,
 			   "Samples");
 	for (size_t i = 0; i < sort->count; i++) {
-		size_t width = strlen(titles[sort->keys[i]]);
+		size_t width = strlen(reel_key_titles[sort->keys[i]]);
 		for (size_t row = 0; i + 1 < sort->count && row < row_count; row++) {
 			size_t size = cell_of(table, &event->rows.items[row], i).size;
 			width = REEL_MAX(width, size);
 		}
 		table->columns[i].width = REEL_MIN(width, WIDEST_PADDED);
-		put_padded(table, i, titles[sort->keys[i]], strlen(titles[sort->keys[i]]));
+		put_padded(table, i, reel_key_titles[sort->keys[i]], strlen(reel_key_titles[sort->keys[i]]));
 	}
 }
 

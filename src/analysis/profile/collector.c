@@ -1,6 +1,7 @@
 #include "analysis/profile/collector.h"
 
 #include "format/counters.h"
+#include "format/span_payload.h"
 #include "symbols/resolve_batch.h"
 
 /* All collectors' tables together stay below this, unless they hold stacks. */
@@ -17,6 +18,8 @@ void reel_collector_release(struct reel_collector *collector)
 	reel_grid_release(&collector->grid);
 	reel_intern_release(&collector->stacks);
 	reel_vec_release(&collector->levels);
+	reel_buffer_release(&collector->detail);
+	reel_vec_release(&collector->hidden);
 }
 
 static struct reel_error *too_many_rows(void)
@@ -38,8 +41,8 @@ static struct reel_error *add_group(struct reel_collector *collector, const stru
 	REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, count));
 	for (size_t i = 0; i < count; i++) {
 		bool is_same = i && !by_ids && resolved->comms[i] == resolved->comms[i - 1];
-		tasks[i] =
-			is_same ? tasks[i - 1] : reel_label_task(&collector->labeller, resolved->comms[i], &records[i]);
+		tasks[i] = is_same ? tasks[i - 1] :
+				     reel_label_task(&collector->labeller, resolved->comms[i], NULL, &records[i]);
 		codes[i] = reel_label_function(&collector->labeller, resolved->functions[i]);
 	}
 	for (size_t i = 0; i < count; i++) {
@@ -102,28 +105,41 @@ static bool add_level(const struct reel_collecting *collecting, struct reel_coll
 	       reel_vec_push(&collector->levels, level);
 }
 
+static struct reel_frame own_frame(struct reel_collector *collector, const struct reel_tasks *tasks,
+				   const struct reel_record *record)
+{
+	struct reel_frame own;
+	reel_resolver_frame(collector->resolver, tasks, record, reel_record_misc(record) & REEL_MISC_CPUMODE,
+			    reel_sample_ip(record), &own);
+	return own;
+}
+
 /* The number of the sample's stack, or without stacks the label of its code. */
 static uint32_t number_place(const struct reel_collecting *collecting, struct reel_collector *collector,
 			     const struct reel_tasks *tasks, const struct reel_record *record)
 {
+	const struct reel_profile_options *options = &collecting->profile->options;
 	struct reel_stack stack = { 0 };
-	uint64_t ip = reel_sample_ip(record);
 	collector->levels.count = 0;
-	if (collecting->with_stacks || collecting->profile->options.inlines)
+	if (options->style ? collecting->with_stacks && record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN :
+			     collecting->with_stacks || options->inlines)
 		stack = reel_resolver_stack(collector->resolver, tasks, record);
+	if (options->max_stack)
+		stack.count = REEL_MIN(stack.count, options->max_stack);
 	// Own cost belongs to the sample's ip, with which a call chain need not start.
-	if (!stack.count || (stack.frames[0].ip != ip && record->event->layout.ip)) {
-		struct reel_frame own;
-		reel_resolver_frame(collector->resolver, tasks, record, reel_record_misc(record) & REEL_MISC_CPUMODE,
-				    ip, &own);
-		if (stack.count && stack.frames[0].function == own.function)
+	if (options->style || !stack.count ||
+	    (stack.frames[0].ip != reel_sample_ip(record) && record->event->layout.ip)) {
+		struct reel_frame own = own_frame(collector, tasks, record);
+		if (!options->style && stack.count && stack.frames[0].function == own.function)
 			stack = (struct reel_stack){ stack.frames + 1,
 						     stack.count - 1 }; // The same call, but for the skid.
 		if (!add_level(collecting, collector, &own))
 			return REEL_LABEL_LIMIT;
 	}
+	bool skips_unnamed = options->code_filter && options->code_filter->needs_name;
 	for (size_t i = 0; i < stack.count && (collecting->with_stacks || !collector->levels.count); i++)
-		if (!add_level(collecting, collector, &stack.frames[i]))
+		if ((!skips_unnamed || stack.frames[i].function->is_known || !collector->levels.count) &&
+		    !add_level(collecting, collector, &stack.frames[i]))
 			return REEL_LABEL_LIMIT;
 	if (!collecting->with_stacks)
 		return collector->levels.items[0].code;
@@ -132,25 +148,63 @@ static uint32_t number_place(const struct reel_collecting *collecting, struct re
 	return REEL_MIN(number, REEL_LABEL_LIMIT);
 }
 
+/* The sample's text for the keys trace and span; NULL without them. */
+static const char *describe(const struct reel_profile_options *options, struct reel_collector *collector,
+			    const struct reel_tasks *tasks, const struct reel_record *record)
+{
+	if (!reel_sort_has(&options->sort, REEL_SORT_TRACE) && !reel_sort_has(&options->sort, REEL_SORT_SPAN))
+		return NULL;
+	struct reel_span span;
+	collector->detail.size = 0;
+	if (reel_span_role(record->event) && reel_span_decode(record, &span))
+		reel_buffer_add(&collector->detail, span.label.data, span.label.size);
+	else if (options->print_payload)
+		options->print_payload(options->payload_context, collector->resolver, tasks, record,
+				       &collector->detail);
+	return reel_buffer_string(&collector->detail);
+}
+
+static uint64_t square_in_thousands(uint64_t period)
+{
+	uint64_t thousands = REEL_MIN(period / 1000, UINT32_MAX / 16);
+	return thousands * thousands;
+}
+
 static struct reel_error *collect_one(const struct reel_collecting *collecting, struct reel_collector *collector,
 				      const struct reel_record *record)
 {
+	const struct reel_profile_options *options = &collecting->profile->options;
 	const struct reel_tasks *tasks = reel_recording_tasks(collecting->query->recording, record);
-	uint32_t task = reel_label_task(&collector->labeller,
-					reel_resolver_task(collector->resolver, tasks, record)->comm, record);
-	uint32_t place = number_place(collecting, collector, tasks, record);
-	if (task == REEL_LABEL_LIMIT || place == REEL_LABEL_LIMIT)
+	bool is_hidden = options->task_filter && !reel_selector_keeps(options->task_filter, record);
+	if (options->code_filter) {
+		const struct reel_function *function = own_frame(collector, tasks, record).function;
+		if (options->code_filter->needs_name && !function->is_known)
+			return NULL;
+		is_hidden |= !reel_code_filter_keeps(options->code_filter, function);
+	}
+	uint32_t task = 0, place = 0;
+	if (!is_hidden) {
+		const char *detail = describe(options, collector, tasks, record);
+		task = reel_label_task(&collector->labeller,
+				       reel_resolver_task(collector->resolver, tasks, record)->comm, detail, record);
+		place = number_place(collecting, collector, tasks, record);
+	}
+	if (task == REEL_LABEL_LIMIT || place == REEL_LABEL_LIMIT || collector->detail.failed)
 		return too_many_rows();
 	size_t counters = reel_sample_counter_count(record);
 	REEL_TRY_ALLOC(reel_sums_reserve(&collector->sums, counters + 1));
-	if (!counters)
-		reel_sums_add(&collector->sums, reel_sum_key(record->event->kind, task, place),
-			      (struct reel_cost){ 1, reel_sample_period(record) });
-	for (size_t i = 0; i < counters; i++) {
-		struct reel_counter counter = reel_sample_counter(record, i);
-		if (counter.value)
-			reel_sums_add(&collector->sums, reel_sum_key(counter.event->kind, task, place),
-				      (struct reel_cost){ 1, counter.value });
+	for (size_t i = 0; i < REEL_MAX(counters, 1); i++) {
+		struct reel_counter counter =
+			counters ? reel_sample_counter(record, i) :
+				   (struct reel_counter){ .event = record->event, .value = reel_sample_period(record) };
+		if (counters && !counter.value)
+			continue;
+		struct reel_cost cost = { 1,
+					  options->sums_squares ? square_in_thousands(counter.value) : counter.value };
+		if (is_hidden)
+			reel_cost_add(&collector->hidden.items[counter.event->kind], cost);
+		else
+			reel_sums_add(&collector->sums, reel_sum_key(counter.event->kind, task, place), cost);
 	}
 	return NULL;
 }
@@ -158,8 +212,11 @@ static struct reel_error *collect_one(const struct reel_collecting *collecting, 
 static bool is_flat(const struct reel_collecting *collecting)
 {
 	const struct reel_profile_options *options = &collecting->profile->options;
-	return !collecting->has_counters && !collecting->with_stacks && !options->inlines &&
-	       !reel_sort_has(&options->sort, REEL_SORT_ADDR) && !reel_sort_has(&options->sort, REEL_SORT_SRCLINE);
+	const unsigned slow_keys =
+		1U << REEL_SORT_ADDR | 1U << REEL_SORT_SRCLINE | 1U << REEL_SORT_TRACE | 1U << REEL_SORT_SPAN;
+	return !collecting->has_counters && !collecting->with_stacks && !options->inlines && !options->style &&
+	       !options->sums_squares && !options->code_filter && !options->task_filter &&
+	       !(options->sort.mask & slow_keys);
 }
 
 static struct reel_error *hand_over(struct reel_collecting *collecting, struct reel_collector *collector)
@@ -177,6 +234,7 @@ struct reel_error *reel_collect(void *context, struct reel_batch *batch)
 	const struct reel_recording *recording = collecting->query->recording;
 	struct reel_collector *collector = &collecting->profile->collectors.items[batch->thread];
 	collector->labeller.shared = &collecting->profile->labels;
+	REEL_TRY_ALLOC(reel_vec_resize(&collector->hidden, recording->kinds.count));
 	REEL_TRY_ALLOC(collector->resolver || (collector->resolver = reel_resolver_new(collecting->symbols)));
 	if (is_flat(collecting)) {
 		REEL_TRY(collect_flat(collector, recording, &batch->records));

@@ -25,7 +25,9 @@ struct reel_collector {
 	 */
 	struct reel_intern stacks;
 	REEL_VEC(struct reel_level) levels;
-	char apart[64]; // Keeps two threads' collectors off one cache line.
+	struct reel_buffer detail;
+	REEL_VEC(struct reel_cost) hidden; // By kind.
+	char apart[64];			   // Keeps two threads' collectors off one cache line.
 };
 
 struct reel_collecting {

@@ -11,7 +11,9 @@ enum reel_sort_key {
 	REEL_SORT_PID,
 	REEL_SORT_TID,
 	REEL_SORT_CPU,
-	REEL_SORT_DSO, // From here on, keys are about code.
+	REEL_SORT_TRACE, // A tracepoint's payload as text.
+	REEL_SORT_SPAN,	 // What a span is labelled with: a wait's state, a system call's name.
+	REEL_SORT_DSO,	 // From here on, keys are about code.
 	REEL_SORT_SYM,
 	REEL_SORT_ADDR,
 	REEL_SORT_SRCLINE,
@@ -24,7 +26,9 @@ struct reel_sort {
 	unsigned mask; // Bit n is key n.
 };
 
-/** Adds the keys of a list such as "comm,dso,sym". Those that are there already stay where they are. */
+/** A key that is there already stays where it is. */
+void reel_sort_add(struct reel_sort *sort, enum reel_sort_key key);
+/** Adds the keys of a list such as "comm,dso,sym". */
 struct reel_error *reel_sort_parse(struct reel_sort *sort, const char *list);
 const char *reel_sort_key_name(enum reel_sort_key key);
 
@@ -35,10 +39,29 @@ static inline bool reel_sort_has(const struct reel_sort *sort, enum reel_sort_ke
 
 /** Members that no key asks for are "" or 0. What cannot be named is "[unknown]". */
 struct reel_row_label {
-	const char *comm, *dso, *sym, *srcline; // Owned by the labels; untrusted.
-	uint32_t pid, tid, cpu;			// REEL_NO_ID if not recorded.
+	const char *comm, *detail, *dso, *sym, *srcline; // Owned by the labels; untrusted.
+	uint32_t pid, tid, cpu;				 // REEL_NO_ID if not recorded.
 	uint64_t address;
 	bool is_inlined;
+	bool is_kernel, is_unnamed; // In perf's style alone. An unnamed function has its address.
+};
+
+/** What a label says for a key; NULL if that is a number. */
+const char *reel_label_text(const struct reel_row_label *label, enum reel_sort_key key);
+/** The number that a label has for one of the other keys. */
+static inline uint64_t reel_label_number(const struct reel_row_label *label, enum reel_sort_key key)
+{
+	return key == REEL_SORT_PID ? label->pid :
+	       key == REEL_SORT_TID ? label->tid :
+	       key == REEL_SORT_CPU ? label->cpu :
+				      label->address;
+}
+
+enum reel_label_style {
+	REEL_LABELS_PLAIN,
+	/** As perf report: each address without a name is a function of its own, and a thread without one is ":TID". */
+	REEL_LABELS_PERF,
+	REEL_LABELS_PERF_VERBOSE, // Files also have their paths, and functions their addresses.
 };
 
 /** Labels are numbered below this, and a lookup gives it on failure. */
@@ -51,6 +74,7 @@ struct reel_label_set {
 
 struct reel_labels {
 	struct reel_sort sort;
+	enum reel_label_style style;
 	pthread_mutex_t lock;
 	struct reel_intern texts;
 	struct reel_label_set tasks, code, frames;
@@ -60,12 +84,14 @@ struct reel_labels {
 struct reel_labeller {
 	struct reel_labels *shared; // Borrowed.
 	struct reel_table by_comm;
-	struct reel_intern task_keys, code_keys;
+	struct reel_intern task_keys, code_keys, details;
 	REEL_VEC(uint32_t) task_numbers, code_numbers; // By the numbers of those keys.
-	REEL_VEC(uint32_t) by_function[3];	       // Numbers plus one: of code, frame and inlined frame labels.
+	REEL_VEC(uint32_t) by_function[4]; // Numbers plus one: of code and of frame labels, then both inlined.
 };
 
-uint32_t reel_label_task(struct reel_labeller *labeller, const char *comm, const struct reel_record *record);
+/** `detail` is the text for the keys trace and span; else NULL. */
+uint32_t reel_label_task(struct reel_labeller *labeller, const char *comm, const char *detail,
+			 const struct reel_record *record);
 /** The row that a frame belongs to, or with `as_frame` its line in a call tree. */
 uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame *frame, bool as_frame);
 

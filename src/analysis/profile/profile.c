@@ -184,6 +184,9 @@ static struct reel_error *add_table_rows(struct reel_profile *profile, const str
 	struct reel_grid extent = extent_of_grids(profile);
 	REEL_EACH(event, &recording->kinds)
 		REEL_TRY_ALLOC(reel_vec_push(&profile->events, (struct reel_profile_event){ .event = *event }));
+	REEL_EACH(collector, &profile->collectors)
+		for (size_t kind = 0; kind < collector->hidden.count; kind++)
+			reel_cost_add(&profile->events.items[kind].hidden, collector->hidden.items[kind]);
 	REEL_EACH_SLOT(struct reel_sum, sum, all) {
 		struct reel_profile_row row = reel_sum_row(sum->key);
 		row.own = all == &totals->own ? sum->cost : reel_sums_slot(&totals->own, sum->key)->cost;
@@ -221,8 +224,10 @@ struct reel_error *reel_profile_build(struct reel_query *query, struct reel_symb
 				      REEL_MOST_PROFILED_KINDS);
 	REEL_AUTO(reel_profile) profile = malloc(sizeof *profile);
 	REEL_TRY_ALLOC(profile);
-	*profile = (struct reel_profile){ .options = *options,
-					  .labels = { .sort = options->sort, .lock = PTHREAD_MUTEX_INITIALIZER } };
+	*profile = (struct reel_profile){
+		.options = *options,
+		.labels = { .sort = options->sort, .style = options->style, .lock = PTHREAD_MUTEX_INITIALIZER }
+	};
 	REEL_TRY_ALLOC(reel_vec_resize(&profile->collectors, recording->threads));
 
 	struct reel_collecting collecting = {

@@ -1,8 +1,14 @@
 /* The rows and stacks of a profile. */
 #pragma once
 
+#include "analysis/code_filter.h"
 #include "analysis/profile/labels.h"
 #include "analysis/profile/sums.h"
+#include "query/selector.h"
+
+/** Appends a sample's payload as text, on any thread. */
+typedef void reel_payload_fn(const void *context, struct reel_resolver *resolver, const struct reel_tasks *tasks,
+			     const struct reel_record *record, struct reel_buffer *out);
 
 struct reel_profile_options {
 	struct reel_sort sort;
@@ -10,6 +16,15 @@ struct reel_profile_options {
 	bool trees;	   // Stacks are kept, for analysis/profile/call_tree.h.
 	bool inlines;	   // Own cost goes to the innermost inlined function.
 	const bool *kinds; // Borrowed; the events to report, or NULL for all.
+	/** In perf's styles, a stack is the sample's own address and then its whole call chain, if it has one. */
+	enum reel_label_style style;
+	unsigned max_stack; // Further frames are left out; 0 for no limit.
+	bool sums_squares;  // A sample weighs the square of its period in thousands, which gives a variance.
+	/* Samples that these two refuse have no rows, and are summed as hidden. Both are borrowed, and may be NULL. */
+	const struct reel_code_filter *code_filter;
+	const struct reel_selector *task_filter;
+	reel_payload_fn *print_payload; // For the key trace.
+	const void *payload_context;
 };
 
 struct reel_profile_row {
@@ -20,7 +35,7 @@ struct reel_profile_row {
 
 struct reel_profile_event {
 	const struct reel_event *event; // Borrowed.
-	struct reel_cost total;
+	struct reel_cost total, hidden;
 	REEL_VEC(struct reel_profile_row) rows; // The costliest first.
 };
 
