@@ -31,6 +31,7 @@ struct reel_error *reel_sched_inputs_open(struct reel_sched_inputs *inputs, stru
 		const struct reel_part *part = &recording->parts.items[i];
 		struct reel_sched_input *input = &inputs->items[i];
 		input->meta = part->input->meta;
+		input->is_streaming = recording->is_streaming;
 		input->source.tasks = part->tasks;
 		input->source.input = (uint32_t)i;
 		REEL_TRY(reel_sched_source_bind(&input->source, input->meta, true));
@@ -45,7 +46,7 @@ struct reel_error *reel_sched_inputs_open(struct reel_sched_inputs *inputs, stru
 		REEL_EACH(event, &input->meta->events)
 			may_lack_events |= reel_sched_use_of(&input->source, *event) && reel_event_skips_hits(*event);
 	}
-	if (!may_lack_events)
+	if (!may_lack_events || recording->is_streaming)
 		return NULL;
 	struct reel_pass pass = { .order = REEL_ORDER_TIME, .phase = "finding losses" };
 	reel_pass_add(&pass, (struct reel_stage){ find_losses, inputs, true });

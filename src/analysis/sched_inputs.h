@@ -8,6 +8,7 @@ struct reel_sched_input {
 	struct reel_sched sched;
 	struct reel_sched_source source;
 	const struct reel_meta *meta; // Borrowed.
+	bool is_streaming;	      // Its losses are not known ahead.
 };
 
 /** A vector as in base/vec.h, by input. Zero it first. */
@@ -16,7 +17,7 @@ struct reel_sched_inputs {
 	size_t count, capacity;
 };
 
-/** The recording must be scanned whole. If it has lost events, a pass finds out when. */
+/** The recording must be scanned whole, or streaming. If a scanned one has lost events, a pass finds out when. */
 struct reel_error *reel_sched_inputs_open(struct reel_sched_inputs *inputs, struct reel_recording *recording,
 					  const struct reel_sched_options *options);
 /** Sets those of a pass's `kinds` that the models read. */
@@ -28,5 +29,11 @@ static inline struct reel_error *reel_sched_inputs_see(struct reel_sched_inputs 
 						       const struct reel_record *record)
 {
 	struct reel_sched_input *input = &inputs->items[record->event->input];
+	if (REEL_UNLIKELY(input->is_streaming && reel_record_tells_of_loss(record))) {
+		struct reel_sched_loss loss = { reel_sub_saturating(input->sched.now.time, 1), record->key.time,
+						REEL_NO_ID };
+		REEL_TRY_ALLOC(reel_vec_push(&input->sched.losses.stretches, loss));
+		input->sched.next_alarm = 0;
+	}
 	return reel_sched_see(&input->sched, &input->source, record);
 }

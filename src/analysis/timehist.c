@@ -114,13 +114,10 @@ static struct reel_error *end_stay(struct history *history, struct thread *threa
 				   const struct reel_sched_change *change)
 {
 	const struct reel_sched_thread *known = &thread->sched;
-	// A thread's first sched_switch comes before the switch record that shows it to be a recorded one.
-	bool is_by_records =
-		history->inputs.items[change->source->input].sched.scope.tasks == REEL_SCHED_SWITCHING_TASKS;
-	if (is_by_records && !thread->in && known->state == REEL_SCHED_RUNNING)
+	const struct reel_sched *sched = &history->inputs.items[change->source->input].sched;
+	if (sched->scope.tasks == REEL_SCHED_SWITCHING_TASKS && !thread->in && known->state == REEL_SCHED_RUNNING)
 		thread->in = known->since;
-	if ((known->is_recorded || (is_by_records && known->is_known && known->tid)) &&
-	    is_selected(history, change->record))
+	if (reel_sched_may_be_recorded(sched, known) && is_selected(history, change->record))
 		REEL_TRY(report_stay(history, thread, change));
 	history->switches++;
 	bool is_dead = change->state == REEL_SCHED_DEAD; // Whoever has the tid next is another task.

@@ -353,6 +353,8 @@ static struct reel_error *put_span(struct trace *trace, struct reel_row_batch *c
 	put_note(trace, "stack");
 	if (waker.tid != REEL_NO_ID)
 		reel_buffer_printf(&trace->text, "%s (%u)", waker.comm, waker.tid);
+	else
+		reel_buffer_text(&trace->text, reel_span_interrupt_name(row->span));
 	put_note(trace, "waker");
 	reel_export_stack(&trace->text, &trace->stacks, waker.stack, &trace->path);
 	put_note(trace, "waker_stack");
@@ -394,7 +396,7 @@ static struct reel_error *put_rows(void *context, struct reel_row_batch *chunk)
 				put_clocks(trace, row->record->key.time);
 			trace->now = row->record->key.time;
 		}
-		reel_perfetto_sched_add(trace->sched, row, &trace->out);
+		REEL_TRY(reel_perfetto_sched_add(trace->sched, row));
 		if (row->role == REEL_ROW_FACT)
 			put_mark(trace, row, trace->now);
 		else if (row->role == REEL_ROW_SAMPLE)
@@ -406,8 +408,9 @@ static struct reel_error *put_rows(void *context, struct reel_row_batch *chunk)
 
 struct reel_error *reel_export_perfetto(const struct reel_export *job)
 {
-	REEL_LOCAL(trace) trace = { .job = job, .sched = reel_perfetto_sched_new(job->query->recording) };
-	REEL_TRY_ALLOC(trace.sched && reel_vec_resize(&trace.sequences, job->query->recording->kinds.count));
+	REEL_LOCAL(trace) trace = { .job = job };
+	REEL_TRY(reel_perfetto_sched_new(job, &trace.out, &trace.sched));
+	REEL_TRY_ALLOC(reel_vec_resize(&trace.sequences, job->query->recording->kinds.count));
 	put_system(&trace);
 	REEL_TRY(reel_rows_read(&(struct reel_row_reader){ .query = job->query,
 							   .symbols = job->symbols,
@@ -416,5 +419,6 @@ struct reel_error *reel_export_perfetto(const struct reel_export *job)
 							   .stacks = &trace.stacks,
 							   .take = put_rows,
 							   .context = &trace }));
+	REEL_TRY(reel_perfetto_sched_finish(trace.sched));
 	return reel_export_flush(job, &trace.out);
 }

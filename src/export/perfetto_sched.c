@@ -1,96 +1,70 @@
+/*
+ * Perfetto wants each CPU's switches to form a chain, in which the task that leaves is the one that came last. So
+ * whatever the model does not know, or the selectors leave out, is written as the idle task.
+ */
 #include "export/perfetto_sched.h"
 
+#include "analysis/sched_inputs.h"
 #include "export/proto.h"
+#include "format/event_lookup.h"
+#include "query/overlap.h"
 
 enum { PACKET_FTRACE = 1 };
-enum { BUNDLE_CPU = 1, BUNDLE_EVENT = 2 };
+enum { BUNDLE_CPU = 1, BUNDLE_EVENT, BUNDLE_LOST };
 enum { EVENT_TIME = 1, EVENT_PID = 2, EVENT_SWITCH = 4, EVENT_WAKING = 20 };
-enum { PREV_COMM = 1, PREV_PID, PREV_PRIO, PREV_STATE, NEXT_COMM, NEXT_PID, NEXT_PRIO };
-enum { STATE_RUNNABLE = 0, STATE_SLEEPING = 1, USUAL_PRIO = 120, MOST_FIELDS = 7 };
+enum { PREV_COMM = 1, PREV_STATE = 4, NEXT_COMM = 5 }; // Each name is followed by a pid and a priority.
+enum { WAKING_COMM = 1, WAKING_CPU = 5 };
+enum { STATE_RUNNABLE = 0, STATE_SLEEPING = 1, STATE_DEAD = 0x10, USUAL_PRIO = 120 };
 
-/** The tracepoint's fields, in the order of the message's field numbers. */
-static const char *const switch_fields[MOST_FIELDS] = { "prev_comm", "prev_pid", "prev_prio", "prev_state",
-							"next_comm", "next_pid", "next_prio" };
-static const char *const waking_fields[MOST_FIELDS] = { "comm", "pid", "prio", "success", "target_cpu" };
-
-/** How the samples of one event are converted. */
-struct conversion {
-	uint32_t message; // 0: they are not.
-	const struct reel_field *fields[MOST_FIELDS];
+/** A task as an event names it. A zeroed one is the idle task. */
+struct task {
+	uint32_t tid, prio;
+	uint8_t length;
+	char comm[64];
 };
 
-struct input {
-	REEL_VEC(struct conversion) events;
-	/** In a recording of some processes, only switch records tell when those return to a CPU. */
-	bool has_switch_records;
+/** What the trace says of a CPU. */
+struct track {
+	struct task task;
+	uint64_t since;
+};
+
+struct thread {
+	struct reel_sched_thread sched;
+	uint32_t track;	 // Where the trace last had it arrive, plus one.
+	bool shows_wake; // The trace has the wake-up that ended its sleep.
 };
 
 struct reel_perfetto_sched {
-	const struct reel_recording *recording; // Borrowed.
-	REEL_VEC(struct input) inputs;
-	struct reel_table states; // By tid: from the sample that precedes its switch record.
+	const struct reel_export *job; // Borrowed, as is the next.
+	struct reel_buffer *out;
+	struct reel_sched_inputs inputs;
+	REEL_VEC(struct track) tracks;
+	bool reads_again;
+	struct reel_table selected; // With reads_again, the tids of the rows.
+
+	/** The last LEAVE, which shares one event with an ARRIVE of the same time and CPU. */
+	struct {
+		uint64_t time, state; // A time of 0: there is none.
+		uint32_t cpu;
+		struct task task;
+	} leaving;
 };
-
-static struct conversion plan_conversion(const struct reel_event *event, bool has_waking)
-{
-	struct conversion conversion = { 0 };
-	const struct reel_tracepoint *tracepoint = event->tracepoint;
-	if (!tracepoint || strcmp(tracepoint->system, "sched") != 0)
-		return conversion;
-	if (strcmp(tracepoint->name, "sched_switch") == 0)
-		conversion.message = EVENT_SWITCH;
-	else if (strcmp(tracepoint->name, has_waking ? "sched_waking" : "sched_wakeup") == 0 ||
-		 strcmp(tracepoint->name, "sched_wakeup_new") == 0)
-		conversion.message = EVENT_WAKING;
-	const char *const *names = conversion.message == EVENT_SWITCH ? switch_fields : waking_fields;
-	for (size_t i = 0; i < MOST_FIELDS && names[i]; i++)
-		conversion.fields[i] = reel_tracepoint_field(tracepoint, names[i]);
-	return conversion;
-}
-
-static bool plan_input(struct input *input, const struct reel_meta *meta)
-{
-	bool has_waking = false;
-	REEL_EACH(slot, &meta->events) {
-		const struct reel_event *event = *slot;
-		has_waking |= event->tracepoint && strcmp(event->tracepoint->name, "sched_waking") == 0;
-		input->has_switch_records |=
-			reel_attr_has(&event->attr, REEL_ATTR_CONTEXT_SWITCH) && event->layout.trailer_cpu;
-	}
-	REEL_EACH(event, &meta->events)
-		if (!reel_vec_push(&input->events, plan_conversion(*event, has_waking)))
-			return false;
-	return true;
-}
-
-struct reel_perfetto_sched *reel_perfetto_sched_new(const struct reel_recording *recording)
-{
-	struct reel_perfetto_sched *sched = calloc(1, sizeof *sched);
-	bool ok = sched && reel_vec_resize(&sched->inputs, recording->parts.count);
-	for (size_t i = 0; ok && i < recording->parts.count; i++)
-		ok = plan_input(&sched->inputs.items[i], recording->parts.items[i].input->meta);
-	if (!ok) {
-		reel_perfetto_sched_free(sched);
-		return NULL;
-	}
-	sched->recording = recording;
-	return sched;
-}
 
 /** The messages that enclose an event's own, outermost first. */
 struct nest {
 	size_t starts[4];
 };
 
-static struct nest open_event(struct reel_buffer *out, const struct reel_row *row, uint32_t tid, uint32_t message)
+static struct nest open_event(struct reel_buffer *out, uint64_t time, uint32_t cpu, uint32_t tid, uint32_t message)
 {
 	struct nest nest;
 	nest.starts[0] = reel_proto_open(out, REEL_PERFETTO_PACKET);
 	nest.starts[1] = reel_proto_open(out, PACKET_FTRACE);
-	reel_proto_number(out, BUNDLE_CPU, row->cpu);
+	reel_proto_number(out, BUNDLE_CPU, cpu);
 	nest.starts[2] = reel_proto_open(out, BUNDLE_EVENT);
-	reel_proto_number(out, EVENT_TIME, row->record->key.time);
-	reel_proto_number(out, EVENT_PID, tid == REEL_NO_ID ? 0 : tid);
+	reel_proto_number(out, EVENT_TIME, time);
+	reel_proto_number(out, EVENT_PID, tid);
 	nest.starts[3] = reel_proto_open(out, message);
 	return nest;
 }
@@ -101,93 +75,236 @@ static void close_event(struct reel_buffer *out, struct nest nest)
 		reel_proto_close(out, nest.starts[i]);
 }
 
-static void convert_sample(struct reel_buffer *out, const struct reel_row *row, const struct conversion *conversion)
+static void put_task(struct reel_buffer *out, uint32_t comm_field, const struct task *task)
 {
-	struct reel_bytes raw = reel_sample_raw(row->record), text;
-	struct nest nest = open_event(out, row, row->tid, conversion->message);
-	for (uint32_t i = 0; i < MOST_FIELDS; i++) {
-		const struct reel_field *field = conversion->fields[i];
-		bool is_name = i + 1 == PREV_COMM || (conversion->message == EVENT_SWITCH && i + 1 == NEXT_COMM);
-		uint64_t number;
-		if (field && is_name && reel_field_bytes(field, raw, &text))
-			reel_proto_text(out, i + 1, (const char *)text.data, text.size);
-		else if (field && !is_name && reel_field_number(field, raw, &number))
-			reel_proto_number(out, i + 1, number);
-	}
-	close_event(out, nest);
-}
-
-static void remember_state(struct reel_perfetto_sched *sched, const struct reel_row *row,
-			   const struct conversion *conversion, struct reel_buffer *out)
-{
-	const struct reel_field *field = conversion->fields[PREV_STATE - 1];
-	uint64_t state;
-	if (!field || !reel_field_number(field, reel_sample_raw(row->record), &state))
-		return;
-	union reel_value *stored = reel_table_put(&sched->states, row->tid);
-	if (stored)
-		stored->number = state;
-	out->failed |= !stored;
-}
-
-static void put_task(const struct reel_perfetto_sched *sched, struct reel_buffer *out, const struct reel_row *row,
-		     uint32_t comm_field, uint32_t pid, uint32_t tid)
-{
-	reel_proto_string(out, comm_field, tid ? reel_thread_name(sched->recording, row->record, pid, tid) : "swapper");
-	reel_proto_int32(out, comm_field + 1, tid);
-	reel_proto_number(out, comm_field + 2, USUAL_PRIO);
-}
-
-/** A record of one task does not name the other. That is shown as idle. */
-static void convert_record(struct reel_perfetto_sched *sched, const struct reel_row *row, struct reel_buffer *out)
-{
-	uint16_t misc = reel_record_misc(row->record);
-	bool is_leaving = misc & REEL_MISC_SWITCH_OUT;
-	uint32_t other_pid = 0, other_tid = 0;
-	if (row->record->type == REEL_RECORD_SWITCH_CPU_WIDE) {
-		if (!is_leaving)
-			return;
-		struct reel_cursor body = reel_record_body(row->record);
-		other_pid = reel_cursor_u32(&body);
-		other_tid = reel_cursor_u32(&body);
-	}
-	uint64_t state = !is_leaving || misc & REEL_MISC_SWITCH_PREEMPTED ? STATE_RUNNABLE : STATE_SLEEPING;
-	const union reel_value *sampled = is_leaving ? reel_table_find(&sched->states, row->tid) : NULL;
-	if (sampled) {
-		state = sampled->number;
-		reel_table_remove(&sched->states, row->tid);
-	}
-	struct nest nest = open_event(out, row, is_leaving ? row->tid : 0, EVENT_SWITCH);
-	put_task(sched, out, row, is_leaving ? PREV_COMM : NEXT_COMM, row->pid, row->tid);
-	put_task(sched, out, row, is_leaving ? NEXT_COMM : PREV_COMM, other_pid, other_tid);
-	reel_proto_number(out, PREV_STATE, state);
-	close_event(out, nest);
-}
-
-void reel_perfetto_sched_add(struct reel_perfetto_sched *sched, const struct reel_row *row, struct reel_buffer *out)
-{
-	const struct input *input = &sched->inputs.items[row->event->input];
-	uint32_t type = row->record->type;
-	if (row->cpu >= REEL_MAX_CPUS || !reel_time_is_real(row->record->key.time) || row->event != row->record->event)
-		return;
-	if (input->has_switch_records && (type == REEL_RECORD_SWITCH || type == REEL_RECORD_SWITCH_CPU_WIDE))
-		convert_record(sched, row, out);
-	const struct conversion *conversion = &input->events.items[row->event->index];
-	if (type != REEL_RECORD_SAMPLE || !conversion->message)
-		return;
-	if (conversion->message == EVENT_SWITCH && input->has_switch_records)
-		remember_state(sched, row, conversion, out);
+	if (task->tid)
+		reel_proto_text(out, comm_field, task->comm, task->length);
 	else
-		convert_sample(out, row, conversion);
+		reel_proto_string(out, comm_field, "swapper");
+	reel_proto_int32(out, comm_field + 1, task->tid);
+	reel_proto_int32(out, comm_field + 2, task->tid ? task->prio : USUAL_PRIO);
+}
+
+/** The CPU's task leaves it in `state`. */
+static void put_switch(struct reel_perfetto_sched *sched, uint64_t time, uint32_t cpu, uint64_t state,
+		       const struct task *next)
+{
+	struct track *track = &sched->tracks.items[cpu];
+	track->since = REEL_MAX(track->since, time);
+	struct nest nest = open_event(sched->out, track->since, cpu, track->task.tid, EVENT_SWITCH);
+	put_task(sched->out, PREV_COMM, &track->task);
+	reel_proto_number(sched->out, PREV_STATE, track->task.tid ? state : STATE_RUNNABLE);
+	put_task(sched->out, NEXT_COMM, next);
+	close_event(sched->out, nest);
+	track->task = *next;
+}
+
+static void flush_leaving(struct reel_perfetto_sched *sched, const struct task *next)
+{
+	if (!sched->leaving.time)
+		return;
+	sched->tracks.items[sched->leaving.cpu].task = sched->leaving.task; // It may have been renamed.
+	put_switch(sched, sched->leaving.time, sched->leaving.cpu, sched->leaving.state, next);
+	sched->leaving.time = 0;
+}
+
+static const struct task idle;
+
+/** `prio` is the payload's field, or NULL. */
+static struct task task_of(const struct reel_sched_change *change, const struct reel_field *prio)
+{
+	struct reel_bytes comm = reel_sched_comm(change);
+	if (!comm.size) {
+		struct reel_task known;
+		reel_tasks_find(change->source->tasks, change->thread->pid, change->thread->tid,
+				change->record ? change->record->key : (struct reel_key){ change->time, UINT64_MAX },
+				&known);
+		comm = (struct reel_bytes){ (const uint8_t *)known.comm, known.comm ? strlen(known.comm) : 0 };
+	}
+	struct task task = { .tid = change->thread->tid,
+			     .prio = prio ? reel_sched_id(prio, reel_sample_raw(change->record)) : USUAL_PRIO };
+	task.length = (uint8_t)REEL_MIN(comm.size, sizeof task.comm);
+	if (task.length)
+		memcpy(task.comm, comm.data, task.length);
+	return task;
+}
+
+/** An interrupt's wake-up is written as the idle task's, which Perfetto shows as having no waker. */
+static void put_wake(struct reel_perfetto_sched *sched, const struct reel_sched_change *change, uint64_t time,
+		     struct reel_waker waker)
+{
+	bool has_sample = change->event == REEL_SCHED_WAKE && change->fields;
+	struct task task = task_of(change, has_sample ? change->fields->prio : NULL);
+	// One that is dated back to a switch must follow that on its CPU.
+	uint32_t cpu = change->record && waker.cpu < REEL_MAX_CPUS ? waker.cpu : change->cpu;
+	flush_leaving(sched, &idle);
+	struct nest nest =
+		open_event(sched->out, REEL_MAX(time, sched->job->query->range.start), cpu < REEL_MAX_CPUS ? cpu : 0,
+			   waker.tid <= INT32_MAX ? waker.tid : 0, EVENT_WAKING);
+	put_task(sched->out, WAKING_COMM, &task);
+	if (change->cpu < REEL_MAX_CPUS)
+		reel_proto_number(sched->out, WAKING_CPU, change->cpu);
+	close_event(sched->out, nest);
+	((struct thread *)change->thread)->shows_wake = true;
+}
+
+static void put_arrival(struct reel_perfetto_sched *sched, struct thread *thread, uint64_t time, uint32_t cpu,
+			const struct task *task)
+{
+	time = REEL_MAX(time, sched->job->query->range.start);
+	bool joins = sched->leaving.time == time && sched->leaving.cpu == cpu;
+	flush_leaving(sched, joins ? task : &idle);
+	// After a loss, the trace can still have the thread on another CPU, and another thread on this one.
+	if (thread->track && thread->track != cpu + 1 && sched->tracks.items[thread->track - 1].task.tid == task->tid)
+		put_switch(sched, time, thread->track - 1, STATE_RUNNABLE, &idle);
+	if (sched->tracks.items[cpu].task.tid != task->tid)
+		put_switch(sched, time, cpu, STATE_SLEEPING, task);
+	thread->track = cpu + 1;
+}
+
+static void put_leave(struct reel_perfetto_sched *sched, const struct reel_sched_change *change)
+{
+	struct thread *thread = (struct thread *)change->thread;
+	struct task task = task_of(change, change->fields ? change->fields->prev_prio : NULL);
+	uint64_t since = thread->sched.state == REEL_SCHED_RUNNING ? thread->sched.since : change->time;
+	flush_leaving(sched, &idle);
+	bool starts_chain =
+		!sched->tracks.items[change->cpu].since && (since == change->time || thread->sched.is_assumed);
+	if (!starts_chain)
+		put_arrival(sched, thread, since, change->cpu, &task);
+	uint64_t state = change->state == REEL_SCHED_DEAD     ? STATE_DEAD :
+			 change->state == REEL_SCHED_RUNNABLE ? STATE_RUNNABLE :
+								STATE_SLEEPING;
+	if (change->fields)
+		reel_field_number(change->fields->prev_state, reel_sample_raw(change->record), &state);
+	sched->leaving.time = change->time;
+	sched->leaving.cpu = change->cpu;
+	sched->leaving.state = state;
+	sched->leaving.task = task;
+	thread->shows_wake = false;
+}
+
+static bool is_shown(const struct reel_perfetto_sched *sched, const struct reel_sched_change *change)
+{
+	const struct reel_sched *model = &sched->inputs.items[change->source->input].sched;
+	const struct reel_query *query = sched->job->query;
+	const struct reel_sched_thread *thread = change->thread;
+	if (change->time < query->range.start || thread->tid > INT32_MAX ||
+	    (sched->reads_again && !reel_selector_is_empty(query->selector) &&
+	     !reel_table_find(&sched->selected, thread->tid)))
+		return false;
+	return model->scope.tasks != REEL_SCHED_SWITCHING_TASKS || thread->is_recorded ||
+	       (change->event == REEL_SCHED_LEAVE && reel_sched_may_be_recorded(model, thread));
+}
+
+static struct reel_error *on_change(void *context, const struct reel_sched_change *change)
+{
+	struct reel_perfetto_sched *sched = context;
+	struct thread *thread = (struct thread *)change->thread;
+	const struct reel_sched_thread *known = &thread->sched;
+	const struct reel_sched_source *source = change->source;
+	if (!(source->has_switch_samples || source->has_switch_records) || !is_shown(sched, change))
+		return NULL;
+	if (change->event == REEL_SCHED_WAKE ?
+		    change->is_effective :
+		    change->event == REEL_SCHED_BIRTH && change->state == REEL_SCHED_RUNNABLE)
+		put_wake(sched, change, change->time, change->waker);
+	if ((change->event != REEL_SCHED_LEAVE && change->event != REEL_SCHED_ARRIVE) || change->cpu >= REEL_MAX_CPUS)
+		return NULL;
+	if (change->cpu >= sched->tracks.count)
+		REEL_TRY_ALLOC(reel_vec_resize(&sched->tracks, change->cpu + 1));
+	if (change->event == REEL_SCHED_LEAVE) {
+		put_leave(sched, change);
+		return NULL;
+	}
+	if (known->state == REEL_SCHED_RUNNABLE && known->waker.kind && !thread->shows_wake)
+		put_wake(sched, change, known->since, known->waker);
+	struct task task = task_of(change, change->fields ? change->fields->next_prio : NULL);
+	put_arrival(sched, thread, change->time, change->cpu, &task);
+	return NULL;
+}
+
+static struct reel_error *on_loss(void *context, const struct reel_sched_loss *loss)
+{
+	struct reel_buffer *out = ((struct reel_perfetto_sched *)context)->out;
+	size_t packet = reel_proto_open(out, REEL_PERFETTO_PACKET), bundle = reel_proto_open(out, PACKET_FTRACE);
+	reel_proto_number(out, BUNDLE_CPU, loss->cpu < REEL_MAX_CPUS ? loss->cpu : 0);
+	reel_proto_number(out, BUNDLE_LOST, true);
+	reel_proto_close(out, bundle);
+	reel_proto_close(out, packet);
+	return NULL;
+}
+
+struct reel_error *reel_perfetto_sched_new(const struct reel_export *job, struct reel_buffer *out,
+					   struct reel_perfetto_sched **sched)
+{
+	struct reel_query *query = job->query;
+	struct reel_perfetto_sched *made = *sched = calloc(1, sizeof *made);
+	REEL_TRY_ALLOC(made);
+	made->job = job;
+	made->out = out;
+	const struct reel_sched_options options = {
+		.on_change = on_change, .on_loss = on_loss, .context = made, .thread_size = sizeof(struct thread)
+	};
+	bool is_wanted = false;
+	REEL_EACH(part, &query->recording->parts) {
+		const struct reel_event *switches = reel_meta_match_event(part->input->meta, "sched:sched_switch");
+		is_wanted |= reel_sched_switch_recorder(part->input->meta) ||
+			     (switches && reel_selector_wants(query->selector, switches));
+	}
+	made->reads_again = is_wanted && !query->recording->is_streaming &&
+			    (!reel_selector_is_empty(query->selector) || query->range.start);
+	if (made->reads_again) // A state within --time can have begun anywhere before it.
+		REEL_TRY(reel_recording_scan(query->recording, REEL_ALL_TIME));
+	return is_wanted ? reel_sched_inputs_open(&made->inputs, query->recording, &options) : NULL;
+}
+
+struct reel_error *reel_perfetto_sched_add(struct reel_perfetto_sched *sched, const struct reel_row *row)
+{
+	if (!sched->inputs.count)
+		return NULL;
+	if (!sched->reads_again)
+		return row->event == row->record->event ? reel_sched_inputs_see(&sched->inputs, row->record) : NULL;
+	if (row->role == REEL_ROW_SAMPLE || row->record->type == REEL_RECORD_SWITCH ||
+	    row->record->type == REEL_RECORD_SWITCH_CPU_WIDE)
+		REEL_TRY_ALLOC(reel_table_put(&sched->selected, row->tid));
+	return NULL;
+}
+
+static struct reel_error *see_batch(void *context, struct reel_batch *batch)
+{
+	struct reel_perfetto_sched *sched = context;
+	REEL_EACH(record, &batch->records)
+		REEL_TRY(reel_sched_inputs_see(&sched->inputs, record));
+	return reel_export_drain(sched->job, sched->out);
+}
+
+struct reel_error *reel_perfetto_sched_finish(struct reel_perfetto_sched *sched)
+{
+	struct reel_query *query = sched->job->query;
+	if (sched->reads_again) {
+		REEL_LOCAL_VEC(bool) kinds = { 0 };
+		REEL_TRY_ALLOC(reel_vec_resize(&kinds, query->recording->kinds.count));
+		reel_sched_inputs_want(&sched->inputs, kinds.items);
+		struct reel_pass pass = { .order = REEL_ORDER_TIME,
+					  .range = { 0, query->range.end },
+					  .kinds = kinds.items,
+					  .phase = "exporting the scheduling" };
+		if (query->overlap)
+			reel_overlap_join(query->overlap, &pass);
+		reel_pass_add(&pass, (struct reel_stage){ see_batch, sched, true });
+		REEL_TRY(reel_recording_run(query->recording, &pass));
+	}
+	flush_leaving(sched, &idle);
+	return NULL;
 }
 
 void reel_perfetto_sched_free(struct reel_perfetto_sched *sched)
 {
 	if (!sched)
 		return;
-	REEL_EACH(input, &sched->inputs)
-		reel_vec_release(&input->events);
-	reel_vec_release(&sched->inputs);
-	reel_table_release(&sched->states);
+	reel_sched_inputs_release(&sched->inputs);
+	reel_vec_release(&sched->tracks);
+	reel_table_release(&sched->selected);
 	free(sched);
 }

@@ -39,6 +39,9 @@ bool reel_sched_fields_find(const struct reel_event *event, struct reel_sched_fi
 		.pid = reel_tracepoint_field(tracepoint, "pid"),
 		.comm = reel_tracepoint_field(tracepoint, "comm"),
 		.target_cpu = reel_tracepoint_field(tracepoint, "target_cpu"),
+		.prev_prio = reel_tracepoint_field(tracepoint, "prev_prio"),
+		.next_prio = reel_tracepoint_field(tracepoint, "next_prio"),
+		.prio = reel_tracepoint_field(tracepoint, "prio"),
 	};
 	if (fields->prev_state)
 		read_letters(tracepoint->format, fields);

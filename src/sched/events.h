@@ -12,6 +12,7 @@ struct reel_sched_fields {
 	const struct reel_field *common_pid, *common_flags;
 	const struct reel_field *prev_pid, *prev_state, *next_pid, *prev_comm, *next_comm; // Of sched_switch.
 	const struct reel_field *pid, *comm, *target_cpu;				   // Of the others.
+	const struct reel_field *prev_prio, *next_prio, *prio;
 	char letters[REEL_SCHED_MAX_STATES]; // By bit of prev_state, from the print format; 0 for a bit that is none.
 	uint32_t state_mask;
 };

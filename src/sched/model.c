@@ -45,11 +45,14 @@ static struct reel_error *forget(struct reel_sched *sched, const struct reel_sch
 /** The first news of a thread tells the state that it has had since the start, unless events may have been missed. */
 static void assume(const struct reel_sched *sched, struct reel_sched_thread *thread, enum reel_sched_state state)
 {
-	if (thread->since || thread->is_new || !thread->is_known || sched->has_gaps || sched->scope.misses_cpus ||
-	    !sched->begin || sched->now.time < sched->begin)
+	const struct reel_sched_options *options = &sched->options;
+	uint64_t start = REEL_MAX(sched->begin, sched->blind_until);
+	bool is_followed = thread->is_known || (options->follows_others && !is_by_records(sched));
+	if (thread->since || thread->is_new || !is_followed || (sched->has_gaps && !options->assumes_after_loss) ||
+	    sched->scope.misses_cpus || !sched->begin || sched->now.time < start)
 		return;
 	thread->state = (uint8_t)state;
-	thread->since = sched->begin;
+	thread->since = start;
 	thread->is_assumed = true;
 }
 
@@ -227,9 +230,12 @@ static struct reel_error *find(struct reel_sched *sched, const struct reel_sched
 {
 	struct reel_sched_thread *thread = *found = reel_table_get(&sched->threads, key);
 	if (thread) {
-		if (thread->epoch != sched->epoch)
+		if (thread->epoch != sched->epoch) {
 			REEL_TRY(forget(sched, source, thread));
-		thread->epoch = sched->epoch;
+			thread->epoch = sched->epoch;
+			thread->since = 0;
+			thread->is_new = false;
+		}
 		if (pid != REEL_NO_ID && pid != thread->pid)
 			describe(sched, source, thread, pid);
 		return NULL;
@@ -323,8 +329,13 @@ static struct reel_error *on_switch_record(struct reel_sched *sched, const struc
 		sched->scope.misses_cpus = false;
 	if (!origin.tid && source->has_switch_samples) // Inside a pid namespace, every task outside it has the id 0.
 		return NULL;
-	if (REEL_UNLIKELY(origin.tid == REEL_NO_ID) && is_out && origin.cpu < sched->holders.count)
-		origin.tid = sched->holders.items[origin.cpu] ?: REEL_NO_ID; // It is dying.
+	if (REEL_UNLIKELY(origin.tid == REEL_NO_ID) && is_out && origin.cpu < sched->holders.count) {
+		// A dying task has given its ids back.
+		const struct reel_sched_thread *holder =
+			reel_table_get(&sched->threads, sched->holders.items[origin.cpu]);
+		if (holder && holder->exited)
+			origin.tid = holder->tid;
+	}
 	struct reel_sched_change change = {
 		.cpu = origin.cpu, .next_tid = REEL_NO_ID, .record = record, .source = source
 	};

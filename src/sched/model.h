@@ -79,9 +79,10 @@ struct reel_sched_options {
 	/** NULL, or frees what the reader's part of a thread owns. */
 	void (*release_thread)(struct reel_sched_thread *thread);
 	void *context;
-	size_t thread_size;  // Of a struct that starts with a reel_sched_thread, and is zero at first. 0: none.
-	bool follows_idle;   // Each CPU's idle task is a thread too.
-	bool follows_others; // So are all tasks that an event names, even where only part of their life is seen.
+	size_t thread_size;	 // Of a struct that starts with a reel_sched_thread, and is zero at first. 0: none.
+	bool follows_idle;	 // Each CPU's idle task is a thread too.
+	bool follows_others;	 // So are all tasks that an event names, even where only part of their life is seen.
+	bool assumes_after_loss; // A thread's first news after a loss dates its state back to the end of that.
 	struct reel_kernel_names kernel_names;
 };
 
@@ -165,6 +166,17 @@ static inline bool reel_sched_is_unstarted(const struct reel_sched_thread *threa
 {
 	return thread->is_new && thread->cpu == REEL_NO_ID;
 }
+
+/** A thread's first sched_switch comes before the switch record that shows it to be a recorded one. */
+static inline bool reel_sched_may_be_recorded(const struct reel_sched *sched, const struct reel_sched_thread *thread)
+{
+	return thread->is_recorded ||
+	       (sched->scope.tasks == REEL_SCHED_SWITCHING_TASKS && thread->is_known && thread->tid);
+}
+
+/** Whether a task that an event names is none of the recorded ones. `pid` may be REEL_NO_ID. */
+bool reel_sched_is_outsider(const struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
+			    uint32_t tid);
 
 /** The rule for what spans and triggers cover: a recorded task, on a recorded CPU. `cpu` may be REEL_NO_ID. */
 static inline bool reel_sched_covers(const struct reel_sched *sched, const struct reel_sched_thread *thread,

@@ -10,7 +10,8 @@ struct reel_error *reel_sched_advance(struct reel_sched *sched, uint64_t time)
 		const struct reel_sched_loss *loss = &losses[sched->next_loss];
 		sched->now.time = REEL_MAX(sched->now.time, loss->after);
 		sched->blind_until = REEL_MAX(sched->blind_until, loss->before);
-		sched->has_gaps = is_edge = true;
+		sched->has_gaps |= loss->before > sched->begin;
+		is_edge = true;
 		if (sched->options.on_loss)
 			REEL_TRY(sched->options.on_loss(sched->options.context, loss));
 	}
@@ -45,6 +46,20 @@ struct reel_bytes reel_sched_comm(const struct reel_sched_change *change)
 	struct reel_bytes comm;
 	return field && reel_field_bytes(field, reel_sample_raw(change->record), &comm) ? comm :
 											  (struct reel_bytes){ 0 };
+}
+
+bool reel_sched_is_outsider(const struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
+			    uint32_t tid)
+{
+	const struct reel_sched_scope *scope = &sched->scope;
+	const struct reel_sched_thread *thread = reel_table_get(&sched->threads, tid);
+	if ((thread && thread->is_recorded) || (scope->tasks == REEL_SCHED_ALL_TASKS && !scope->excluded_pid))
+		return false;
+	struct reel_task task;
+	reel_tasks_find(source->tasks, pid, tid, sched->now, &task);
+	if (scope->excluded_pid && task.pid == scope->excluded_pid)
+		return true;
+	return scope->tasks != REEL_SCHED_ALL_TASKS && (scope->is_cgroup || !tid || !task.comm);
 }
 
 struct reel_sched_thread *reel_sched_next_thread(const struct reel_sched *sched, size_t *position)
