@@ -166,7 +166,7 @@ def slowdown() -> None:
 def idle() -> None:
     """Every CPU is kept busy, as an idle one takes few samples."""
     seconds, rows = 20, []
-    options = ("-a", "-g", "-F", "99", "-e", "cpu-clock")
+    options = ("-a", "--call-graph", "fp", "-F", "99", "-e", "cpu-clock")
     recorders: dict[str, Command] = {"perf record": (*PERF, "-B", "-N"),
                                      "perfreel --window 60s": (*REEL, "--window", "60s", "--no-final-snapshot")}
     spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in os.sched_getaffinity(0)]
@@ -182,7 +182,8 @@ def idle() -> None:
         for spinner in spinners:
             spinner.kill()
             spinner.wait()
-    harness.table(f"-a -g -F 99 on {len(spinners)} busy CPUs, over {seconds} s", ["Recorder", "Of one core"], rows)
+    harness.table(f"-a --call-graph fp -F 99 on {len(spinners)} busy CPUs, over {seconds} s",
+                  ["Recorder", "Of one core"], rows)
 
 
 def resident_mb(pid: int) -> float:
@@ -196,7 +197,7 @@ def memory() -> None:
     loop = f"for step in $(seq {steps}); do {BUILD / 'workloads' / 'mayflies'} {each}; echo; done"
     with held("sh", "-c", loop) as target:
         assert target.stdin and target.stdout
-        options = ("-a", "-e", "cpu-clock", "-F", "999", "-g", "-N")
+        options = ("-a", "-e", "cpu-clock", "-F", "999", "--call-graph", "fp", "-N")
         processes = [start([*REEL, *options, *more]) for more in (
             ("--window", "1s", "--no-final-snapshot"), ("--switch-output=8M", "--switch-max-files=2"))]
         target.stdin.write(b"\n")

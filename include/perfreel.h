@@ -132,7 +132,7 @@ struct perfreel_recorder_options {
 	perfreel_note_fn *note;
 	void *context;
 	const char *events;	 /* As -e of perfreel record. The default is cycles, else cpu-clock. */
-	const char *call_graph;	 /* As --call-graph. The default is "fp". */
+	const char *call_graph;	 /* As --call-graph. The default is "whole", as -g. */
 	const char *buildid_dir; /* A build-id cache to copy sampled binaries to. The default is none. */
 	uint64_t frequency;	 /* Samples a second; 0 for the default of perfreel record. */
 	uint64_t window_ns;	 /* 0: 10 seconds. */

@@ -85,7 +85,7 @@ static struct reel_error *open_capture(struct perfreel_recorder *recorder,
 		.switch_events = options->events && strstr(options->events, "sched:"),
 		.observer = &recorder->observer,
 	};
-	REEL_TRY(reel_capture_parse_stacks(options->call_graph ? options->call_graph : "fp", &capture.stacks));
+	REEL_TRY(reel_capture_parse_stacks(options->call_graph ? options->call_graph : "whole", &capture.stacks));
 	return reel_capture_open(&capture, &recorder->capture);
 }
 

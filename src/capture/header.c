@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "capture/plan_stacks.h"
 #include "capture/state.h"
 #include "capture/tracepoints.h"
 #include "format/features.h"
@@ -19,6 +20,7 @@ static struct reel_attr stored_attr(const struct reel_capture *capture, const st
 	reel_attr_set(&attr, REEL_ATTR_SAMPLE_ID_ALL, true);  // A drain adds the trailers that the kernel does not.
 	if (spec->sites.count)
 		attr.config2 = spec->sites.items[0].config2;
+	reel_stacks_as_stored(spec, &attr);
 	REEL_EACH(other, &capture->plan.specs.list)
 		if (!capture->meta->events.count && (*other)->role != REEL_SPEC_EVENT)
 			attr.flags |= (*other)->attr.flags & RECORD_FLAGS;
@@ -175,6 +177,26 @@ static struct reel_error *describe_clock(const struct reel_capture *capture)
 										  before + (after - before) / 2 });
 }
 
+static struct reel_error *build_ring_meta(struct reel_capture *capture)
+{
+	REEL_EACH(each, &capture->plan.specs.list) {
+		const struct reel_spec *spec = *each;
+		if (!spec->event || !spec->is_unwound)
+			continue;
+		if (!capture->ring_meta)
+			REEL_TRY(reel_meta_clone(capture->meta, &capture->ring_meta));
+		struct reel_event *event = capture->ring_meta->events.items[spec->event->index];
+		struct reel_attr attr = event->attr;
+		attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		attr.sample_regs_user = spec->attr.sample_regs_user;
+		attr.sample_stack_user = spec->attr.sample_stack_user;
+		reel_attr_set(&attr, REEL_ATTR_EXCLUDE_CALLCHAIN_USER, false);
+		reel_event_set_attr(event, &attr);
+		capture->rings.has_stack_copies = true;
+	}
+	return NULL;
+}
+
 struct reel_error *reel_capture_build_meta(struct reel_capture *capture)
 {
 	REEL_TRY_ALLOC(capture->meta = reel_meta_new(false));
@@ -186,5 +208,6 @@ struct reel_error *reel_capture_build_meta(struct reel_capture *capture)
 	REEL_TRY(describe_pmus(capture->machine, capture->meta));
 	REEL_TRY(describe_host(capture->machine, capture->meta));
 	REEL_TRY(describe_kernel_build(capture->machine, capture->meta));
-	return describe_clock(capture);
+	REEL_TRY(describe_clock(capture));
+	return build_ring_meta(capture);
 }

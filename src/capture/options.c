@@ -16,6 +16,7 @@ struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stack
 		const char *name;
 		enum reel_call_graph mode;
 	} modes[] = { { "fp", REEL_CALL_GRAPH_FP },
+		      { "whole", REEL_CALL_GRAPH_WHOLE },
 		      { "dwarf", REEL_CALL_GRAPH_DWARF },
 		      { "no", REEL_CALL_GRAPH_NONE },
 		      { "none", REEL_CALL_GRAPH_NONE } };
@@ -32,7 +33,8 @@ struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stack
 		*stacks = (struct reel_stack_options){ modes[i].mode, size };
 		return NULL;
 	}
-	return reel_error_new(REEL_ERR_USAGE, "'%s' is no way to record stacks; use fp[,FRAMES], dwarf[,BYTES] or no",
+	return reel_error_new(REEL_ERR_USAGE,
+			      "'%s' is no way to record stacks; use whole[,BYTES], fp[,FRAMES], dwarf[,BYTES] or no",
 			      text);
 }
 

@@ -8,12 +8,13 @@ enum reel_call_graph {
 	REEL_CALL_GRAPH_UNSET, // None, or for a request, whatever the options say.
 	REEL_CALL_GRAPH_NONE,
 	REEL_CALL_GRAPH_FP,
+	REEL_CALL_GRAPH_WHOLE, // Registers and a copy of the stack, which the recorder turns into a call chain.
 	REEL_CALL_GRAPH_DWARF, // Registers and a copy of the stack, to be unwound later.
 };
 
 struct reel_stack_options {
 	enum reel_call_graph mode;
-	uint32_t size; // Frames for FP, bytes for DWARF; 0 for the default.
+	uint32_t size; // Frames for FP, else bytes to copy; 0 for the default.
 };
 
 /** One -e. */
@@ -53,7 +54,7 @@ struct reel_capture_options {
 	const struct reel_observer *observer; // Outlives the session.
 };
 
-/** --call-graph: "fp", "fp,FRAMES", "dwarf", "dwarf,BYTES" or "no". */
+/** --call-graph: "fp[,FRAMES]", "whole[,BYTES]", "dwarf[,BYTES]" or "no". */
 struct reel_error *reel_capture_parse_stacks(const char *text, struct reel_stack_options *stacks);
 /** -m: pages, or a size with a unit. Rounded up to a power of two of pages. */
 struct reel_error *reel_capture_parse_ring_size(const char *text, size_t *bytes);

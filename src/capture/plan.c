@@ -5,34 +5,18 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "capture/plan_stacks.h"
 #include "capture/requests.h"
 
 #define DEFAULT_FREQUENCY 4000
-#define DEFAULT_STACK_BYTES 8192
 #define USUAL_SAMPLE_BYTES 256
 #define MIN_SAMPLE_RING REEL_KIB(256)
 #define MAX_SAMPLE_RING REEL_MIB(16) // A third of a second of 450,000 tracepoints a second.
+#define MAX_RING_FOR_COPIES REEL_MIB(32)
 #define MIN_TASK_RING REEL_KIB(128)
 #define MAX_TASK_RING REEL_MIB(1)
 #define MAX_RING_MEMORY REEL_MIB(512)
 #define RING_SHARE_OF_MEMORY 64
-
-/* The registers that unwinding may need, as bits in the kernel's numbering for each architecture. */
-#if defined(__x86_64__)
-#define UNWIND_REGISTERS UINT64_C(0xff0fff) // All but the four segment registers that cannot be sampled.
-#elif defined(__i386__) || defined(__arm__)
-#define UNWIND_REGISTERS UINT64_C(0xffff)
-#elif defined(__aarch64__)
-#define UNWIND_REGISTERS ((UINT64_C(1) << 33) - 1)
-#elif defined(__powerpc__)
-#define UNWIND_REGISTERS ((UINT64_C(1) << 39) - 1)
-#elif defined(__riscv) || defined(__loongarch__)
-#define UNWIND_REGISTERS UINT64_C(0xffffffff)
-#elif defined(__s390x__)
-#define UNWIND_REGISTERS ((UINT64_C(1) << 34) - 1)
-#else
-#define UNWIND_REGISTERS 0
-#endif
 
 struct planner {
 	const struct reel_capture_options *options; // All borrowed.
@@ -112,31 +96,6 @@ static void plan_rate(struct planner *planner, struct reel_spec *spec)
 		attr->sample_type |= PERF_SAMPLE_PERIOD;
 }
 
-static struct reel_error *plan_stacks(struct planner *planner, struct reel_spec *spec)
-{
-	struct reel_stack_options stacks = spec->stacks, general = planner->options->stacks;
-	stacks.mode = stacks.mode ? stacks.mode : general.mode;
-	stacks.size = stacks.size || stacks.mode != general.mode ? stacks.size : general.size;
-	struct reel_attr *attr = &spec->attr;
-	if (stacks.mode <= REEL_CALL_GRAPH_NONE)
-		return NULL;
-	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
-	if (stacks.mode == REEL_CALL_GRAPH_FP) {
-		attr->sample_max_stack = attr->sample_max_stack ? attr->sample_max_stack : stacks.size;
-		return NULL;
-	}
-	if (!UNWIND_REGISTERS)
-		return reel_error_new(REEL_ERR_UNSUPPORTED,
-				      "dwarf call graphs are not available on this architecture; use fp");
-	attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-	attr->sample_regs_user = UNWIND_REGISTERS;
-	attr->sample_stack_user = stacks.size ? reel_align8(stacks.size) : DEFAULT_STACK_BYTES;
-	reel_attr_set(attr, REEL_ATTR_EXCLUDE_CALLCHAIN_USER, true);
-	// perf's unwinder finds the start of a file, and its unwind tables, through the maps that are not code.
-	planner->needs_data_maps = true;
-	return NULL;
-}
-
 static struct reel_error *plan_levels(struct planner *planner, struct reel_spec *spec)
 {
 	const struct reel_capture_options *options = planner->options;
@@ -179,7 +138,11 @@ static struct reel_error *plan_event(struct planner *planner, struct reel_spec *
 	struct reel_attr *attr = &spec->attr;
 	plan_shared(planner, spec);
 	plan_rate(planner, spec);
-	REEL_TRY(plan_stacks(planner, spec));
+	// A probe's hits in other tasks are dropped as they leave the ring.
+	bool is_for_others = !planner->plan->cpu_wide && spec->scope != REEL_SCOPE_TARGET && !spec->probe_target;
+	REEL_TRY(reel_stacks_plan(spec, planner->options->stacks, is_for_others));
+	// perf's unwinder finds the start of a file, and its unwind tables, through the maps that are not code.
+	planner->needs_data_maps |= spec->stacks.mode == REEL_CALL_GRAPH_DWARF;
 	if (spec->format)
 		attr->sample_type |= PERF_SAMPLE_RAW;
 	if (spec->most_precise)
@@ -223,6 +186,9 @@ static struct reel_error *plan_group(struct planner *planner, struct reel_spec *
 			spec->attr.read_format = leader->attr.read_format;
 			spec->attr.sample_regs_user = leader->attr.sample_regs_user;
 			spec->attr.sample_stack_user = leader->attr.sample_stack_user;
+			spec->stacks = leader->stacks;
+			spec->is_unwound = leader->is_unwound;
+			spec->stored_registers = leader->stored_registers;
 			spec->attr.sample_period = 0;
 			reel_attr_set(&spec->attr, REEL_ATTR_FREQ, false);
 		}
@@ -369,19 +335,20 @@ static uint64_t ring_memory(void)
 
 size_t reel_plan_sample_ring_size(const struct reel_plan *plan, size_t cpus)
 {
-	// Room for a second of samples. Only a frequency or a timer says how many those are.
+	// Room for a second of samples, or half of one for stack copies. Only a frequency or a timer says how many
+	// those are.
 	uint64_t wanted = 0;
+	size_t most = MAX_SAMPLE_RING;
 	REEL_EACH(each, &plan->specs.list) {
 		const struct reel_attr *attr = &(*each)->attr;
-		uint64_t sample_size = USUAL_SAMPLE_BYTES + attr->sample_stack_user;
-		if (reel_attr_has(attr, REEL_ATTR_FREQ))
-			wanted += attr->sample_period * sample_size;
-		else if (attr->sample_period && is_timer(attr))
-			wanted += REEL_SECONDS(1) / attr->sample_period * sample_size;
+		uint64_t rate = reel_attr_sample_rate(attr);
+		most = attr->sample_stack_user ? MAX_RING_FOR_COPIES : most;
+		if (rate)
+			wanted += rate * (USUAL_SAMPLE_BYTES + attr->sample_stack_user / 2);
 		else if (attr->sample_period || (*each)->role == REEL_SPEC_SWITCHES)
-			wanted += MAX_SAMPLE_RING;
+			wanted += attr->sample_stack_user ? MAX_RING_FOR_COPIES : MAX_SAMPLE_RING;
 	}
-	return fit_ring(wanted, MIN_SAMPLE_RING, MAX_SAMPLE_RING, ring_memory() / cpus);
+	return fit_ring(wanted, MIN_SAMPLE_RING, most, ring_memory() / cpus);
 }
 
 size_t reel_plan_task_ring_size(size_t cpus)

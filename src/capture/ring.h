@@ -22,6 +22,7 @@ struct reel_ring {
 struct reel_drained {
 	size_t size; // Bytes of whole records.
 	uint64_t records, samples, throttles;
+	uint64_t to_unwind; // Those of the samples that are not yet in their stored form; see reel_capture_ring_meta.
 	uint64_t min_time, max_time; // Both 0 if there are no records. A ring is only nearly sorted.
 	uint64_t lost;		     // The sum of the LOST records among them.
 	bool more;		     // The room ran out first.

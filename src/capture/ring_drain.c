@@ -5,6 +5,7 @@
 #include "format/tracing.h"
 
 #define BLOCK_SIZE REEL_KIB(128) // Copied at once, and still in the cache when its records are looked at.
+#define LARGE_RECORD 1024	 // Smaller ones are copied as they are, even if they have a stack copy.
 #define TRAILER_SIZE 32		 // Task, time, CPU and id.
 #define TRAILER_TIME 24		 // Back from the end.
 #define LOST_SIZE (REEL_RECORD_HEADER_SIZE + 16 + TRAILER_SIZE)
@@ -275,6 +276,7 @@ static size_t adopt_block(struct reel_ring_state *state, uint8_t *out, size_t av
 	const bool screens = state->all->screens;
 	uint8_t *const block = out + drained->size, *const end = block + available, *from = block, *to = block;
 	uint64_t min_time = drained->min_time, max_time = drained->max_time, samples = 0, others = 0, last_id = 0;
+	uint64_t to_unwind = 0;
 	const struct reel_stream *stream = NULL;
 	for (size_t size; end - from >= REEL_RECORD_HEADER_SIZE; from += size) {
 		size = reel_load16(from + RECORD_SIZE, false);
@@ -290,6 +292,7 @@ static size_t adopt_block(struct reel_ring_state *state, uint8_t *out, size_t av
 			reel_store64(from + layout.id, stream->stable_id, false);
 			time = load64(from + layout.time);
 			samples++;
+			to_unwind += stream->spec->is_unwound;
 		} else {
 			if (!(kept = adopt_other(state, from, size, drained)))
 				continue;
@@ -304,10 +307,49 @@ static size_t adopt_block(struct reel_ring_state *state, uint8_t *out, size_t av
 	}
 	drained->size = to - out;
 	drained->samples += samples;
+	drained->to_unwind += to_unwind;
 	drained->records += samples + others;
 	drained->min_time = min_time;
 	drained->max_time = max_time;
 	return from - block;
+}
+
+/** The bytes of the small records from `tail` on, up to about `most`. */
+static size_t small_records(const struct reel_ring_state *state, uint64_t tail, size_t most)
+{
+	size_t total = 0;
+	for (size_t size; total < most && (size = size_at(state, tail + total)) && size < LARGE_RECORD;)
+		total += size;
+	return REEL_MIN(total, most);
+}
+
+/**
+ * Copies one record. The kernel leaves the unused end of a stack copy unwritten, which is most of it, so a sample that
+ * is to be unwound is copied without that. Gives the new size.
+ */
+static size_t copy_large_record(const struct reel_ring_state *state, uint64_t tail, size_t size, uint8_t *out)
+{
+	enum { WORD = 8 };
+	const struct reel_stream *stream =
+		load32(field_at(state, tail)) == REEL_RECORD_SAMPLE ?
+			find_stream(state, load64(field_at(state, tail + state->all->layout.id))) :
+			NULL;
+	// Such a sample ends with the size of the copy, the copy, and how much of it is used.
+	size_t room = stream && stream->spec->is_unwound ? stream->spec->attr.sample_stack_user : 0;
+	size_t start = size - WORD - room;
+	uint64_t used = load64(field_at(state, tail + size - WORD));
+	if (!room || room + 3 * (size_t)WORD > size || used > room ||
+	    load64(field_at(state, tail + start - WORD)) != room) {
+		copy_out(state, tail, out, size);
+		return size;
+	}
+	size_t kept = reel_align8(used), end = start + kept + (used ? WORD : 0);
+	copy_out(state, tail, out, start + kept);
+	reel_store64(out + start - WORD, kept, false);
+	if (used)
+		reel_store64(out + start + kept, used, false);
+	reel_store16(out + RECORD_SIZE, end, false);
+	return end;
 }
 
 /** Gives the new tail. */
@@ -324,8 +366,14 @@ static uint64_t move_records(struct reel_ring_state *state, uint64_t head, uint8
 		if (first + growth > room - drained->size)
 			break;
 		block = REEL_MIN(block, room - drained->size);
-		copy_out(state, tail, out + drained->size, block);
-		size_t taken = adopt_block(state, out, block, drained);
+		size_t taken = first;
+		if (state->all->has_stack_copies && first >= LARGE_RECORD && first <= head - tail) {
+			adopt_block(state, out, copy_large_record(state, tail, first, out + drained->size), drained);
+		} else {
+			block = state->all->has_stack_copies ? small_records(state, tail, block) : block;
+			copy_out(state, tail, out + drained->size, block);
+			taken = adopt_block(state, out, block, drained);
+		}
 		if (REEL_UNLIKELY(!taken)) {
 			// No kernel writes a record without a size. Should one, skipping ahead at least keeps us going.
 			taken = head - tail;

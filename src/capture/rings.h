@@ -54,6 +54,7 @@ struct reel_rings {
 	struct reel_ring_layout layout;
 	const struct reel_record_clock *clock; // Borrowed.
 
+	bool has_stack_copies; // Some streams are of specs that are unwound.
 	bool tracks_members, follows_children;
 	bool screens;		      // Some samples must be left out, or carry counters.
 	uint32_t excluded_pid;	      // Or 0.

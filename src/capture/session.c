@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/suggest.h"
+#include "capture/plan_stacks.h"
 #include "capture/state.h"
 #include "os/proc.h"
 
@@ -57,6 +58,8 @@ static struct reel_error *map_rings(struct reel_capture *capture, const struct r
 	if (wishes.sample_size & (wishes.sample_size - 1) || wishes.sample_size < (size_t)sysconf(_SC_PAGESIZE))
 		return reel_error_new(REEL_ERR_USAGE, "a ring's size must be a power of two, and at least a page");
 	REEL_EACH(spec, &capture->plan.specs.list)
+		reel_stacks_fit_ring(*spec, wishes.sample_size);
+	REEL_EACH(spec, &capture->plan.specs.list)
 		if ((*spec)->attr.sample_stack_user >= wishes.sample_size / 2)
 			return reel_error_new(
 				REEL_ERR_USAGE,
@@ -65,6 +68,9 @@ static struct reel_error *map_rings(struct reel_capture *capture, const struct r
 	REEL_TRY(reel_streams_reserve(task_rings + sample_rings));
 	struct reel_rings *rings = &capture->rings;
 	REEL_TRY(reel_rings_map(rings, capture->machine, &capture->abilities, &wishes));
+	// The rings may have turned out smaller.
+	REEL_EACH(spec, &capture->plan.specs.list)
+		reel_stacks_fit_ring(*spec, (*reel_vec_last(&rings->list))->ring.size);
 	rings->clock = &capture->clock;
 	rings->tracks_members = !capture->plan.cpu_wide || rings->layout.lacks_trailers;
 	rings->follows_children = capture->plan.cpu_wide || !options->no_inherit;
@@ -122,6 +128,7 @@ void reel_capture_free(struct reel_capture *capture)
 	reel_rings_release(&capture->rings);
 	reel_plan_release(&capture->plan);
 	reel_meta_free(capture->meta);
+	reel_meta_free(capture->ring_meta);
 	reel_machine_free(capture->machine);
 	reel_ranges_release(&capture->pids);
 	reel_ranges_release(&capture->tids);
@@ -132,6 +139,11 @@ void reel_capture_free(struct reel_capture *capture)
 const struct reel_meta *reel_capture_meta(const struct reel_capture *capture)
 {
 	return capture->meta;
+}
+
+const struct reel_meta *reel_capture_ring_meta(const struct reel_capture *capture)
+{
+	return capture->ring_meta;
 }
 
 bool reel_capture_wants_overwrite(const struct reel_capture *capture)

@@ -26,6 +26,11 @@ REEL_DEFINE_AUTO(reel_capture)
  * feature that describes them and the machine, but for CMDLINE. Task records carry event 0's id. It never changes.
  */
 const struct reel_meta *reel_capture_meta(const struct reel_capture *capture);
+/**
+ * NULL unless some events are to be unwound while recording. Then their samples leave the rings in the form that this
+ * meta gives, with registers and a stack copy. It has the same events and ids as the other.
+ */
+const struct reel_meta *reel_capture_ring_meta(const struct reel_capture *capture);
 /** Whether some event has the term /overwrite/. The rings are ordinary all the same. */
 bool reel_capture_wants_overwrite(const struct reel_capture *capture);
 /** Whether the target is all tasks, rather than some processes or threads. */

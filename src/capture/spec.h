@@ -48,6 +48,8 @@ struct reel_spec {
 	char *filter, *task_field; // Owned, or NULL.
 	int cgroup;		   // Owned, or -1.
 	bool optional, implied;
+	bool is_unwound; // The recorder unwinds its samples, so they are stored in another form than `attr` gives.
+	uint64_t stored_registers; // Those of the user registers that are stored then.
 
 	/* Settled by opening it. */
 	bool opened, left_out, enabled;

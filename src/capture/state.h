@@ -12,8 +12,9 @@ struct reel_capture {
 	struct reel_plan plan;
 	struct reel_record_clock clock;
 	struct reel_rings rings;
-	struct reel_meta *meta;	  // Owned.
-	struct reel_child *child; // Owned, or NULL.
+	struct reel_meta *meta;	     // Owned.
+	struct reel_meta *ring_meta; // Owned, or NULL.
+	struct reel_child *child;    // Owned, or NULL.
 
 	struct reel_ranges pids, tids; // Those that the options named.
 	struct reel_ranges sample_cpus;

@@ -58,8 +58,8 @@ static struct reel_error *set_stacks(void *field, const char *value)
 	struct reel_stack_options *stacks = field;
 	if (value)
 		return reel_capture_parse_stacks(value, stacks);
-	if (stacks->mode != REEL_CALL_GRAPH_DWARF)
-		stacks->mode = REEL_CALL_GRAPH_FP;
+	if (stacks->mode <= REEL_CALL_GRAPH_NONE)
+		*stacks = (struct reel_stack_options){ .mode = REEL_CALL_GRAPH_WHOLE };
 	return NULL;
 }
 
@@ -148,8 +148,9 @@ static const struct reel_option event_options[] = {
 	{ 0, "filter", "EXPR", set_filter, FIELD(events), "the kernel's filter for the tracepoints of the last -e" },
 	{ 'F', "freq", "HZ", set_frequency, FIELD(capture.frequency), "samples a second, or max" },
 	{ 'c', "count", "N", set_positive, FIELD(capture.period), "events between samples" },
-	{ 'g', NULL, NULL, set_stacks, FIELD(capture.stacks), "call stacks, by frame pointers" },
-	{ 0, "call-graph", "MODE", set_stacks, FIELD(capture.stacks), "fp[,FRAMES] or dwarf[,BYTES]" },
+	{ 'g', NULL, NULL, set_stacks, FIELD(capture.stacks), "whole call stacks, unwound while recording" },
+	{ 0, "call-graph", "MODE", set_stacks, FIELD(capture.stacks),
+	  "whole[,BYTES] (as -g), fp[,FRAMES] or dwarf[,BYTES]" },
 	{ 0, "span", "SPAN", reel_option_list, FIELD(spans), "record durations too, such as offcpu; repeatable" },
 	{ 0, "min-duration", "TIME", reel_option_duration, FIELD(span_options.min_duration),
 	  "leave out shorter spans" },

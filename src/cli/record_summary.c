@@ -75,6 +75,11 @@ void reel_record_summarize(struct reel_recorder *recorder, const struct reel_rec
 			  "dropped %s samples while the output was full, failing or too slow; make room, or use "
 			  "--switch-max-size, -z or a larger --budget",
 			  reel_format_count(status.dropped).text);
+	if (status.stacks_skipped)
+		reel_note(
+			reel_console(),
+			"%s stacks are truncated because unwinding fell behind; sample less often, or use --call-graph fp",
+			reel_format_count(status.stacks_skipped).text);
 	if (status.throttles)
 		reel_note(reel_console(), "the kernel throttled sampling %s times, which leaves gaps; lower -F",
 			  reel_format_count(status.throttles).text);

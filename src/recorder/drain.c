@@ -7,6 +7,8 @@
 #include "base/units.h"
 #include "os/parallel.h"
 #include "recorder/drain_throttle.h"
+#include "recorder/shared/pack.h"
+#include "recorder/stacks/sample_chain.h"
 
 /** A ring that fills up brings on a pass over all of them, unless there was one this recently. */
 #define MIN_PASS_INTERVAL REEL_MS(20)
@@ -21,6 +23,7 @@ struct drainer {
 	bool is_started;
 	struct reel_work_queue alarm; // Only ever woken.
 	struct reel_chunk_writer writer;
+	struct reel_packer copies;   // The samples that are to be unwound.
 	REEL_VEC(struct pollfd) fds; // The alarm, the sample rings, then the task rings.
 	REEL_VEC(size_t) rings;	     // For each of those, its index in the source.
 	size_t first_task_ring;
@@ -61,18 +64,55 @@ static struct reel_chunk *make_chunk(struct drainer *drainer, const struct reel_
 	return reel_chunk_new(&(struct reel_chunk){ .summary = summary, .data = room, .stored_size = summary.size });
 }
 
+/** Moves the samples that are to be unwound out of `room`, so that their stack copies never come near a sink. */
+static bool set_copies_aside(struct drainer *drainer, uint8_t *room, struct reel_drained *drained)
+{
+	const struct reel_ring_source *source = drainer->drain->options.source;
+	struct reel_bytes rest = { room, drained->size };
+	struct reel_chunk_summary kept = { 0 };
+	for (struct reel_record record; reel_records_next(source->ring_meta, &rest, &record);) {
+		if (record.type == REEL_RECORD_SAMPLE && reel_event_needs_unwinding(record.event, source->meta)) {
+			REEL_AUTO(reel_error) error = reel_packer_add(&drainer->copies, &record);
+			if (error)
+				return false;
+			drainer->made_bytes += record.size;
+		} else {
+			memmove(room + kept.size, record.data, record.size);
+			reel_chunk_summary_add(&kept, &record);
+		}
+	}
+	drained->size = kept.size;
+	drained->records = kept.records;
+	drained->samples = kept.samples;
+	drained->min_time = kept.first_time;
+	drained->max_time = kept.last_time;
+	return true;
+}
+
+static bool flush_copies(struct drainer *drainer)
+{
+	REEL_AUTO(reel_error) error = reel_packer_flush(&drainer->copies);
+	REEL_EACH(chunk, &drainer->copies.made)
+		error = error ?: reel_chunks_add(&drainer->made, *chunk);
+	reel_chunks_clear(&drainer->copies.made);
+	return !error;
+}
+
 /** Takes at most about one ring's worth, so that a flood on one CPU cannot starve the others. */
 static bool drain_ring(struct drainer *drainer, size_t index, size_t *bytes)
 {
 	struct reel_ring_source *source = drainer->drain->options.source;
 	const struct reel_ring *ring = source->calls->ring(source, index);
 	struct reel_drained drained = { .more = true };
-	for (*bytes = 0; drained.more && *bytes <= ring->size; *bytes += drained.size) {
+	for (*bytes = 0; drained.more && *bytes <= ring->size;) {
 		size_t size;
 		uint8_t *room = reel_chunk_writer_room(&drainer->writer, &size);
 		if (!room || !reel_vec_reserve(&drainer->made, drainer->made.count + 1))
 			return false;
 		source->calls->drain(source, index, room, size, &drained);
+		*bytes += drained.size;
+		if (drained.to_unwind && !set_copies_aside(drainer, room, &drained))
+			return false;
 		if (!drained.size)
 			continue;
 		struct reel_chunk *chunk = make_chunk(drainer, ring, room, &drained);
@@ -81,7 +121,7 @@ static bool drain_ring(struct drainer *drainer, size_t index, size_t *bytes)
 		drainer->made.items[drainer->made.count++] = chunk;
 		drainer->made_bytes += drained.size;
 	}
-	return true;
+	return flush_copies(drainer);
 }
 
 static void hand_over(struct drainer *drainer, uint64_t drained_since, bool has_failed)
@@ -253,6 +293,7 @@ struct reel_error *reel_drain_start(const struct reel_drain_options *options, st
 		drainer->drain = drain;
 		drainer->group = &options->groups->items[at];
 		drainer->writer.pool = options->pool;
+		drainer->copies.writer.pool = options->copies_pool;
 		REEL_TRY(start_drainer(drainer));
 	}
 	return NULL;
@@ -300,6 +341,7 @@ void reel_drain_free(struct reel_drain *drain)
 	REEL_EACH(drainer, &drain->drainers) {
 		reel_work_queue_close(&drainer->alarm);
 		reel_chunk_writer_release(&drainer->writer);
+		reel_packer_release(&drainer->copies);
 		reel_chunks_release(&drainer->made);
 		reel_vec_release(&drainer->fds);
 		reel_vec_release(&drainer->rings);

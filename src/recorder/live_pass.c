@@ -20,7 +20,7 @@ static struct reel_error *describe(struct reel_live_pass *pass, uint64_t time, b
 	REEL_TRY(pass->source->calls->describe(pass->source, time, with_kernel, out));
 	REEL_TRY(reel_buffer_check(out));
 	show_to_keeper(pass, reel_buffer_bytes(out));
-	return NULL;
+	return pass->unwinding ? reel_unwind_stage_describe(pass->unwinding, reel_buffer_bytes(out)) : NULL;
 }
 
 struct reel_error *reel_live_pass_start(struct reel_live_pass *pass, struct reel_buffer *state)
@@ -65,6 +65,8 @@ struct reel_error *reel_live_pass_add(struct reel_live_pass *pass, struct reel_c
 		show_to_keeper(pass, records);
 		if (chunk->summary.lost)
 			find_losses(pass, records);
+		if (pass->unwinding)
+			REEL_TRY(reel_unwind_stage_add(pass->unwinding, chunk));
 	}
 	if (chunk->summary.is_tasks || pass->orders_samples)
 		return reel_live_add(pass->live, chunk);

@@ -10,6 +10,7 @@
 #include "recorder/shared/hook.h"
 #include "recorder/shared/pack.h"
 #include "recorder/source.h"
+#include "recorder/stacks/unwind_stage.h"
 #include "recorder/task_resync.h"
 
 /** A vector as in base/vec.h. */
@@ -24,7 +25,8 @@ struct reel_live_pass {
 	const struct reel_meta *meta;
 	const struct reel_recorder_hooks *hooks;
 	struct reel_tasks *tasks;
-	struct reel_keeper *keeper; // Or NULL.
+	struct reel_keeper *keeper;	     // Or NULL.
+	struct reel_unwind_stage *unwinding; // Or NULL. It is shown the task records.
 	struct reel_chunk_pool *pool;
 	bool has_output;
 

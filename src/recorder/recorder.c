@@ -86,6 +86,11 @@ const struct reel_tasks *reel_recorder_tasks(const struct reel_recorder *recorde
 	return recorder->tasks;
 }
 
+struct reel_unwinder *reel_recorder_unwinder(const struct reel_recorder *recorder)
+{
+	return recorder->unwinder;
+}
+
 /* Descriptors */
 
 static void on_ready(struct reel_polled *polled, short revents)

@@ -13,6 +13,7 @@
 
 struct reel_recorder;
 struct reel_ring_source;
+struct reel_unwinder;
 
 /** Refuses what makes no sense, with REEL_ERR_USAGE and in the words of `perfreel record`. Opens nothing. */
 struct reel_error *reel_recorder_settings_check(const struct reel_recorder_settings *settings);
@@ -48,6 +49,8 @@ const struct reel_tasks *reel_recorder_tasks(const struct reel_recorder *recorde
 
 /* From any thread, hooks included */
 
+/** From the `started` hooks until the run ends. See recorder/stacks/unwinder.h. */
+struct reel_unwinder *reel_recorder_unwinder(const struct reel_recorder *recorder);
 /** The time on the records' clock. */
 uint64_t reel_recorder_now(const struct reel_recorder *recorder);
 /** Copies whole records into the stream, ahead of the stages. Stamp them with reel_recorder_now. */

@@ -15,6 +15,8 @@
 #define TARGET_INTERVAL REEL_MS(250)
 #define HURRY_INTERVAL REEL_MS(5)
 #define MIN_BACKLOG REEL_MIB(32)
+/** Sizes the blocks that stack copies wait in, and how many of those are kept for reuse. */
+#define COPIES_BUDGET REEL_MIB(32)
 #define MAX_WAKE_BYTES REEL_MIB(6)
 
 enum { WAKES_PER_BUDGET = 32 };
@@ -74,6 +76,23 @@ static void fill_defaults(struct reel_recorder_settings *settings, bool has_stag
 		settings->interval = has_stages ? REEL_STAGE_INTERVAL : is_in_memory ? WINDOW_INTERVAL : FILE_INTERVAL;
 }
 
+static struct reel_error *start_unwinding(struct reel_recorder *recorder)
+{
+	REEL_TRY_ALLOC(recorder->unwinder = reel_unwinder_new(recorder->meta, recorder->keeper));
+	if (!recorder->source->ring_meta)
+		return NULL;
+	REEL_TRY_ALLOC(recorder->copies_pool = reel_chunk_pool_new(COPIES_BUDGET, recorder->groups.count));
+	const struct reel_unwind_options options = {
+		.ring_meta = recorder->source->ring_meta,
+		.meta = recorder->meta,
+		.unwinder = recorder->unwinder,
+		.pool = recorder->pool,
+		.recorder = &recorder->queue,
+		.status = &recorder->shared_status,
+	};
+	return reel_unwind_stage_new(&options, &recorder->unwinding);
+}
+
 static struct reel_error *open_parts(struct reel_recorder *recorder)
 {
 	struct reel_recorder_settings *settings = &recorder->settings;
@@ -85,6 +104,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 	REEL_TRY_ALLOC(recorder->pool = reel_chunk_pool_new(settings->budget, recorder->groups.count));
 	if (settings->output)
 		REEL_TRY(start_after_save(recorder));
+	REEL_TRY(start_unwinding(recorder));
 	recorder->sink_context = (struct reel_sink_context){
 		.settings = settings,
 		.meta = recorder->meta,
@@ -103,12 +123,14 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 		.tasks = recorder->tasks,
 		.keeper = recorder->keeper,
 		.pool = recorder->pool,
+		.unwinding = recorder->unwinding,
 		.has_output = settings->output,
 	};
 	struct reel_drain_options draining = {
 		.source = recorder->source,
 		.groups = &recorder->groups,
 		.pool = recorder->pool,
+		.copies_pool = recorder->copies_pool,
 		.taker = &recorder->queue,
 		.interval = settings->interval,
 		.wake_bytes = REEL_MIN(settings->budget / WAKES_PER_BUDGET, MAX_WAKE_BYTES),
@@ -309,6 +331,9 @@ static void close_parts(struct reel_recorder *recorder)
 	reel_after_save_stop(&recorder->after_save);
 	reel_chunks_release(&recorder->taken);
 	reel_live_pass_release(&recorder->pass);
+	reel_unwind_stage_free(REEL_TAKE(recorder->unwinding));
+	reel_unwinder_free(REEL_TAKE(recorder->unwinder));
+	reel_chunk_pool_free(REEL_TAKE(recorder->copies_pool));
 	reel_retention_free(REEL_TAKE(recorder->retention));
 	reel_keeper_free(REEL_TAKE(recorder->keeper));
 	reel_chunk_pool_free(REEL_TAKE(recorder->pool));

@@ -20,6 +20,25 @@ static void tally(struct reel_recorder *recorder)
 	reel_status_unlock(&recorder->shared_status);
 }
 
+static struct reel_error *route(struct reel_recorder *recorder, struct reel_chunk *chunk)
+{
+	bool has_copies = recorder->unwinding && chunk->account == reel_chunk_pool_account(recorder->copies_pool);
+	return has_copies ? reel_unwind_stage_add(recorder->unwinding, chunk) :
+			    reel_live_pass_add(&recorder->pass, chunk);
+}
+
+/** Gives the pass the samples that have been unwound, and lowers *time to where those end. */
+static struct reel_error *take_unwound(struct reel_recorder *recorder, uint64_t *time, bool waits)
+{
+	if (!recorder->unwinding)
+		return NULL;
+	REEL_LOCAL(reel_chunks) chunks = { 0 };
+	REEL_TRY(reel_unwind_stage_advance(recorder->unwinding, time, waits, &chunks));
+	REEL_EACH(chunk, &chunks)
+		REEL_TRY(reel_live_pass_add(&recorder->pass, *chunk));
+	return NULL;
+}
+
 struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_t *time)
 {
 	reel_chunks_clear(&recorder->taken);
@@ -32,7 +51,7 @@ struct reel_error *reel_recorder_collect(struct reel_recorder *recorder, uint64_
 						(struct reel_range){ recorder->start_time, UINT64_MAX },
 						&recorder->taken));
 	REEL_EACH(chunk, &recorder->taken)
-		REEL_TRY(reel_live_pass_add(&recorder->pass, *chunk));
+		REEL_TRY(route(recorder, *chunk));
 	reel_chunks_clear(&recorder->taken);
 	return REEL_TAKE(error);
 }
@@ -155,6 +174,7 @@ static struct reel_error *step_until(struct reel_recorder *recorder, uint64_t ti
 
 struct reel_error *reel_recorder_advance(struct reel_recorder *recorder, uint64_t time)
 {
+	REEL_TRY(take_unwound(recorder, &time, false));
 	REEL_TRY(step_until(recorder, time));
 	REEL_EACH(hook, &recorder->hooks)
 		if (hook->tick)
@@ -168,6 +188,7 @@ struct reel_error *reel_recorder_advance(struct reel_recorder *recorder, uint64_
 struct reel_error *reel_recorder_conclude(struct reel_recorder *recorder, uint64_t end)
 {
 	const struct reel_recorder_settings *settings = &recorder->settings;
+	reel_status_fail(&recorder->shared_status, take_unwound(recorder, &(uint64_t){ end }, true));
 	// A file that ended with the stream would leave an empty one to follow it.
 	reel_status_fail(&recorder->shared_status, reel_recorder_advance(recorder, end - 1));
 	reel_status_fail(&recorder->shared_status, reel_live_pass_advance(&recorder->pass, end, true));

@@ -84,6 +84,7 @@ struct reel_ring_source reel_ring_source_from_capture(struct reel_capture *captu
 	return (struct reel_ring_source){
 		.calls = &calls,
 		.meta = reel_capture_meta(capture),
+		.ring_meta = reel_capture_ring_meta(capture),
 		.ring_count = reel_capture_ring_count(capture),
 		.target_fd = reel_capture_command_fd(capture),
 		.has_target = reel_capture_command_pid(capture) || !reel_capture_is_cpu_wide(capture),

@@ -30,7 +30,8 @@ struct reel_ring_source_calls {
 
 struct reel_ring_source {
 	const struct reel_ring_source_calls *calls;
-	const struct reel_meta *meta; // Borrowed.
+	const struct reel_meta *meta;	   // Borrowed.
+	const struct reel_meta *ring_meta; // Borrowed; NULL unless some samples are to be unwound.
 	size_t ring_count;
 	int target_fd;		      // Borrowed; readable when the target is worth a check, or -1.
 	bool has_target;	      // It can finish by itself.

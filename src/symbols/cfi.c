@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/table.h"
+#include "elf/elf_dwarf.h"
 #include "symbols/go_frames.h"
 
 #define WORD 8
@@ -59,6 +60,10 @@ struct reel_cfi *reel_cfi_new(const struct reel_architecture *architecture, cons
 	*cfi = (struct reel_cfi){ architecture, .debug_file = debug_file, .context = context };
 	if (code)
 		read_code_file(cfi, code);
+	if (code && !reel_elf_is_unchanged(code)) {
+		dwarf_cfi_end(cfi->eh_frame);
+		*cfi = (struct reel_cfi){ .architecture = architecture };
+	}
 	return cfi;
 }
 
@@ -189,7 +194,7 @@ static void read_debug_frame(struct reel_cfi *cfi)
 	cfi->debug_file = NULL;
 	if (!file || !(reel_elf_section(file, ".debug_frame", NULL) || reel_elf_section(file, ".zdebug_frame", NULL)))
 		return;
-	cfi->dwarf = dwarf_begin_elf(file->handle, DWARF_C_READ, NULL);
+	cfi->dwarf = reel_elf_begin_dwarf(file);
 	GElf_Shdr header;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->handle, section));)
 		cfi->section_bytes +=

@@ -1,5 +1,6 @@
 """Seeds for the fuzz targets, made from our own files, and the environment that the targets need."""
 import os
+import random
 import struct
 from pathlib import Path
 
@@ -64,9 +65,24 @@ def jit_files():
     return [header + load + move, b"1000 40 first\n0x1020 0x10 JS:*second a.js:1\n"]
 
 
+def stacks():
+    """Words as fuzz_stack.c reads them: addresses in the code and on the stack, by turns or by chance."""
+    chance = random.Random(1)
+
+    def word(kind, index):
+        return (1 << 56 | chance.getrandbits(56), 2 << 56 | 8 * max(index - 46, 0), 0)[kind]
+    made = []
+    for length in range(100, 140):
+        kinds = [0, 1, 1, 0, 0, 0, 1, 1, 0] + [chance.choice((0, 0, 1, 1, 2)) for _ in range(length)]
+        made.append(b"".join(struct.pack("<Q", word(kind, index)) for index, kind in enumerate(kinds)) +
+                    bytes(length % 4))
+    return made
+
+
 def seeds(target):
     """Call environment() first."""
     return {"recording": recordings, "tracepoint": tracepoints, "expression": expressions, "jit": jit_files,
+            "stack": stacks,
             "config": lambda: [path.read_bytes() for path in (ROOT / "packaging").glob("*.conf")],
             "control": lambda: [b"perfreel/1 mark text=a%20b recorder=x", b"perfreel/1 snapshot after=5"]}[target]()
 

@@ -28,6 +28,8 @@ struct reel_recorder_status {
 	uint64_t dropped;    // Records that we dropped because the output was failing or too slow.
 	uint64_t late;	     // Records that arrived behind the watermark. They are kept.
 	uint64_t throttles;
+	uint64_t stacks_truncated;		      // Of those that were unwound while recording,
+	uint64_t stacks_skipped;		      // and how many of them because the worker was behind.
 	uint64_t tasks;				      // Threads being tracked.
 	uint64_t snapshots, rotations;		      // Complete files.
 	uint64_t snapshots_pending, snapshots_failed; // A refusal is a failure.

@@ -1,0 +1,27 @@
+/* Turns one sample from the form in which the kernel gives it, with registers and stack, into the form that is stored.
+ */
+#pragma once
+
+#include "recorder/stacks/unwinder.h"
+
+/** One thread's. Set the first two members, and zero the rest. */
+struct reel_sample_converter {
+	const struct reel_meta *meta;	// Borrowed; describes the stored form.
+	struct reel_unwinder *unwinder; // Borrowed. With NULL, a stack gets only its innermost user frame.
+	struct reel_buffer out;		// The converted samples, for the caller to take.
+	uint64_t truncated;		// How many of them have a stack that is not whole.
+	struct reel_walk walk;
+	struct reel_buffer chain, registers;
+};
+
+/** Whether the samples of an event, as the kernel gives them, differ from the stored ones. */
+static inline bool reel_event_needs_unwinding(const struct reel_event *taken, const struct reel_meta *stored)
+{
+	const struct reel_attr *attr = &stored->events.items[taken->index]->attr;
+	return taken->attr.sample_type != attr->sample_type || taken->attr.flags != attr->flags;
+}
+
+/** Appends the sample to converter->out. `maps` are those of its process at its time. */
+void reel_sample_convert(struct reel_sample_converter *converter, const struct reel_record *record,
+			 const struct reel_maps *maps);
+void reel_sample_converter_release(struct reel_sample_converter *converter);
