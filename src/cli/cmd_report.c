@@ -125,6 +125,19 @@ static struct reel_error *apply_defaults(struct request *request, struct reel_re
 
 extern const struct reel_command reel_command_report;
 
+/** Whether --span names the event's span. The recording may hold others. */
+static bool is_named_span(const struct reel_reading *reading, const struct reel_event *event)
+{
+	REEL_EACH(definition, &reading->spans) {
+		const char *name;
+		size_t length = reel_span_definition_name(*definition, &name);
+		if (reel_span_role(event) && strlen(reel_span_name(event)) == length &&
+		    !memcmp(reel_span_name(event), name, length))
+			return true;
+	}
+	return false;
+}
+
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
@@ -144,7 +157,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	REEL_LOCAL_VEC(bool) span_kinds = { 0 };
 	if (reading.spans.count && !reading.selection.event)
 		REEL_EACH(event, &reading.recording->kinds)
-			REEL_TRY_ALLOC(reel_vec_push(&span_kinds, reel_span_role(*event) != 0));
+			REEL_TRY_ALLOC(reel_vec_push(&span_kinds, is_named_span(&reading, *event)));
 	request.profile.kinds = span_kinds.items;
 	REEL_AUTO(reel_profile) profile = NULL;
 	REEL_TRY(reel_profile_build(reading.query, reading.symbols, &request.profile, &profile));
