@@ -166,12 +166,12 @@ static void put_leave(struct reel_perfetto_sched *sched, const struct reel_sched
 {
 	struct thread *thread = (struct thread *)change->thread;
 	struct task task = task_of(change, change->fields ? change->fields->prev_prio : NULL);
-	uint64_t since = thread->sched.state == REEL_SCHED_RUNNING ? thread->sched.since : change->time;
 	flush_leaving(sched, &idle);
-	bool starts_chain =
-		!sched->tracks.items[change->cpu].since && (since == change->time || thread->sched.is_assumed);
-	if (!starts_chain)
-		put_arrival(sched, thread, since, change->cpu, &task);
+	uint64_t last_switch = sched->tracks.items[change->cpu].since;
+	bool has_run = thread->sched.state == REEL_SCHED_RUNNING && !thread->sched.is_assumed &&
+		       last_switch <= thread->sched.since;
+	if (has_run || last_switch) // A CPU's first switch needs none before it.
+		put_arrival(sched, thread, has_run ? thread->sched.since : change->time, change->cpu, &task);
 	uint64_t state = change->state == REEL_SCHED_DEAD     ? STATE_DEAD :
 			 change->state == REEL_SCHED_RUNNABLE ? STATE_RUNNABLE :
 								STATE_SLEEPING;
