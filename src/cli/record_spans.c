@@ -1,5 +1,7 @@
 #include "cli/record_spans.h"
 
+#include <unistd.h>
+
 #include "base/units.h"
 #include "cli/console.h"
 
@@ -24,7 +26,12 @@ struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct
 	stacks.mode = stacks.mode ?: REEL_CALL_GRAPH_FP;
 	struct reel_event_request usual = { .stacks = live->needs.sample_stacks ? stacks : capture->stacks };
 	REEL_TRY_ALLOC(options->events.count || reel_vec_push(&options->events, usual));
-	capture->switch_events |= live->needs.switch_records;
+	// Only switch records tell which tasks are in a cgroup, and when one goes on to a CPU that is not recorded.
+	bool needs_switches = live->needs.switch_records || capture->cpus;
+	REEL_EACH(need, &live->needs.events)
+		needs_switches |= need->cpu_wide && capture->cgroups;
+	live->has_private_switches = needs_switches && !capture->switch_events;
+	capture->switch_events |= needs_switches;
 	REEL_EACH(need, &live->needs.events) {
 		struct reel_event_request request = {
 			.text = need->event,
@@ -43,6 +50,34 @@ static struct reel_error *run_stage(void *context, struct reel_batch *batch)
 {
 	const struct reel_record_spans *live = context;
 	return live->stage.run(live->stage.context, batch);
+}
+
+static struct reel_error *on_start(void *context)
+{
+	const struct reel_record_spans *live = context;
+	struct reel_recorder_status status;
+	reel_recorder_status(live->recorder, &status);
+	reel_spans_start(live->spans, status.start_time);
+	return NULL;
+}
+
+/** Whether only spans asked for the event. A request with a pattern may have meant it. */
+static bool is_private(const struct reel_record_spans *live, const struct reel_record_options *options,
+		       const struct reel_event *event)
+{
+	const char *colon = strchr(event->name, ':');
+	bool is_needed = false;
+	REEL_EACH(request, &options->events) {
+		bool is_ours = false;
+		REEL_EACH(need, &live->needs.events)
+			is_ours |= request->text == need->event;
+		if (is_ours)
+			is_needed |= reel_event_matches(event, request->text);
+		else if (request->text &&
+			 (strstr(request->text, colon ? colon + 1 : event->name) || strpbrk(request->text, "*?[")))
+			return false;
+	}
+	return is_needed;
 }
 
 static struct reel_error *add_open_spans(void *context, struct reel_range range, struct reel_buffer *records)
@@ -68,14 +103,31 @@ struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, cons
 		.tasks = reel_recorder_tasks(recorder),
 		.observer = reel_console(),
 		.system_wide = live->is_system_wide,
+		.is_cgroup = options->capture.cgroups,
+		.cpus = options->capture.cpus,
+		.excluded_pid = options->capture.exclude_self ? (uint32_t)getpid() : 0,
+		.has_private_switches = live->has_private_switches,
+		// They would fill the window that --min-duration is meant to save.
+		.drops_private = options->span_options.min_duration && options->settings.window,
 	};
+	REEL_LOCAL_VEC(bool) private_events = { 0 };
+	REEL_EACH(event, &wanted.meta->events)
+		REEL_TRY_ALLOC(reel_vec_push(&private_events, is_private(live, options, *event)));
+	wanted.is_private = private_events.items;
+	const struct reel_event *wakes = reel_meta_match_event(wanted.meta, "sched:sched_waking");
+	if (wakes && wakes->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
+		REEL_TRY(reel_landmarks_load(&live->landmarks));
+		wanted.options.kernel_names = (struct reel_kernel_names){ reel_landmarks_name, &live->landmarks };
+	}
+	live->recorder = recorder;
 	REEL_EACH(need, &live->needs.events)
 		if (need->without && *need->without && !reel_meta_find_event(wanted.meta, need->event))
 			reel_note(reel_console(), "%s", need->without);
 	REEL_TRY(reel_spans_for_live(&wanted, &live->spans));
 	live->stage = reel_spans_stage(live->spans);
 	return reel_recorder_add_hook(
-		recorder, &(struct reel_recorder_hook){ .context = live, .stage = run_stage, .edge = add_open_spans });
+		recorder, &(struct reel_recorder_hook){
+				  .context = live, .stage = run_stage, .edge = add_open_spans, .started = on_start });
 }
 
 void reel_record_spans_summarize(const struct reel_record_spans *live)
@@ -95,4 +147,5 @@ void reel_record_spans_release(struct reel_record_spans *live)
 	reel_spans_free(REEL_TAKE(live->spans));
 	reel_span_needs_release(&live->needs);
 	reel_batch_release(&live->edge);
+	reel_vec_release(&live->landmarks);
 }

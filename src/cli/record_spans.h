@@ -1,13 +1,16 @@
 /* `record --span`: the events that spans need, and their stage in a recorder. */
 #pragma once
 
+#include "cli/landmarks.h"
 #include "cli/record_options.h"
 #include "recorder/recorder.h"
 
 /** Zeroed, then planned, then attached. With no --span both calls do nothing. It outlives the recorder's run. */
 struct reel_record_spans {
 	struct reel_span_needs needs;
-	bool is_system_wide;
+	bool is_system_wide, has_private_switches;
+	struct reel_recorder *recorder; // Borrowed.
+	struct reel_landmarks landmarks;
 	struct reel_spans *spans; // Owned; or NULL.
 	struct reel_stage stage;
 	struct reel_batch edge;

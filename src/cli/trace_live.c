@@ -67,6 +67,15 @@ static struct reel_error *print_batch(void *context, struct reel_batch *batch)
 	return reel_io_flush(session->output->fd, session->output->name, &session->text);
 }
 
+static struct reel_error *on_start(void *context)
+{
+	struct session *session = context;
+	struct reel_recorder_status status;
+	reel_recorder_status(session->recorder, &status);
+	reel_spans_start(session->spans, status.start_time);
+	return NULL;
+}
+
 static struct reel_error *open_session(struct session *session, const struct reel_capture_options *target)
 {
 	static const char *const definition = "syscall";
@@ -96,8 +105,9 @@ static struct reel_error *open_session(struct session *session, const struct ree
 		.system_wide = reel_capture_is_cpu_wide(session->capture),
 	};
 	REEL_TRY(reel_spans_for_live(&live, &session->spans));
-	return reel_recorder_add_hook(session->recorder,
-				      &(struct reel_recorder_hook){ .context = session, .stage = print_batch });
+	return reel_recorder_add_hook(
+		session->recorder,
+		&(struct reel_recorder_hook){ .context = session, .stage = print_batch, .started = on_start });
 }
 
 /** A command does not outlive its trace, and being ended by us is not its failure. */

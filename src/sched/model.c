@@ -132,13 +132,27 @@ static struct reel_error *reconcile_arrival(struct reel_sched *sched, const stru
 	return NULL;
 }
 
+/**
+ * For a runnable thread in a recording of some CPUs. No event says which CPU it has waited for. It is trusted to have
+ * stayed if it gets its old CPU at the first switch there, and at once if that CPU was idle.
+ */
+static bool may_have_run_elsewhere(const struct reel_sched *sched, const struct reel_sched_change *change)
+{
+	const struct reel_sched_thread *thread = change->thread;
+	const union reel_value *last_switch = reel_table_find(&sched->last_switches, change->cpu);
+	if (!change->fields || thread->cpu != change->cpu || !last_switch || last_switch->number > thread->since)
+		return true;
+	bool was_idle = !reel_sched_id(change->fields->prev_pid, reel_sample_raw(change->record));
+	return was_idle && sched->now.time - thread->since > REEL_MS(1);
+}
+
 REEL_INLINE struct reel_error *arrive(struct reel_sched *sched, struct reel_sched_change *change)
 {
 	struct reel_sched_thread *thread = change->thread;
 	if (REEL_UNLIKELY(thread->state != REEL_SCHED_RUNNABLE))
 		REEL_TRY(reconcile_arrival(sched, change));
-	else if (REEL_UNLIKELY(sched->scope.misses_cpus) && thread->tid && (thread->letter == 'R' || !thread->letter))
-		REEL_TRY(forget(sched, change->source, thread)); // It may have run on another CPU meanwhile.
+	else if (REEL_UNLIKELY(sched->scope.misses_cpus) && thread->tid && may_have_run_elsewhere(sched, change))
+		REEL_TRY(forget(sched, change->source, thread));
 	change->event = REEL_SCHED_ARRIVE;
 	change->time = sched->now.time;
 	change->state = REEL_SCHED_RUNNING;
@@ -300,8 +314,6 @@ static struct reel_error *on_switch(struct reel_sched *sched, const struct reel_
 		.source = source,
 		.fields = fields,
 	};
-	if (REEL_UNLIKELY(sched->scope.misses_cpus) && !reel_sched_scope_has_cpu(&sched->scope, change.cpu))
-		sched->scope.misses_cpus = false;
 	REEL_TRY(find_on_cpu(sched, source, reel_sample_pid(record), tid, change.cpu, &change.thread));
 	if (change.thread) {
 		change.letter = reel_sched_state(fields, raw);
@@ -315,6 +327,18 @@ static struct reel_error *on_switch(struct reel_sched *sched, const struct reel_
 	if (!change.thread || (is_by_records(sched) && change.thread->is_recorded))
 		return NULL;
 	return arrive(sched, &change);
+}
+
+static struct reel_error *on_switch_of_some_cpus(struct reel_sched *sched, const struct reel_sched_source *source,
+						 const struct reel_record *record,
+						 const struct reel_sched_fields *fields)
+{
+	sched->scope.misses_cpus = reel_sched_scope_has_cpu(&sched->scope, reel_sample_cpu(record));
+	REEL_TRY(on_switch(sched, source, record, fields));
+	union reel_value *last_switch = reel_table_put(&sched->last_switches, reel_sample_cpu(record));
+	REEL_TRY_ALLOC(last_switch);
+	last_switch->number = sched->now.time;
+	return NULL;
 }
 
 static struct reel_error *on_switch_record(struct reel_sched *sched, const struct reel_sched_source *source,
@@ -477,8 +501,10 @@ struct reel_error *reel_sched_apply(struct reel_sched *sched, const struct reel_
 		if (!use)
 			return NULL;
 		const struct reel_sched_reader *reader = &source->readers.items[record->event->index];
-		return use == REEL_SCHED_SWITCHES ? on_switch(sched, source, record, &reader->fields) :
-						    on_wake(sched, source, record, reader);
+		if (use != REEL_SCHED_SWITCHES)
+			return on_wake(sched, source, record, reader);
+		return (sched->scope.misses_cpus ? on_switch_of_some_cpus : on_switch)(sched, source, record,
+										       &reader->fields);
 	}
 	if (record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE)
 		return on_switch_record(sched, source, record);

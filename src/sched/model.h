@@ -102,9 +102,10 @@ struct reel_sched {
 	uint64_t missed_returns; // Recorded threads that left a CPU twice in a row.
 
 	struct reel_pid_map pids;
-	struct reel_table threads;   // Owned; by tid.
-	REEL_VEC(uint32_t) holders;  // By CPU, the thread that is running there; or 0.
-	struct reel_table landmarks; // For reel_waker_find.
+	struct reel_table threads;	 // Owned; by tid.
+	REEL_VEC(uint32_t) holders;	 // By CPU, the thread that is running there; or 0.
+	struct reel_table last_switches; // By CPU, while the scope misses CPUs.
+	struct reel_table landmarks;	 // For reel_waker_find.
 };
 
 /** Takes any record. `source` describes its file. */

@@ -91,6 +91,7 @@ void reel_sched_reset(struct reel_sched *sched)
 		free_thread(sched, thread);
 	reel_table_release(&sched->threads);
 	reel_table_release(&sched->landmarks);
+	reel_table_release(&sched->last_switches);
 	reel_vec_release(&sched->holders);
 	reel_pid_map_release(&sched->pids);
 	*sched = (struct reel_sched){ .options = sched->options, .scope = sched->scope, .losses = sched->losses };

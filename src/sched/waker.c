@@ -31,13 +31,22 @@ static const struct {
 	{ "handle_irq_event", RUN_BY_KERNEL },
 };
 
-static enum landmark landmark_named(const char *function)
+/** Its place in the table, or the table's size. */
+static size_t look_up(const char *function)
 {
 	size_t length = function ? strcspn(function, ".") : 0; // The compiler adds suffixes such as ".isra.0".
-	for (size_t i = 0; length && i < REEL_COUNT(known); i++)
-		if (!strncmp(known[i].function, function, length) && !known[i].function[length])
-			return known[i].landmark;
-	return PLAIN;
+	size_t i = length ? 0 : REEL_COUNT(known);
+	while (i < REEL_COUNT(known) &&
+	       (known[i].function[0] != function[0] || strncmp(known[i].function, function, length) != 0 ||
+		known[i].function[length]))
+		i++;
+	return i;
+}
+
+const char *reel_waker_landmark(const char *function)
+{
+	size_t i = look_up(function);
+	return i < REEL_COUNT(known) ? known[i].function : NULL;
 }
 
 static enum landmark landmark_at(const struct reel_record *record, uint64_t address,
@@ -46,7 +55,8 @@ static enum landmark landmark_at(const struct reel_record *record, uint64_t addr
 	union reel_value *cached = reel_table_find(landmarks, address);
 	if (cached)
 		return (enum landmark)cached->number;
-	enum landmark landmark = landmark_named(names->name(names->context, record, address));
+	size_t i = look_up(names->name(names->context, record, address));
+	enum landmark landmark = i < REEL_COUNT(known) ? known[i].landmark : PLAIN;
 	cached = landmarks->count < MAX_CACHED ? reel_table_put(landmarks, address) : NULL;
 	if (cached)
 		cached->number = landmark;

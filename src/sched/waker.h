@@ -18,6 +18,9 @@ struct reel_kernel_names {
 	void *context;
 };
 
+/** NULL unless that kernel function says something about a wake-up; then its name, in static memory. */
+const char *reel_waker_landmark(const char *function);
+
 /** For a sample of a wake-up event. `landmarks` is a cache that starts empty. */
 struct reel_waker reel_waker_find(const struct reel_record *record, const struct reel_sched_fields *fields,
 				  const struct reel_kernel_names *names, struct reel_table *landmarks);

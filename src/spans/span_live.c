@@ -16,6 +16,17 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 	port->engine->drops_foreign = !live->system_wide;
 	struct reel_sched_scope *scope = &port->engine->sched.scope;
 	reel_sched_scope_read(scope, live->meta);
+	reel_ranges_release(&scope->cpus);
+	if (live->cpus)
+		REEL_TRY(reel_ranges_parse(&scope->cpus, live->cpus, REEL_MAX_CPUS - 1));
+	scope->misses_cpus = live->cpus;
+	scope->is_cgroup = live->is_cgroup;
+	scope->has_children |= live->is_cgroup;
+	scope->excluded_pid = live->excluded_pid;
+	for (size_t i = 0; live->is_private && i < live->meta->events.count; i++)
+		REEL_TRY_ALLOC(reel_vec_push(&made->is_private, live->is_private[i]));
+	made->has_private_switches = live->has_private_switches;
+	made->drops_private = live->drops_private;
 	if (!live->system_wide)
 		scope->tasks = reel_sched_switch_recorder(live->meta) ? REEL_SCHED_SWITCHING_TASKS :
 									REEL_SCHED_DESCRIBED_TASKS;
@@ -24,13 +35,68 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 	return NULL;
 }
 
+void reel_spans_start(struct reel_spans *spans, uint64_t time)
+{
+	spans->engines.items[0]->sched.begin = time;
+}
+
+static bool is_private(const struct reel_spans *spans, const struct reel_event *event)
+{
+	return event->index < spans->is_private.count && spans->is_private.items[event->index];
+}
+
+static bool is_by_outsider(const struct reel_span_port *port, const struct reel_record *sample)
+{
+	return reel_sched_is_outsider(&port->engine->sched, &port->source, reel_sample_pid(sample),
+				      reel_sample_tid(sample));
+}
+
+/** Whether a wake-up is of a recorded thread. */
+static bool wakes_target(const struct reel_span_port *port, const struct reel_record *sample)
+{
+	const struct reel_sched *sched = &port->engine->sched;
+	const struct reel_field *field = port->source.readers.items[sample->event->index].fields.pid;
+	uint32_t tid = reel_pid_map_local(&sched->pids, reel_sched_id(field, reel_sample_raw(sample)));
+	return tid != REEL_NO_ID && !reel_sched_is_outsider(sched, &port->source, REEL_NO_ID, tid);
+}
+
+static struct reel_error *keep_sample(struct reel_spans *spans, const struct reel_record *sample)
+{
+	const struct reel_span_port *port = &spans->ports.items[0];
+	const struct reel_sched_scope *scope = &port->engine->sched.scope;
+	enum reel_sched_use use = reel_sched_use_of(&port->source, sample->event);
+	if (use >= REEL_SCHED_WAKES && port->engine->drops_foreign && is_by_outsider(port, sample)) {
+		uint32_t tid = reel_sample_tid(sample);
+		bool is_relevant = wakes_target(port, sample);
+		if (!is_relevant && is_private(spans, sample->event))
+			return NULL;
+		if (is_relevant && !scope->is_cgroup && tid && tid != REEL_NO_ID)
+			REEL_TRY(reel_outsiders_name(&spans->outsiders, sample, &spans->output));
+	}
+	if ((spans->drops_private && is_private(spans, sample->event)) ||
+	    (reel_spans_reads(spans, sample->event) &&
+	     (!reel_sched_scope_has_cpu(scope, reel_sample_cpu(sample)) ||
+	      (scope->excluded_pid && reel_sample_pid(sample) == scope->excluded_pid))))
+		return NULL;
+	return reel_span_output_pass(&spans->output, sample);
+}
+
+/** Spans need events from beyond the target. Those go no further than this stage. */
 static struct reel_error *keep_unless_foreign(struct reel_spans *spans, const struct reel_record *record)
 {
 	struct reel_span_engine *engine = spans->engines.items[0];
-	if (!engine->drop_record)
-		return reel_span_output_pass(&spans->output, record);
-	engine->drop_record = false;
-	return NULL;
+	if (engine->drop_record) {
+		engine->drop_record = false;
+		return NULL;
+	}
+	if (record->type == REEL_RECORD_SAMPLE)
+		return keep_sample(spans, record);
+	if ((record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE) &&
+	    ((spans->drops_private && spans->has_private_switches) ||
+	     (engine->sched.scope.cpus.ranges.count &&
+	      !reel_sched_scope_has_cpu(&engine->sched.scope, reel_record_origin(record).cpu))))
+		return NULL;
+	return reel_span_output_pass(&spans->output, record);
 }
 
 static struct reel_error *run(void *context, struct reel_batch *batch)

@@ -101,6 +101,19 @@ static bool names_the_dead(const struct reel_span_engine *engine, const struct p
 	return thread && thread->sched.exited;
 }
 
+/** A span that is keyed by another task than its sample's is that task's, and can start on any CPU. */
+static bool is_covered(const struct pair_hook *pair, const struct reel_open_span *span, const struct key *key)
+{
+	const struct reel_span_port *port = pair->hook.port;
+	const struct reel_sched *sched = &port->engine->sched;
+	if (pair->key_count == 1 && pair->kinds[0] == KEY_NAMED_TASK)
+		return key->hash >= OTHER_TASK ?
+			       sched->scope.tasks == REEL_SCHED_ALL_TASKS :
+			       !reel_sched_is_outsider(sched, &port->source, REEL_NO_ID, (uint32_t)key->hash);
+	return reel_sched_scope_has_cpu(&sched->scope, span->cpu) &&
+	       !(sched->scope.excluded_pid && span->pid == sched->scope.excluded_pid);
+}
+
 static struct reel_error *open_keyed(const struct pair_hook *pair, const struct reel_record *record,
 				     const struct key *key, struct reel_open_span **opened)
 {
@@ -115,7 +128,7 @@ static struct reel_error *open_keyed(const struct pair_hook *pair, const struct 
 	span->dies_with_thread = pair->dies_with_thread;
 	reel_span_set_label(span, key->text);
 	REEL_TRY(reel_span_set_key(span, key->hash));
-	if (!key->passes) {
+	if (!key->passes || !is_covered(pair, span, key)) {
 		span->visibility = REEL_MUTED;
 		return NULL;
 	}
@@ -130,10 +143,8 @@ static bool drop_if_foreign(struct reel_span_engine *engine, const struct pair_h
 {
 	if (!pair->is_foreign || !engine->drops_foreign)
 		return false;
-	struct reel_task task;
-	uint32_t tid = reel_sample_tid(record);
-	reel_tasks_find(pair->hook.port->source.tasks, reel_sample_pid(record), tid, engine->sched.now, &task);
-	engine->drop_record = !tid || !task.comm;
+	engine->drop_record = reel_sched_is_outsider(&engine->sched, &pair->hook.port->source, reel_sample_pid(record),
+						     reel_sample_tid(record));
 	return engine->drop_record;
 }
 

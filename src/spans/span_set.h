@@ -3,7 +3,7 @@
 
 #include "order/recording.h"
 #include "spans/span_engine.h"
-#include "spans/span_output.h"
+#include "spans/span_outsiders.h"
 
 struct reel_spans {
 	struct reel_span_definitions definitions;
@@ -13,6 +13,11 @@ struct reel_spans {
 	REEL_VEC(struct reel_span_engine *) engines; // Owned.
 	REEL_VEC(struct reel_span_port) ports;	     // By input. They never move.
 	bool finds_losses_by_batch;		     // There is no looking further ahead.
+
+	/* While recording; see reel_live_spans. */
+	REEL_VEC(bool) is_private;
+	bool has_private_switches, drops_private;
+	struct reel_outsiders outsiders;
 
 	struct reel_recording *recording; // Borrowed; NULL when live.
 	REEL_VEC(bool) wanted, read;	  // By event kind: what leaves the stage, and what enters it.

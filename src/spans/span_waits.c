@@ -119,7 +119,10 @@ static struct reel_error *set_waker(struct reel_open_span *span, struct reel_wak
 	if (!sample || !span->port->outlets.items[span->rule->index].waker)
 		return NULL;
 	REEL_TRY(reel_span_set_source(span, &span->waker, sample));
-	span->waker.is_stale = waker.tid == REEL_NO_ID; // An interrupted program had no part in it.
+	// An interrupted program had no part in it, and the maps of a task outside the target are not known.
+	span->waker.is_stale =
+		waker.tid == REEL_NO_ID ||
+		reel_sched_is_outsider(&span->port->engine->sched, &span->port->source, waker.pid, waker.tid);
 	return NULL;
 }
 
@@ -206,6 +209,17 @@ REEL_INLINE struct reel_error *end_on_cpu(struct news news, struct reel_open_spa
 	return reel_span_close(span, news.change->record);
 }
 
+/** On a CPU that is not recorded, the end of a call goes unseen. */
+static struct reel_error *give_up_calls(struct reel_span_thread *thread)
+{
+	for (struct reel_open_span *span = thread->spans, *next; span; span = next) {
+		next = span->next;
+		if (span->is_keyed && span->dies_with_thread)
+			REEL_TRY(reel_span_give_up(span));
+	}
+	return NULL;
+}
+
 REEL_INLINE struct reel_error *on_arrive(struct news news)
 {
 	struct reel_span_port *port = news.port;
@@ -213,6 +227,8 @@ REEL_INLINE struct reel_error *on_arrive(struct news news)
 	const struct reel_sched_thread *known = &thread->sched;
 	bool is_covered = reel_sched_covers(&port->engine->sched, known, news.change->cpu);
 	bool lacks_start = is_covered && known->state != REEL_SCHED_DEAD && !reel_sched_is_unstarted(known);
+	if (REEL_UNLIKELY(!reel_sched_scope_has_cpu(&port->engine->sched.scope, news.change->cpu)))
+		REEL_TRY(give_up_calls(thread));
 	if (REEL_UNLIKELY(!thread->offcpu))
 		REEL_TRY(begin_first_wait(news));
 	if (REEL_LIKELY(thread->offcpu))

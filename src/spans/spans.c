@@ -34,6 +34,8 @@ void reel_spans_free(struct reel_spans *spans)
 	reel_vec_release(&spans->ports);
 	reel_vec_release(&spans->wanted);
 	reel_vec_release(&spans->read);
+	reel_vec_release(&spans->is_private);
+	reel_outsiders_release(&spans->outsiders);
 	reel_span_definitions_release(&spans->definitions);
 	free(spans);
 }

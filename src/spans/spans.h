@@ -40,9 +40,19 @@ struct reel_live_spans {
 	const struct reel_tasks *tasks; // Borrowed; the recorded tasks, up to the end of the batch that the stage gets.
 	const struct reel_observer *observer;
 	bool system_wide; // Otherwise the stage removes the cpu_wide samples that do not concern the recorded tasks.
+	bool is_cgroup;
+	const char *cpus;      // NULL, or the recorded CPUs. Spans need some events from all, which the stage removes.
+	uint32_t excluded_pid; // Or 0. Spans need its scheduler events, which the stage removes.
+
+	/** By event index, which were opened only for spans; or NULL. It lasts for the call. */
+	const bool *is_private;
+	bool has_private_switches; // The same for switch records.
+	bool drops_private;	   // They go no further than the stage.
 };
 
 struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struct reel_spans **spans);
+/** When the recording starts: a wait or a system call that is under way then counts from there. */
+void reel_spans_start(struct reel_spans *spans, uint64_t time);
 /**
  * A serial stage for batches in time order. Empty batches with a later watermark let time pass. It puts span samples
  * among the records, each standing for its whole span, and in the batch with is_last those still open.

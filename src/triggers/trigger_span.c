@@ -83,7 +83,8 @@ static bool comes_with_end(enum reel_span_flavor flavor, const char *field)
 	if (!strcmp(field, "end") || !strcmp(field, "duration") || !strcmp(field, "@period"))
 		return true;
 	if (flavor == REEL_SPAN_OFFCPU)
-		return !strcmp(field, "waker") || !strcmp(field, "waker_pid") || !strcmp(field, "by_interrupt");
+		return !strcmp(field, "waker") || !strcmp(field, "waker_pid") || !strcmp(field, "by_interrupt") ||
+		       !strcmp(field, "interrupt") || !strcmp(field, "cpu_wait");
 	return flavor == REEL_SPAN_SYSCALL && !strcmp(field, "ret");
 }
 
