@@ -70,7 +70,7 @@ set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libperfreel-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The header, the static library, and files for pkg-config and CMake.")
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "libperfreel0 (= ${PROJECT_VERSION}), libc6-dev, libdw-dev, libelf-dev, \
-libzstd-dev, zlib1g-dev, liblzma-dev, libxxhash-dev, libseccomp-dev")
+libzstd-dev, zlib1g-dev, liblzma-dev, libxxhash-dev, libseccomp-dev, libzydis-dev")
 foreach(component command library development)
   string(TOUPPER ${component} name)
   install(FILES LICENSE RENAME copyright COMPONENT ${component}

@@ -20,7 +20,7 @@ add_custom_command(OUTPUT ${whole_object}
   DEPENDS api_objects $<TARGET_OBJECTS:api_objects> reel_core COMMAND_EXPAND_LISTS VERBATIM)
 add_library(perfreel_static STATIC ${whole_object})
 set_target_properties(perfreel_static PROPERTIES OUTPUT_NAME perfreel EXPORT_NAME static LINKER_LANGUAGE C)
-set(static_needs dw elf zstd z lzma xxhash seccomp pthread m dl)
+set(static_needs dw elf zstd z lzma xxhash seccomp Zydis pthread m dl)
 target_link_libraries(perfreel_static INTERFACE ${static_needs})
 
 foreach(library perfreel_shared perfreel_static)
