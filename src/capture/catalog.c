@@ -6,7 +6,8 @@
 #include "capture/abilities.h"
 #include "capture/builtin.h"
 #include "capture/pmu.h"
-#include "capture/probes.h"
+#include "capture/probe_list.h"
+#include "capture/probe_parse.h"
 #include "capture/tracepoints.h"
 
 enum kind { HARDWARE, SOFTWARE, CACHE, PMU, TRACEPOINT, KIND_COUNT };
@@ -119,6 +120,13 @@ static struct reel_error *list_tracepoints(const struct reel_catalog_query *quer
 	return reel_buffer_check(&fields);
 }
 
+static void visit_probe(const void *context, const char *name, const char *offers)
+{
+	const struct reel_catalog_query *query = context;
+	query->visit(query->context,
+		     &(struct reel_catalog_entry){ .name = name, .kind = "probe", .detail = *offers ? offers : NULL });
+}
+
 struct reel_error *reel_catalog_list(const struct reel_catalog_query *query)
 {
 	REEL_AUTO(reel_machine) machine = NULL;
@@ -129,11 +137,8 @@ struct reel_error *reel_catalog_list(const struct reel_catalog_query *query)
 		is_wanted(query, TRACEPOINT, NULL, NULL) ? list_tracepoints(query, machine) : NULL;
 	if (hidden)
 		reel_note(query->observer, "%s", hidden->message);
-	REEL_LOCAL(reel_names) probes = { 0 };
 	for (size_t i = 0; i < query->word_count; i++)
 		if (reel_probe_place_length(query->words[i]))
-			REEL_TRY(reel_probes_match(query->words[i], &probes));
-	REEL_EACH(probe, &probes.names)
-		query->visit(query->context, &(struct reel_catalog_entry){ .name = *probe, .kind = "probe" });
+			REEL_TRY(reel_probes_list(query->words[i], query->with_fields, visit_probe, query));
 	return NULL;
 }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "capture/plan.h"
-#include "capture/pmu.h"
+#include "capture/probe_events.h"
 #include "capture/session.h"
 #include "elf/kallsyms.h"
 
@@ -81,32 +81,20 @@ static struct reel_error *check_tracepoints(struct patient *patient)
 	return try_event(patient, "sched:sched_switch", false);
 }
 
-/** Permission is checked first, so a probe on nothing tells without being planted. */
-static struct reel_error *check_probes(const struct patient *patient, const char *pmu, const char *setting)
+static struct reel_error *check_probes(const struct patient *patient, bool in_kernel)
 {
-	if (!reel_pmu_exists(patient->machine, pmu))
-		return reel_error_new(REEL_ERR_UNSUPPORTED,
-				      "this kernel has none; they take Linux 4.17 or later, built with %s", setting);
-	REEL_LOCAL(reel_specs) specs = { 0 };
-	struct reel_spec *spec;
-	REEL_TRY(reel_specs_add(&specs, &spec));
-	REEL_TRY(reel_pmu_select(patient->machine, pmu, spec));
-	spec->attr.config1 = (uintptr_t) "";
-	reel_attr_set(&spec->attr, REEL_ATTR_DISABLED, true);
-	int errnum = reel_machine_try(patient->machine, &spec->attr, true);
-	if (errnum != EACCES && errnum != EPERM)
-		return NULL;
-	return reel_error_remedy(reel_error_system(errnum, "cannot plant one"), "run as root or with CAP_SYS_ADMIN");
+	REEL_LOCAL(reel_probe_events) events = { 0 };
+	return reel_probe_events_open(&events, patient->machine, in_kernel);
 }
 
 static struct reel_error *check_uprobes(struct patient *patient)
 {
-	return check_probes(patient, "uprobe", "CONFIG_UPROBE_EVENTS");
+	return check_probes(patient, false);
 }
 
 static struct reel_error *check_kprobes(struct patient *patient)
 {
-	return check_probes(patient, "kprobe", "CONFIG_KPROBE_EVENTS");
+	return check_probes(patient, true);
 }
 
 static struct reel_error *check_kernel_symbols(struct patient *patient)

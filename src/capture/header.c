@@ -18,8 +18,6 @@ static struct reel_attr stored_attr(const struct reel_capture *capture, const st
 	struct reel_attr attr = spec->attr;
 	attr.read_format &= ~(uint64_t)REEL_READ_FORMAT_LOST; // No record shows it, and perf before 6.0 would balk.
 	reel_attr_set(&attr, REEL_ATTR_SAMPLE_ID_ALL, true);  // A drain adds the trailers that the kernel does not.
-	if (spec->sites.count)
-		attr.config2 = spec->sites.items[0].config2;
 	reel_stacks_as_stored(spec, &attr);
 	REEL_EACH(other, &capture->plan.specs.list)
 		if (!capture->meta->events.count && (*other)->role != REEL_SPEC_EVENT)

@@ -4,7 +4,7 @@
 #include "base/suggest.h"
 #include "capture/builtin.h"
 #include "capture/pmu.h"
-#include "capture/probes.h"
+#include "capture/probe_parse.h"
 #include "capture/terms.h"
 #include "capture/tracepoints.h"
 
@@ -27,10 +27,12 @@ static bool is_breakpoint(const char *text)
 	return !strncmp(text, BREAKPOINT_PREFIX "0x", strlen(BREAKPOINT_PREFIX "0x"));
 }
 
-/** How far an event's name reaches. The path of a probe and the length of a breakpoint hold slashes. */
+/** How far an event's name reaches. The length of a breakpoint follows a slash. */
 static size_t head_length(const char *text)
 {
-	size_t length = reel_probe_place_length(text);
+	size_t length = 0;
+	if (reel_probe_kind_of_text(text))
+		return reel_probe_length(text);
 	for (int depth = 0; text[length]; length++) {
 		char letter = text[length];
 		depth += (letter == '<' || letter == '(') - (letter == '>' || letter == ')');
@@ -196,9 +198,9 @@ static struct reel_error *parse_head(struct parser parser, struct parts *parts)
 	}
 	struct reel_spec *spec;
 	REEL_TRY(reel_specs_add(parser.specs, &spec));
-	REEL_TRY(reel_spec_rename(spec, "%s", parts->typed));
+	REEL_TRY_ALLOC(spec->name = reel_event_name_of_text(parts->typed));
 	if (is_probe)
-		return reel_probe_parse(parser.machine, parts->head, spec);
+		return reel_probe_parse(parts->head, &spec->probe);
 	return colon ? parse_breakpoint(parts->head, spec) : parse_named(parser.machine, parts, spec);
 }
 

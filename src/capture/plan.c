@@ -101,7 +101,7 @@ static struct reel_error *plan_levels(struct planner *planner, struct reel_spec 
 	const struct reel_capture_options *options = planner->options;
 	struct reel_attr *attr = &spec->attr;
 	// Nearly all tracepoints are hit in kernel mode, so leaving that out would silently record nothing.
-	if (spec->has_levels || spec->format || spec->probe_target)
+	if (spec->has_levels || spec->format)
 		return NULL;
 	bool forced = !planner->abilities->sees_kernel && !options->kernel_only && !options->user_only;
 	reel_attr_set(attr, REEL_ATTR_EXCLUDE_USER, options->kernel_only);
@@ -139,7 +139,7 @@ static struct reel_error *plan_event(struct planner *planner, struct reel_spec *
 	plan_shared(planner, spec);
 	plan_rate(planner, spec);
 	// A probe's hits in other tasks are dropped as they leave the ring.
-	bool is_for_others = !planner->plan->cpu_wide && spec->scope != REEL_SCOPE_TARGET && !spec->probe_target;
+	bool is_for_others = !planner->plan->cpu_wide && spec->scope != REEL_SCOPE_TARGET && !spec->probe;
 	REEL_TRY(reel_stacks_plan(spec, planner->options->stacks, is_for_others));
 	// perf's unwinder finds the start of a file, and its unwind tables, through the maps that are not code.
 	planner->needs_data_maps |= spec->stacks.mode == REEL_CALL_GRAPH_DWARF;
@@ -309,6 +309,7 @@ struct reel_error *reel_plan_make(const struct reel_capture_options *options, st
 	plan->waits_for_exec = !attaches && !plan->cpu_wide;
 	REEL_TRY(plan_common(&planner));
 	REEL_TRY(reel_requests_expand(options, machine, &plan->specs));
+	REEL_TRY(reel_specs_resolve_probes(&plan->specs, options));
 	for (size_t i = 0; i < plan->specs.list.count; i += 1 + plan->specs.list.items[i]->members)
 		REEL_TRY(plan_group(&planner, plan->specs.list.items + i));
 	REEL_TRY(plan_switches(&planner));

@@ -71,7 +71,7 @@ bool reel_refusal_adapt(struct reel_capture *capture, struct reel_spec *spec, in
 static struct reel_error *explain_permission(const struct reel_capture *capture, const struct reel_spec *spec,
 					     int thread, int errnum)
 {
-	if (spec->probe_target)
+	if (spec->probe)
 		return reel_error_remedy(reel_error_system(errnum, "cannot plant %s", spec->name),
 					 "run as root or with CAP_SYS_ADMIN");
 	const struct reel_attr quiet = reel_abilities_quiet_attr(&capture->abilities);
@@ -107,9 +107,7 @@ static const char *likely_cause(const struct reel_spec *spec, int errnum)
 		return "the cgroup lacks the perf_event controller; enable any controller in cgroup.subtree_control at the root";
 	if (errnum == EINVAL && slow_clock && attr->type != PERF_TYPE_SOFTWARE)
 		return "only software events can use that clock; choose monotonic or monotonic_raw";
-	if (spec->probe_target && spec->probe_file < 0)
-		return "it must be one function in /proc/kallsyms that the kernel allows to be probed, at the start of an instruction";
-	if (spec->probe_target)
+	if (spec->probe)
 		return "the kernel cannot probe that instruction, or files on that file system";
 	if (errnum == ENOENT || errnum == ENXIO || errnum == ENODEV)
 		return "this machine lacks the event, as virtual ones often do; 'perfreel list' names those that it has";

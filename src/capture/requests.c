@@ -4,6 +4,8 @@
 #include <mntent.h>
 #include <stdio.h>
 
+#include "capture/probe_parse.h"
+
 static struct reel_error *apply_request(const struct reel_event_request *request, struct reel_spec *spec)
 {
 	spec->is_default = !request->text;
@@ -55,24 +57,29 @@ static void widen(struct reel_spec *kept, struct reel_spec *other)
 							kept->implied && kept->stacks.mode == REEL_CALL_GRAPH_NONE)
 		kept->stacks = other->stacks;
 	kept->optional &= other->optional;
-	kept->implied = true;
+	kept->implied |= other->implied;
 }
 
-static void join_implied(struct reel_specs *specs)
+/** A probe is one event, whatever fields its mentions ask for. */
+static struct reel_error *join_implied(struct reel_specs *specs)
 {
 	for (size_t i = specs->list.count; i--;) {
 		struct reel_spec *spec = specs->list.items[i];
-		if (!spec->implied || spec->is_member || spec->members || spec->filter)
+		bool has_fields = spec->probe && spec->probe->fields.count;
+		if (!(spec->implied || has_fields) || spec->is_member || spec->members || spec->filter)
 			continue;
 		for (size_t j = 0; j < specs->list.count; j++) {
 			struct reel_spec *other = specs->list.items[j];
 			if (j != i && !strcmp(other->name, spec->name)) {
+				if (has_fields && other->probe)
+					REEL_TRY(reel_probe_merge(other->probe, spec->probe));
 				widen(other, spec);
 				reel_specs_remove(specs, i);
 				break;
 			}
 		}
 	}
+	return NULL;
 }
 
 /** The hierarchy that has the perf_event controller: one of version 1 if there is such, else that of version 2. */
@@ -114,7 +121,7 @@ static struct reel_error *assign_cgroups(const char *list, struct reel_specs *sp
 	REEL_EACH(each, &specs->list) {
 		struct reel_spec *spec = *each;
 		size_t length = strcspn(list, ",");
-		if (length && (spec->scope == REEL_SCOPE_TARGET || spec->probe_target))
+		if (length && (spec->scope == REEL_SCOPE_TARGET || spec->probe))
 			REEL_TRY(open_cgroup(list, length, &spec->cgroup));
 		if (!one_for_all)
 			list += length + (list[length] == ',');
@@ -142,6 +149,6 @@ struct reel_error *reel_requests_expand(const struct reel_capture_options *optio
 	}
 	if (!specs->list.count)
 		REEL_TRY(add_request(&(struct reel_event_request){ 0 }, machine, specs));
-	join_implied(specs);
+	REEL_TRY(join_implied(specs));
 	return options->cgroups ? assign_cgroups(options->cgroups, specs) : NULL;
 }

@@ -1,6 +1,7 @@
 /* Drains a ring. No other file touches the memory that is shared with the kernel. */
 #include "capture/rings.h"
 
+#include "capture/probe.h"
 #include "format/sample.h"
 #include "format/tracing.h"
 
@@ -169,9 +170,9 @@ static bool is_duplicate(const struct reel_rings *rings, const struct reel_strea
 	       reel_table_find(&rings->latecomers, tid);
 }
 
-/** Gives false for a sample that is to be left out. In the others, counters get their stable ids. */
-static bool screen_sample(const struct reel_ring_state *state, const struct reel_stream *stream, uint8_t *bytes,
-			  size_t size)
+/** Gives the sample's new size, or 0 if it is to be left out. Counters and probes get their stored form. */
+static size_t screen_sample(const struct reel_ring_state *state, const struct reel_stream *stream, uint8_t *bytes,
+			    size_t size)
 {
 	const struct reel_rings *rings = state->all;
 	const struct reel_spec *spec = stream->spec;
@@ -180,12 +181,12 @@ static bool screen_sample(const struct reel_ring_state *state, const struct reel
 	};
 	if ((rings->excluded_pid && reel_sample_pid(&record) == rings->excluded_pid) ||
 	    is_duplicate(rings, stream, reel_sample_tid(&record)))
-		return false;
+		return 0;
 	if (spec->scope == REEL_SCOPE_FILTERED && !concerns_target(rings, spec, &record))
-		return false;
+		return 0;
 	if (spec->reads_counters)
 		relabel_counters(state, &record, bytes);
-	return true;
+	return stream->site ? reel_probe_rewrite(&stream->site->layout, &record, bytes) : size;
 }
 
 static size_t add_trailer(const struct reel_ring_state *state, uint8_t *record, size_t size, struct reel_origin origin)
@@ -287,7 +288,7 @@ static size_t adopt_block(struct reel_ring_state *state, uint8_t *out, size_t av
 		if (REEL_LIKELY(load32(from) == REEL_RECORD_SAMPLE)) {
 			if (load64(from + layout.id) != last_id)
 				stream = find_stream(state, last_id = load64(from + layout.id));
-			if (REEL_UNLIKELY(!stream || (screens && !screen_sample(state, stream, from, size))))
+			if (REEL_UNLIKELY(!stream || (screens && !(kept = screen_sample(state, stream, from, size)))))
 				continue;
 			reel_store64(from + layout.id, stream->stable_id, false);
 			time = load64(from + layout.time);

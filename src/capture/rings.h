@@ -16,8 +16,9 @@ struct reel_stream {
 	struct reel_spec *spec; // Borrowed.
 	int fd;			// Owned; -1 while closed.
 	int thread;
-	uint32_t site;
-	bool is_bystander; // Tracks a thread that shares the target's maps, but is not recorded.
+	const struct reel_probe_site *site; // Borrowed from the spec's probe; or NULL.
+	bool is_retired;		    // Its probe has been taken out of that file, so it stays closed.
+	bool is_bystander;		    // Tracks a thread that shares the target's maps, but is not recorded.
 	uint64_t stable_id;
 	uint64_t kernel_id, earlier_kernel_id;	 // A returning CPU gets a new descriptor, whose id differs and
 	uint64_t count_base, earlier_count_base; // whose counter starts again. The base is what went before it.
@@ -56,7 +57,7 @@ struct reel_rings {
 
 	bool has_stack_copies; // Some streams are of specs that are unwound.
 	bool tracks_members, follows_children;
-	bool screens;		      // Some samples must be left out, or carry counters.
+	bool screens;		      // Some samples must be left out or rewritten.
 	uint32_t excluded_pid;	      // Or 0.
 	struct reel_table latecomers; // Threads opened one by one that may have inherited some events too.
 

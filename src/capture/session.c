@@ -4,6 +4,8 @@
 
 #include "base/suggest.h"
 #include "capture/plan_stacks.h"
+#include "capture/probe.h"
+#include "capture/probe_watch.h"
 #include "capture/state.h"
 #include "os/proc.h"
 
@@ -90,7 +92,7 @@ static void choose_screening(struct reel_capture *capture)
 		struct reel_spec *spec = *each;
 		if (capture->plan.cpu_wide)
 			spec->scope = REEL_SCOPE_TARGET;
-		rings->screens |= spec->reads_counters || spec->scope == REEL_SCOPE_FILTERED;
+		rings->screens |= spec->reads_counters || spec->probe || spec->scope == REEL_SCOPE_FILTERED;
 	}
 }
 
@@ -113,6 +115,7 @@ struct reel_error *reel_capture_open(const struct reel_capture_options *options,
 		REEL_TRY(reel_child_hold(options->command, &made->child));
 	made->is_held = made->child;
 	REEL_TRY(map_rings(made, options));
+	REEL_TRY(reel_probes_plant(made));
 	REEL_TRY(reel_capture_attach(made));
 	REEL_TRY(reel_capture_build_meta(made));
 	choose_screening(made);
@@ -126,6 +129,7 @@ void reel_capture_free(struct reel_capture *capture)
 		return;
 	reel_child_free(capture->child);
 	reel_rings_release(&capture->rings);
+	reel_probes_uproot(capture);
 	reel_plan_release(&capture->plan);
 	reel_meta_free(capture->meta);
 	reel_meta_free(capture->ring_meta);
@@ -176,11 +180,15 @@ uint64_t reel_capture_now(const struct reel_capture *capture)
 
 struct reel_error *reel_capture_start(struct reel_capture *capture)
 {
-	REEL_EACH(each, &capture->plan.specs.list) {
-		struct reel_spec *spec = *each;
-		if (capture->start_disabled || spec->enabled || reel_attr_has(&spec->attr, REEL_ATTR_ENABLE_ON_EXEC))
-			continue;
-		REEL_TRY(reel_streams_enable(capture, spec, true));
+	// Return probes come first. A call whose entry is seen and whose return is not would seem to hang.
+	for (int returns_only = 1; returns_only >= 0; returns_only--) {
+		REEL_EACH(each, &capture->plan.specs.list) {
+			struct reel_spec *spec = *each;
+			if (!capture->start_disabled && !spec->enabled &&
+			    !reel_attr_has(&spec->attr, REEL_ATTR_ENABLE_ON_EXEC) &&
+			    (!returns_only || (spec->probe && spec->probe->model.is_return)))
+				REEL_TRY(reel_streams_enable(capture, spec, true));
+		}
 	}
 	capture->is_held = false;
 	return capture->child ? reel_child_run(capture->child) : NULL;
@@ -191,7 +199,7 @@ static bool is_called(const struct reel_spec *spec, const char *name)
 {
 	size_t length = strlen(name);
 	return !strncmp(spec->name, name, length) &&
-	       (!spec->name[length] || (!spec->format && !spec->probe_target && strchr(":/", spec->name[length])));
+	       (!spec->name[length] || (!spec->format && strchr(":/", spec->name[length])));
 }
 
 struct reel_error *reel_capture_enable(struct reel_capture *capture, const char *name, bool on)
@@ -220,6 +228,7 @@ void reel_capture_stop(struct reel_capture *capture)
 	// The tracker is last, so every sample has its task's records.
 	REEL_EACH(spec, &capture->plan.specs.list)
 		reel_error_free(reel_streams_enable(capture, *spec, false));
+	reel_probes_count_misses(capture);
 	REEL_EACH(ring, &capture->rings.list)
 		(*ring)->may_have_lost = true;
 	capture->stopped = true;

@@ -2,13 +2,15 @@
 
 #include <stdio.h>
 
+#include "capture/probe.h"
+
 struct reel_error *reel_specs_add(struct reel_specs *specs, struct reel_spec **spec)
 {
 	if (specs->list.count >= REEL_MAX_EVENTS)
 		return reel_error_new(REEL_ERR_LIMIT, "at most %d events can be recorded at once", REEL_MAX_EVENTS);
 	REEL_TRY_ALLOC(reel_vec_reserve(&specs->list, specs->list.count + 1));
 	REEL_TRY_ALLOC(*spec = calloc(1, sizeof **spec));
-	(*spec)->probe_file = (*spec)->cgroup = -1;
+	(*spec)->cgroup = -1;
 	specs->list.items[specs->list.count++] = *spec;
 	return NULL;
 }
@@ -21,10 +23,9 @@ void reel_specs_remove(struct reel_specs *specs, size_t index)
 	free(spec->group);
 	free(spec->system);
 	free(spec->format);
-	free(spec->probe_target);
+	reel_probe_free(spec->probe);
 	free(spec->filter);
 	free(spec->task_field);
-	reel_auto_close(&spec->probe_file);
 	reel_auto_close(&spec->cgroup);
 	reel_vec_release(&spec->sites);
 	reel_ranges_release(&spec->pmu_cpus);
@@ -53,5 +54,5 @@ struct reel_error *reel_spec_rename(struct reel_spec *spec, const char *format, 
 
 bool reel_spec_is_occurrence(const struct reel_spec *spec)
 {
-	return spec->attr.type == PERF_TYPE_TRACEPOINT || spec->attr.type == PERF_TYPE_BREAKPOINT || spec->probe_target;
+	return spec->attr.type == PERF_TYPE_TRACEPOINT || spec->attr.type == PERF_TYPE_BREAKPOINT || spec->probe;
 }

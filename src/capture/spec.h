@@ -17,11 +17,6 @@ enum reel_spec_scope {
 	REEL_SCOPE_ALL,
 };
 
-/** One place at which a probe is planted, as the attr gives it. */
-struct reel_probe_site {
-	uint64_t config, config2;
-};
-
 struct reel_spec {
 	struct reel_attr attr;
 	char *name;	// Owned.
@@ -35,12 +30,11 @@ struct reel_spec {
 	bool most_precise, reads_counters, overwrite;
 	bool is_default; // Becomes cpu-clock if there are no cycles to sample.
 
-	const char *caveat;    // Static; a warning that follows its name, or NULL.
-	char *system, *format; // Owned; of a tracepoint.
-	char *probe_target;    // Owned; a probe's file or kernel function, which config1 points to.
-	int probe_file;	       // Owned, or -1. It pins the file that the sites were found in.
-	REEL_VEC(struct reel_probe_site) sites;
-	struct reel_ranges pmu_cpus; // The only CPUs that its PMU serves; empty for all.
+	const char *caveat;				// Static; a warning that follows its name, or NULL.
+	char *system, *format;				// Owned; of a tracepoint, or of a probe once it is resolved.
+	struct reel_probe *probe;			// Owned; or NULL.
+	REEL_VEC(const struct reel_probe_site *) sites; // Borrowed from the probe; those that it starts with.
+	struct reel_ranges pmu_cpus;			// The only CPUs that its PMU serves; empty for all.
 
 	/* Settled by the plan. */
 	enum reel_spec_role role;
@@ -79,3 +73,5 @@ static inline bool reel_spec_is_in_task_ring(const struct reel_spec *spec)
 
 /** Appends the events of one -e. After a failure, the list may have some of them. */
 struct reel_error *reel_specs_parse(struct reel_specs *specs, struct reel_machine *machine, const char *text);
+/** Finds the files and places of the probes, and gives them their formats. An optional one that has none is removed. */
+struct reel_error *reel_specs_resolve_probes(struct reel_specs *specs, const struct reel_capture_options *options);

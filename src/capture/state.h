@@ -12,9 +12,10 @@ struct reel_capture {
 	struct reel_plan plan;
 	struct reel_record_clock clock;
 	struct reel_rings rings;
-	struct reel_meta *meta;	     // Owned.
-	struct reel_meta *ring_meta; // Owned, or NULL.
-	struct reel_child *child;    // Owned, or NULL.
+	struct reel_meta *meta;		 // Owned.
+	struct reel_meta *ring_meta;	 // Owned, or NULL.
+	struct reel_probe_watch *probes; // Owned; NULL without probes.
+	struct reel_child *child;	 // Owned, or NULL.
 
 	struct reel_ranges pids, tids; // Those that the options named.
 	struct reel_ranges sample_cpus;
@@ -34,6 +35,11 @@ struct reel_error *reel_streams_reserve(uint64_t count);
 struct reel_error *reel_streams_open(struct reel_capture *capture, int thread, bool is_bystander);
 /** Turns the streams of a spec on or off. */
 struct reel_error *reel_streams_enable(struct reel_capture *capture, struct reel_spec *spec, bool on);
+/** Opens a further site of a probe on every CPU, while the rings are being drained. */
+struct reel_error *reel_streams_add_site(struct reel_capture *capture, struct reel_spec *spec,
+					 const struct reel_probe_site *site);
+/** Notes the stream's last counts, and gives the caller its descriptor, which may be -1, to close. */
+int reel_stream_detach(struct reel_ring_state *ring, struct reel_stream *stream);
 /** Closes the ring's streams for all threads, which the kernel has detached, or opens them again. */
 void reel_streams_retire(struct reel_ring_state *ring);
 struct reel_error *reel_streams_reopen(struct reel_capture *capture, struct reel_ring_state *ring);

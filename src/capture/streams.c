@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "capture/pmu.h"
+#include "capture/probe.h"
 #include "capture/state.h"
 #include "capture/tracepoints.h"
 #include "os/io.h"
@@ -30,12 +31,9 @@ struct reel_error *reel_streams_reserve(uint64_t count)
 
 static struct reel_attr attr_for(const struct reel_capture *capture, const struct reel_stream *stream, uint32_t cpu)
 {
-	const struct reel_spec *spec = stream->spec;
-	struct reel_attr attr = spec->attr;
-	if (spec->probe_target) {
-		attr.config = spec->sites.items[stream->site].config;
-		attr.config1 = (uintptr_t)spec->probe_target;
-		attr.config2 = spec->sites.items[stream->site].config2;
+	struct reel_attr attr = stream->spec->attr;
+	if (stream->site) {
+		attr.config = stream->site->event.id;
 	} else if ((attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE) && !(attr.config >> 32)) {
 		attr.config |= (uint64_t)reel_pmu_of_core(capture->machine, cpu) << 32;
 	}
@@ -133,7 +131,8 @@ static struct reel_error *add_streams(struct reel_capture *capture, struct reel_
 				      struct reel_stream stream)
 {
 	struct reel_spec *spec = stream.spec;
-	for (; stream.site < REEL_MAX(spec->sites.count, 1) && !spec->left_out; stream.site++) {
+	for (size_t i = 0; i < REEL_MAX(spec->sites.count, 1) && !spec->left_out; i++) {
+		stream.site = spec->sites.count ? spec->sites.items[i] : NULL;
 		REEL_TRY_ALLOC(reel_vec_push(&ring->streams, stream));
 		if (stream.thread == REEL_ALL_THREADS && !reel_ranges_has(&capture->machine->online, ring->ring.cpu))
 			continue;
@@ -201,20 +200,42 @@ struct reel_error *reel_streams_enable(struct reel_capture *capture, struct reel
 	return NULL;
 }
 
+struct reel_error *reel_streams_add_site(struct reel_capture *capture, struct reel_spec *spec,
+					 const struct reel_probe_site *site)
+{
+	const struct reel_stream stream = { .spec = spec, .fd = -1, .thread = REEL_ALL_THREADS, .site = site };
+	REEL_TRY(reel_streams_reserve(capture->rings.list.count));
+	for (size_t i = capture->rings.task_ring_count; i < capture->rings.list.count; i++) {
+		struct reel_ring_state *ring = capture->rings.list.items[i];
+		pthread_mutex_lock(&ring->lock);
+		struct reel_error *error = reel_vec_push(&ring->streams, stream) ? NULL : reel_error_nomem();
+		if (!error && reel_ranges_has(&capture->machine->online, ring->ring.cpu))
+			error = open_stream(capture, ring, reel_vec_last(&ring->streams));
+		pthread_mutex_unlock(&ring->lock);
+		REEL_TRY(error);
+		REEL_TRY(switch_stream(reel_vec_last(&ring->streams), spec->enabled));
+	}
+	return NULL;
+}
+
+int reel_stream_detach(struct reel_ring_state *ring, struct reel_stream *stream)
+{
+	pthread_mutex_lock(&ring->lock);
+	struct reel_counter_value reading;
+	if (reel_stream_read(stream, &reading)) {
+		stream->closed_count = reading.value;
+		ring->lost_closed += reading.lost;
+	}
+	int fd = reel_take_fd(&stream->fd);
+	pthread_mutex_unlock(&ring->lock);
+	return fd;
+}
+
 void reel_streams_retire(struct reel_ring_state *ring)
 {
 	// Closing can take long, so it is done once a drain no longer waits for the lock.
 	REEL_EACH(stream, &ring->streams) {
-		if (stream->thread != REEL_ALL_THREADS)
-			continue;
-		pthread_mutex_lock(&ring->lock);
-		struct reel_counter_value reading;
-		if (reel_stream_read(stream, &reading)) {
-			stream->closed_count = reading.value;
-			ring->lost_closed += reading.lost;
-		}
-		int fd = reel_take_fd(&stream->fd);
-		pthread_mutex_unlock(&ring->lock);
+		int fd = stream->thread == REEL_ALL_THREADS ? reel_stream_detach(ring, stream) : -1;
 		reel_auto_close(&fd);
 	}
 }
@@ -223,7 +244,8 @@ struct reel_error *reel_streams_reopen(struct reel_capture *capture, struct reel
 {
 	const uint64_t max_frequency = reel_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
 	REEL_EACH(stream, &ring->streams) {
-		if (stream->thread != REEL_ALL_THREADS || stream->fd >= 0 || stream->spec->left_out)
+		if (stream->thread != REEL_ALL_THREADS || stream->fd >= 0 || stream->is_retired ||
+		    stream->spec->left_out)
 			continue;
 		// The kernel lowers its limit by itself when sampling takes too long.
 		struct reel_attr *attr = &stream->spec->attr;

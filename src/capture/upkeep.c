@@ -1,4 +1,6 @@
-/* What a session does now and then: follow CPUs that leave and return, and forget threads that are long gone. */
+/* What a session does now and then: follow CPUs that leave and return, look after its probes, and forget threads that
+ * are long gone. */
+#include "capture/probe_watch.h"
 #include "capture/session.h"
 #include "capture/state.h"
 
@@ -86,6 +88,8 @@ struct reel_error *reel_capture_poll(struct reel_capture *capture, bool *gap)
 	*gap = false;
 	reel_record_clock_follow(&capture->clock, capture->machine);
 	forget_members(capture);
+	if (!capture->stopped)
+		REEL_TRY(reel_probes_poll(capture));
 	if (capture->stopped || !capture->plan.has_witness || !cpus_may_have_changed(capture))
 		return NULL;
 	REEL_TRY(reel_machine_find_online(capture->machine));

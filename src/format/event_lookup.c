@@ -1,13 +1,14 @@
 #include "format/event_lookup.h"
 
 #include "format/facts.h"
+#include "format/probe_format.h"
 #include "format/span_payload.h"
 
 bool reel_event_matches(const struct reel_event *event, const char *name)
 {
 	size_t length = strlen(name);
 	const struct reel_tracepoint *tracepoint = event->tracepoint;
-	if (tracepoint) {
+	if (tracepoint && !reel_probe_kind_of_event(event)) {
 		size_t system = strlen(tracepoint->system);
 		bool has_system = !strncmp(name, tracepoint->system, system) && name[system] == ':';
 		return !strcmp(event->name, name) || !strcmp(name + (has_system ? system + 1 : 0), tracepoint->name);

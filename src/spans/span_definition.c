@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/scanner.h"
+#include "format/probe_format.h"
 
 static const struct preset {
 	const char *name;
@@ -76,7 +77,7 @@ size_t reel_span_definition_name(const char *definition, const char **name)
 	return length;
 }
 
-static struct reel_error *parse_event(struct reel_scanner *in, char **event)
+static struct reel_error *parse_event(struct reel_scanner *in, struct reel_span_side *side)
 {
 	char first = *reel_scanner_rest(in);
 	const char *start = in->text + in->at;
@@ -88,14 +89,13 @@ static struct reel_error *parse_event(struct reel_scanner *in, char **event)
 		length = (size_t)(end - start);
 		in->at += length ? 2 : 0;
 	} else {
-		while (start[length] && !isspace((unsigned char)start[length]) && !strchr("()", start[length]) &&
-		       strncmp(start + length, "->", 2) != 0)
-			length++;
+		length = reel_event_text_length(start, "()");
 	}
 	if (!length)
 		return fail(in, "expected an event, such as sched:sched_switch");
 	in->at += length;
-	REEL_TRY_ALLOC(*event = strndup(start, length));
+	REEL_TRY_ALLOC(side->typed = strndup(start, length));
+	REEL_TRY_ALLOC(side->event = reel_event_name_of_text(side->typed));
 	return NULL;
 }
 
@@ -117,7 +117,7 @@ static struct reel_error *parse_side(struct reel_scanner *in, bool allow_any, st
 {
 	struct reel_scanner ahead = *in;
 	if (!take_word(&ahead, "any"))
-		REEL_TRY(parse_event(in, &side->event));
+		REEL_TRY(parse_event(in, side));
 	else if (allow_any)
 		*in = ahead;
 	else
@@ -219,6 +219,7 @@ static struct reel_error *parse(const char *text, struct reel_span_definition *d
 
 static void release_side(struct reel_span_side *side)
 {
+	free(side->typed);
 	free(side->event);
 	for (size_t i = 0; i < side->key_count; i++)
 		reel_expr_free(side->keys[i]);

@@ -11,6 +11,7 @@
 
 /** The events on one side of an arrow. */
 struct reel_span_side {
+	char *typed;				    // Owned; the event with a probe's arguments, as -e takes it.
 	char *event;				    // Owned. NULL is any event.
 	struct reel_expr *keys[REEL_SPAN_MAX_KEYS]; // Owned.
 	size_t key_count;

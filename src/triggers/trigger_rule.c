@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/scanner.h"
+#include "format/probe_format.h"
 #include "format/span_payload.h"
 
 #define MIN_OVER REEL_MS(100)
@@ -31,7 +32,7 @@ static struct reel_error *require(struct parser *parser, const char *sign, const
 static struct reel_error *take_token(struct parser *parser, const char *stops, const char *what)
 {
 	const char *rest = reel_scanner_rest(&parser->in);
-	size_t length = strcspn(rest, stops);
+	size_t length = reel_probe_kind_of_text(rest) ? reel_event_text_length(rest, stops) : strcspn(rest, stops);
 	while (length && strchr(REEL_BLANKS, rest[length - 1]))
 		length--;
 	if (!length || length >= sizeof parser->token)
@@ -253,9 +254,9 @@ static bool pattern_means(const char *pattern, const char *name)
 
 bool reel_trigger_rule_means_event(const struct reel_trigger_rule *rule, const char *name)
 {
-	if (pattern_means(rule->subject, name))
+	REEL_AUTO_FREE char *list = reel_event_name_of_text(rule->subject);
+	if (list && pattern_means(list, name))
 		return true;
-	REEL_AUTO_FREE char *list = strdup(rule->subject);
 	char *rest;
 	for (char *pattern = list ? strtok_r(list, ",", &rest) : NULL; pattern; pattern = strtok_r(NULL, ",", &rest))
 		if (pattern_means(pattern, name))

@@ -8,6 +8,7 @@
 #include "capture/builtin.h"
 #include "capture/catalog.h"
 #include "capture/plan.h"
+#include "capture/probe.h"
 #include "capture/session.h"
 #include "support/check.h"
 
@@ -37,8 +38,6 @@ static const char *const files[][2] = {
 	{ PMU "uncore_imc/format/event", "config:0-7" },
 	{ PMU "uncore_imc/events/shared", "event=2" },
 	{ PMU "uncore_imc/events/shared.unit", "MiB" },
-	{ PMU "kprobe/type", "6" },
-	{ PMU "kprobe/format/retprobe", "config:0" },
 	{ "events/enable", "0" },
 	{ "events/sched/enable", "0" },
 	{ "events/sched/sched_switch/format", FORMAT("sched_switch", "301") },
@@ -154,8 +153,8 @@ static void names_give_their_type_and_config(void **state)
 		{ "9p:9p_client_req", 2, 303, 0, 0 },
 		{ "mem:0x1000/8:w", 5, 0, 0x1000, 8 },
 		{ "mem:0x1000:rw:u", 5, 0, 0x1000, 4 },
-		{ "kprobe:vfs_read", 6, 0, 0, 0 },
-		{ "kretprobe:vfs_read", 6, 1, 0, 0 },
+		{ "kprobe:vfs_read", 2, UINT16_MAX, 0, 0 },
+		{ "kretprobe:vfs_read", 2, UINT16_MAX, 0, 0 },
 	};
 	for (size_t i = 0; i < REEL_COUNT(cases); i++) {
 		assert_ok(parse(cases[i].text));
@@ -215,7 +214,7 @@ static void lists_patterns_and_groups_expand_in_order(void **state)
 	assert_int_equal(spec(1)->members, 2);
 	assert_int_equal(spec(1)->attr.flags & (FLAG(DISABLED) | FLAG(PINNED)), FLAG(DISABLED) | FLAG(PINNED));
 	assert_int_equal(spec(3)->attr.flags & (FLAG(DISABLED) | FLAG(PINNED)), 0);
-	assert_int_equal(spec(5)->sites.items[0].config2, 16);
+	assert_int_equal(spec(5)->probe->offset, 16);
 	assert_false(reel_attr_has(&spec(5)->attr, REEL_ATTR_INHERIT));
 	assert_ok(parse("*:*"));
 	assert_names("9p:9p_client_req sched:sched_switch sched:sched_waking");
@@ -311,7 +310,14 @@ static void mistakes_are_named(void **state)
 		{ "kretprobe:f+4", "no offset" },
 		{ "{kprobe:f,cycles}:S", "would include others" },
 		{ "kprobe:", "kprobe:FUNCTION" },
-		{ "uprobe:/bin/sh:main", "CONFIG_UPROBE_EVENTS" },
+		{ "kprobe:f g", "kprobe:FUNCTION" },
+		{ "kprobe:f{a=arg0}", "count from arg1" },
+		{ "kprobe:f{a=arg1:float}", "expected a type" },
+		{ "kprobe:f{a=arg1,a=arg2}", "in two ways" },
+		{ "kprobe:f{a=+0(+0(+0(+0(arg1))))}", "at most 3 pointers" },
+		{ "kprobe:f{a=arg1", "expected ',' or '}'" },
+		{ "kprobe:f{retval}", "a return probe" },
+		{ "kretprobe:f{arg1}", "the entry's probe" },
 	};
 	for (size_t i = 0; i < REEL_COUNT(cases); i++)
 		assert_fails(parse(cases[i][0]), cases[i][1]);
@@ -320,10 +326,9 @@ static void mistakes_are_named(void **state)
 static void scrambled_texts_fail_or_give_whole_groups(void **state)
 {
 	(void)state;
-	static const char *const pieces[] = {
-		"cs", "cpu",  "sched",	"*", ":",      "/",	  ",", "{", "}", "=", "'",
-		"u",  "name", "period", "1", "mem:0x", "kprobe:", "<", ")", " ", "+", ".."
-	};
+	static const char *const pieces[] = { "cs",	 "cpu",	 "sched", "*", ":",    "/",	 ",", "{",
+					      "}",	 "=",	 "'",	  "u", "name", "period", "1", "mem:0x",
+					      "kprobe:", "arg1", "<",	  ")", " ",    "+",	 ".." };
 	uint64_t seed = 1;
 	size_t accepted = 0;
 	for (int round = 0; round < 4000; round++) {
