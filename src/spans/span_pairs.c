@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "format/probe_format.h"
 #include "spans/span_details.h"
 #include "spans/span_needs.h"
 #include "spans/span_open.h"
@@ -362,10 +363,12 @@ static struct reel_error *check_key_kinds(const struct reel_span_port *port, con
 	return NULL;
 }
 
-/** Ours, or one that `perf probe` made. */
-static bool is_return_probe(const char *event)
+/** One that `perf probe` made, or that was opened through the kernel's uprobe PMU, and so has no format. */
+static bool is_kernels_return_probe(const struct reel_meta *meta, const char *name)
 {
-	return event && (!strncmp(event, "uretprobe:", strlen("uretprobe:")) || strstr(event, "__return"));
+	const struct reel_event *event = name ? reel_meta_match_event(meta, name) : NULL;
+	return event && !reel_probe_kind_of_event(event) &&
+	       (reel_probe_kind_of_text(name) == REEL_URETPROBE || strstr(name, "__return"));
 }
 
 static struct reel_error *bind_pair(struct reel_span_port *port, struct reel_span_rule *rule, size_t index,
@@ -382,7 +385,7 @@ static struct reel_error *bind_pair(struct reel_span_port *port, struct reel_spa
 	const struct reel_event *start;
 	REEL_TRY(reel_span_port_event(port, pair->start.event, &start));
 	model.judges_pair = definition->nests && pair->end.event && !reel_event_matches(start, pair->end.event);
-	model.max_depth = is_return_probe(pair->end.event) ? MAX_URETPROBE_DEPTH : 0;
+	model.max_depth = is_kernels_return_probe(port->meta, pair->end.event) ? MAX_URETPROBE_DEPTH : 0;
 	// A sample that is both ends one span before it starts the next.
 	model.hook.run = on_end;
 	REEL_TRY(bind_side(port, &pair->end, &model, NULL));

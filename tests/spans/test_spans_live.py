@@ -81,11 +81,11 @@ def test_recursive_calls_nest():
     assert all(outer.start < inner.start and inner.end < outer.end for inner, outer in zip(spans, spans[1:]))
 
 
-def test_calls_too_deep_for_a_return_probe_do_not_take_the_returns_of_others():
+def test_calls_of_any_depth_get_their_own_returns():
     record("-e", f"uprobe:{WAITS}:descend", "-e", f"uretprobe:{WAITS}:descend", "--", WAITS, "deep")
     first = int(perfreel("script", "--ns", "-F", "time").stdout.split()[0].strip(":").replace(".", ""))
     table = latency("--span", probe("descend"))
-    assert counts(table) == (64, 36, 0) and table["max_start_ns"] == first
+    assert counts(table) == (100, 0, 0) and table["max_start_ns"] == first
 
 
 def test_usdt_probes_make_spans():
