@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "symbols/frame.h"
+#include "symbols/symbols.h"
 
 /** A zeroed filter keeps everything. Once its lists are complete, any number of threads may ask it. */
 struct reel_code_filter {

@@ -1,7 +1,5 @@
 /* perfreel script */
 #include "cli/text_output.h"
-#include "os/io.h"
-#include "text/header_text.h"
 #include "text/script.h"
 
 struct settings {
@@ -53,14 +51,6 @@ static const struct reel_option options[] = {
 
 extern const struct reel_command reel_command_script;
 
-static struct reel_error *write_headers(const struct reel_recording *recording, const struct reel_outfile *output)
-{
-	REEL_LOCAL(reel_buffer) text = { 0 };
-	REEL_EACH(part, &recording->parts)
-		reel_header_print(part->input, &text);
-	return reel_io_flush(output->fd, output->name, &text);
-}
-
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
@@ -77,7 +67,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	REEL_AUTO(reel_outfile) output = NULL;
 	REEL_TRY(reel_text_output_open(&reading, settings.output, &output));
 	if (settings.header || settings.header_only)
-		REEL_TRY(write_headers(reading.recording, output));
+		REEL_TRY(reel_text_output_headers(&reading, output));
 	if (!settings.header_only)
 		REEL_TRY(reel_script_write(reading.query, reading.symbols, &settings.script, output->fd));
 	return reel_text_output_finish(&reading, output);

@@ -38,7 +38,8 @@ static void print_option(const struct parser *parser, const struct reel_option *
 {
 	enum { HELP_COLUMN = 30 };
 	bool has_letter = option->letter && find(parser, option->letter, NULL).option == option;
-	if (!option->help || (option->name && find(parser, 0, option->name).option != option))
+	if (!option->help || option->set == reel_option_refuse ||
+	    (option->name && find(parser, 0, option->name).option != option))
 		return;
 	int width = has_letter ? printf("  -%c%s", option->letter, option->name ? ", " : "") : printf("      ");
 	if (option->name)
@@ -89,7 +90,7 @@ static struct reel_error *unknown_option(const struct parser *parser, const char
 	struct reel_suggestion suggestion = { .word = name };
 	for (size_t i = 0; i < parser->group_count; i++)
 		for (const struct reel_option *option = parser->groups[i].options; option && option->set; option++)
-			if (option->name)
+			if (option->name && option->set != reel_option_refuse)
 				reel_suggestion_offer(&suggestion, option->name);
 	reel_suggestion_offer(&suggestion, "help");
 	if (suggestion.best)
@@ -103,6 +104,9 @@ static struct reel_error *unknown_option(const struct parser *parser, const char
 static struct reel_error *apply(struct parser *parser, struct match match, const char *spelling, const char *attached)
 {
 	const struct reel_option *option = match.option;
+	if (option->set == reel_option_refuse)
+		return reel_error_remedy(reel_error_context(option->set(NULL, NULL), "%s", spelling), "%s",
+					 option->help);
 	if (attached && !option->value)
 		return reel_error_new(REEL_ERR_USAGE, "%s takes no value", spelling);
 	if (!attached && option->value && !value_is_optional(option)) {
@@ -226,4 +230,10 @@ struct reel_error *reel_option_ignore(void *field, const char *value)
 {
 	(void)field, (void)value;
 	return NULL;
+}
+
+struct reel_error *reel_option_refuse(void *field, const char *value)
+{
+	(void)field, (void)value;
+	return reel_error_new(REEL_ERR_USAGE, "perfreel does not have this option of perf's");
 }

@@ -37,6 +37,8 @@ reel_option_fn reel_option_u64;	     // uint64_t.
 reel_option_fn reel_option_duration; // uint64_t, in ns.
 reel_option_fn reel_option_size;     // uint64_t, in bytes.
 reel_option_fn reel_option_ignore;
+/** For a flag of perf's that cannot be honoured. The option is hidden, and its `help` says what to do instead. */
+reel_option_fn reel_option_refuse;
 
 struct reel_command {
 	const char *name;

@@ -63,3 +63,10 @@ void reel_text_time(struct reel_buffer *out, uint64_t ns, bool in_ns)
 	reel_buffer_char(out, '.');
 	reel_buffer_decimal(out, in_ns ? fraction : fraction / REEL_US(1), in_ns ? 9 : 6, '0');
 }
+
+void reel_text_hide_separator(struct reel_buffer *out, size_t start, const char *separator)
+{
+	for (size_t i = start; i < out->size; i++)
+		if (out->data[i] == (uint8_t)separator[0])
+			out->data[i] = '.';
+}

@@ -13,3 +13,5 @@ void reel_text_signed(struct reel_buffer *out, int64_t value, int width);
 void reel_text_hex(struct reel_buffer *out, uint64_t value);
 /** Seconds as perf script shows them, with six decimals or nine. */
 void reel_text_time(struct reel_buffer *out, uint64_t ns, bool in_ns);
+/** Turns what was appended from `start` on into one cell: the separator's first character becomes a dot. */
+void reel_text_hide_separator(struct reel_buffer *out, size_t start, const char *separator);

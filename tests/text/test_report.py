@@ -131,12 +131,12 @@ def test_progress_output_and_usage():
     mkrec("perf.data", "-c", "4", "-s", "50")
     assert re.search(r"scanning: 100%.*summing: 100%", perfreel("report", "--progress").stderr, re.S)
     perfreel("report", "-o", "out.txt")
-    assert open("out.txt").read() == perfreel("report", "--stdio", "--no-children", "-g", "none").stdout
+    assert open("out.txt").read() == perfreel("report", "--no-children", "-g", "none").stdout
     shutil.copy("perf.data", "copy")
     assert "also an input" in perfreel("report", "-o", "./perf.data", status=1).stderr
     assert open("perf.data", "rb").read() == open("copy", "rb").read()
     assert "did you mean --children" in perfreel("report", "--childern", status=2).stderr
-    assert "'fractal' is not" in perfreel("report", "-g", "fractal,0.5", status=2).stderr
+    assert "'0.5x' is not" in perfreel("report", "-g", "fractal,0.5x", status=2).stderr
     assert "did you mean 'report'" in perfreel("reprot", status=2).stderr
     with open("/dev/full", "w") as full:
         done = subprocess.run([PERFREEL, "report"], stdout=full, stderr=subprocess.PIPE)

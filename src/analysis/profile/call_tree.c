@@ -31,11 +31,27 @@ void reel_call_tree_release(struct reel_call_tree *tree)
 	reel_vec_release(&tree->branches);
 }
 
+/* perf's trees start with the row's own frame, and hold the whole chain of a sample that hit the row itself. */
+static bool start_perf_path(const struct reel_call_tree *tree, const struct reel_profile_row *row,
+			    struct reel_tree_path *path)
+{
+	const struct reel_level *levels = path->stack->levels;
+	int32_t depth = path->stack->depth;
+	bool outwards = tree->direction == REEL_TREE_CALLERS;
+	path->at = outwards ? 1 : depth - 1;
+	path->end = outwards ? depth : 0;
+	while (levels[0].code != row->code && path->at != path->end && levels[path->at].code != row->code)
+		path->at += outwards ? 1 : -1;
+	return path->at != path->end;
+}
+
 /* False if the stack adds nothing to the row. A row that no code key names has no level of its own to leave out. */
 static bool start_path(const struct reel_call_tree *tree, const struct reel_profile_row *row,
 		       struct reel_tree_path *path)
 {
 	const struct reel_profile_options *options = &tree->profile->options;
+	if (options->style)
+		return start_perf_path(tree, row, path);
 	const struct reel_level *levels = path->stack->levels;
 	int32_t depth = path->stack->depth, own = reel_sort_has(&options->sort, REEL_SORT_SYM);
 	bool outwards = tree->direction == REEL_TREE_CALLERS;
@@ -57,7 +73,8 @@ static uint64_t row_key(uint32_t task, uint32_t code)
 static bool gets_tree(const struct reel_call_tree *tree, const struct reel_profile_event *event,
 		      const struct reel_profile_row *row)
 {
-	return reel_cost_percent(reel_row_cost(tree->profile, row), event->total) >= tree->least_percent;
+	return tree->is_relative ||
+	       reel_cost_percent(reel_row_cost(tree->profile, row), event->total) >= tree->least_percent;
 }
 
 static struct reel_error *link_stack(struct reel_call_tree *tree, uint32_t number)
@@ -100,10 +117,15 @@ static struct reel_error *link_stacks(struct reel_call_tree *tree, const struct 
 	return NULL;
 }
 
-static struct reel_error *start_paths(struct reel_call_tree *tree, const struct reel_profile_row *row)
+static struct reel_error *start_paths(struct reel_call_tree *tree, const struct reel_profile_event *event,
+				      const struct reel_profile_row *row)
 {
-	const union reel_value *head = reel_table_find(&tree->by_row, row_key(row->task, row->code));
 	tree->paths.count = 0;
+	if (!gets_tree(tree, event, row))
+		return NULL;
+	if (tree->linked != event)
+		REEL_TRY(link_stacks(tree, event));
+	const union reel_value *head = reel_table_find(&tree->by_row, row_key(row->task, row->code));
 	for (uint64_t at = head->number; at; at = tree->links.items[at].next) {
 		struct reel_tree_path path = { .stack = &tree->profile->stacks.items[tree->links.items[at].stack] };
 		REEL_TRY_ALLOC(!start_path(tree, row, &path) || reel_vec_push(&tree->paths, path));
@@ -132,8 +154,12 @@ static struct reel_error *split(struct reel_call_tree *tree, struct reel_cost to
 {
 	struct reel_tree_path *paths = tree->paths.items;
 	size_t queued = tree->branches.count, end = first + count;
-	for (struct reel_tree_path *path = paths + first; path < paths + end; path++)
+	struct reel_cost onward = { 0 };
+	for (struct reel_tree_path *path = paths + first; path < paths + end; path++) {
 		path->rank = path->at == path->end ? ENDED : tree->frame_ranks[path->stack->levels[path->at].frame];
+		reel_cost_add(path->rank == ENDED && depth ? &reel_vec_last(&tree->nodes)->own : &onward,
+			      path->stack->cost);
+	}
 	qsort(paths + first, count, sizeof *paths, compare_paths);
 	while (first < end && paths[first].rank != ENDED) {
 		uint32_t frame = paths[first].stack->levels[paths[first].at].frame;
@@ -141,12 +167,13 @@ static struct reel_error *split(struct reel_call_tree *tree, struct reel_cost to
 						   0,
 						   paths[first].rank,
 						   { .label = &tree->profile->labels.frames.labels.items[frame],
-						     .depth = depth } };
+						     .depth = depth,
+						     .parent = (uint32_t)tree->nodes.count - 1 } };
 		for (; first < end && paths[first].rank == branch.rank; first++, branch.count++) {
 			reel_cost_add(&branch.node.cost, paths[first].stack->cost);
 			paths[first].at += tree->direction == REEL_TREE_CALLERS ? 1 : -1;
 		}
-		if (reel_cost_percent(branch.node.cost, total) >= tree->least_percent)
+		if (reel_cost_percent(branch.node.cost, tree->is_relative ? onward : total) >= tree->least_percent)
 			REEL_TRY_ALLOC(reel_vec_push(&tree->branches, branch));
 	}
 	if (tree->branches.count > queued) {
@@ -161,12 +188,8 @@ struct reel_error *reel_call_tree_build(struct reel_call_tree *tree, const struc
 					const struct reel_profile_row *row)
 {
 	tree->nodes.count = tree->branches.count = 0;
-	if (!gets_tree(tree, event, row))
-		return NULL;
-	if (tree->linked != event)
-		REEL_TRY(link_stacks(tree, event));
 	REEL_TRY_ALLOC(tree->frame_ranks || (tree->frame_ranks = reel_label_ranks(&tree->profile->labels.frames)));
-	REEL_TRY(start_paths(tree, row));
+	REEL_TRY(start_paths(tree, event, row));
 	if (tree->paths.count)
 		REEL_TRY(split(tree, event->total, 0, tree->paths.count, 0));
 	while (tree->branches.count) {
@@ -174,5 +197,15 @@ struct reel_error *reel_call_tree_build(struct reel_call_tree *tree, const struc
 		REEL_TRY_ALLOC(reel_vec_push(&tree->nodes, branch.node));
 		REEL_TRY(split(tree, event->total, branch.first, branch.count, branch.node.depth + 1));
 	}
+	return NULL;
+}
+
+struct reel_error *reel_call_tree_depth(struct reel_call_tree *tree, const struct reel_profile_event *event,
+					const struct reel_profile_row *row, uint32_t *depth)
+{
+	REEL_TRY(start_paths(tree, event, row));
+	*depth = 0;
+	REEL_EACH(path, &tree->paths)
+		*depth = REEL_MAX(*depth, (uint32_t)abs(path->end - path->at));
 	return NULL;
 }

@@ -124,8 +124,10 @@ static uint32_t number_place(const struct reel_collecting *collecting, struct re
 	if (options->style ? collecting->with_stacks && record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN :
 			     collecting->with_stacks || options->inlines)
 		stack = reel_resolver_stack(collector->resolver, tasks, record);
-	if (options->max_stack)
-		stack.count = REEL_MIN(stack.count, options->max_stack);
+	if (options->max_stack && stack.count > options->max_stack)
+		stack = (struct reel_stack){ stack.frames +
+						     (options->keeps_outermost ? stack.count - options->max_stack : 0),
+					     options->max_stack };
 	// Own cost belongs to the sample's ip, with which a call chain need not start.
 	if (options->style || !stack.count ||
 	    (stack.frames[0].ip != reel_sample_ip(record) && record->event->layout.ip)) {

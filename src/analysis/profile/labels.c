@@ -156,12 +156,18 @@ static void print_source_line(const struct reel_labels *labels, const struct ree
 	}
 }
 
+static bool is_in_module(const struct reel_frame *frame)
+{
+	return frame->function->is_kernel && frame->mapping &&
+	       strcmp(frame->function->dso->name, "[kernel.kallsyms]") != 0;
+}
+
 /* The address that tells a frame's label from others of its function; 0 if there is none. */
 static uint64_t label_address(const struct reel_labels *labels, const struct reel_frame *frame, unsigned keys,
 			      bool as_frame)
 {
 	if (labels->style && keys & BIT(SYM) && !frame->function->is_known)
-		return as_frame ? frame->ip : frame->address;
+		return as_frame ? frame->ip : is_in_module(frame) ? frame->ip - frame->mapping->start : frame->address;
 	if (keys & BIT(ADDR))
 		return frame->address;
 	return labels->style == REEL_LABELS_PERF_VERBOSE && keys & BIT(SYM) && !as_frame ?
@@ -214,10 +220,8 @@ uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame
 	return own < labeller->code_numbers.count ? labeller->code_numbers.items[own] : REEL_LABEL_LIMIT;
 }
 
-static int compare_labels(const void *left, const void *right, void *labels)
+int reel_label_compare(const struct reel_row_label *a, const struct reel_row_label *b)
 {
-	const struct reel_row_label *a = (const struct reel_row_label *)labels + *(const uint32_t *)left;
-	const struct reel_row_label *b = (const struct reel_row_label *)labels + *(const uint32_t *)right;
 	const char *const texts[][2] = { { a->comm, b->comm },
 					 { a->detail, b->detail },
 					 { a->dso, b->dso },
@@ -236,6 +240,12 @@ static int compare_labels(const void *left, const void *right, void *labels)
 		if (numbers[i][0] != numbers[i][1])
 			return REEL_COMPARE(numbers[i][0], numbers[i][1]);
 	return 0;
+}
+
+static int compare_labels(const void *left, const void *right, void *labels)
+{
+	const struct reel_row_label *all = labels;
+	return reel_label_compare(&all[*(const uint32_t *)left], &all[*(const uint32_t *)right]);
 }
 
 uint32_t *reel_label_ranks(const struct reel_label_set *set)

@@ -104,6 +104,8 @@ REEL_INLINE uint32_t reel_label_function(struct reel_labeller *labeller, const s
 	return reel_label_code(labeller, &(struct reel_frame){ .function = function }, false);
 }
 
+/** Alphabetical order, for labels whose equal texts are one pointer. */
+int reel_label_compare(const struct reel_row_label *a, const struct reel_row_label *b);
 /** Gives each label its place in alphabetical order, which unlike its number is the same in every run. */
 uint32_t *reel_label_ranks(const struct reel_label_set *set);
 

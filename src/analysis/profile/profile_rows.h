@@ -4,7 +4,7 @@
 #include "analysis/code_filter.h"
 #include "analysis/profile/labels.h"
 #include "analysis/profile/sums.h"
-#include "query/selector.h"
+#include "query/query.h"
 
 /** Appends a sample's payload as text, on any thread. */
 typedef void reel_payload_fn(const void *context, struct reel_resolver *resolver, const struct reel_tasks *tasks,
@@ -18,8 +18,9 @@ struct reel_profile_options {
 	const bool *kinds; // Borrowed; the events to report, or NULL for all.
 	/** In perf's styles, a stack is the sample's own address and then its whole call chain, if it has one. */
 	enum reel_label_style style;
-	unsigned max_stack; // Further frames are left out; 0 for no limit.
-	bool sums_squares;  // A sample weighs the square of its period in thousands, which gives a variance.
+	unsigned max_stack;   // Further frames are left out; 0 for no limit.
+	bool keeps_outermost; // Those frames count from the outermost caller.
+	bool sums_squares;    // A sample weighs the square of its period in thousands, which gives a variance.
 	/* Samples that these two refuse have no rows, and are summed as hidden. Both are borrowed, and may be NULL. */
 	const struct reel_code_filter *code_filter;
 	const struct reel_selector *task_filter;

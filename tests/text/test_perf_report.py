@@ -1,0 +1,75 @@
+"""report --stdio against perf 6.1's own text. docs/reading.md lists where the two are meant to differ."""
+import os
+from pathlib import Path
+
+import pytest
+
+import perfdata
+from harness import PERFREEL, corpus_cases, need_recording, perf, perfreel, run, workload
+from perfdata import Recording
+from report_text import check_corpus_file, is_comparable, same_as_perf
+
+LAYOUTS = ["", "-n --no-children", "--show-total-period -g none", "-g callee", "-g fractal,0.5,caller -s dso,comm",
+           "-g fractal --no-children", "-g graph,5,count", "--no-children -s sym", "-s pid,sym,dso -g none",
+           "--percent-limit 20", "--max-stack 2", "--no-children --dsos calls", "--no-children -S spin",
+           "--no-children --comms calls --dsos calls --percentage relative -g none",
+           "-F overhead,sym,sample -g none"]
+WHOLE_TEXTS = ["-q --no-children -g folded", "-g folded,0,caller,count -n -t ,", "-g flat --no-children",
+               "--hierarchy -n", "--hierarchy -g none -s pid,dso,sym --percent-limit 12", "--hierarchy -t , -g none",
+               "-F sym,period --no-children -g none", "-F +period -g none"]
+
+
+def test_every_layout_of_a_real_recording():
+    need_recording()
+    perf("record", "-e", "cpu-clock:u", "-g", "-c", "2000000", "-o", "perf.data", "--", workload("calls"))
+    for options in LAYOUTS:
+        same_as_perf(*options.split())
+    for options in WHOLE_TEXTS:
+        ours, theirs = (sorted(line for line in reader("report", "--stdio", *options.split()).stdout.split("\n")
+                               if "Tip:" not in line) for reader in (perfreel, perf))
+        assert ours == theirs and "spin" in "".join(ours), options
+
+
+@pytest.mark.parametrize("case", corpus_cases(lambda row: is_comparable(row) and int(row["samples"]) < 200))
+def test_small_corpus_files(case):
+    check_corpus_file(case)
+
+
+@pytest.fixture
+def recording():
+    made = Recording(more=perfdata.CALLCHAIN)
+    made.comm(1, 7, "a,b\x1b[2J")
+    made.sample(2, pid=7, period=3, chain=(perfdata.CONTEXT_USER, 0x1000, 0x2000))
+    made.sample(3, pid=9, chain=(perfdata.CONTEXT_USER, 0x1000))
+    made.save()
+
+
+@pytest.mark.parametrize("flag", ["-n", "-q", "-t;", "-Fsym", "-gfolded", "-ggraph", "--dsos=[unknown]", "--header",
+                                  "--max-stack=9", "--hierarchy"])
+def test_a_flag_of_perfs_layout_implies_it(recording, flag):
+    assert "[.] 0x0000000000001000" in perfreel("report", flag).stdout
+    assert perfreel("report", "--json", "-n").stdout.startswith("{")
+
+
+def test_plain_report_keeps_its_layout_unless_it_is_called_perf(recording):
+    assert "[.]" not in perfreel("report", "-g", "caller", "--children").stdout
+    os.symlink(PERFREEL, "perf")
+    assert run("./perf", "report").stdout == perfreel("report", "--stdio").stdout
+
+
+def test_names_stay_text_and_in_their_column(recording):
+    rows = perfreel("report", "-q", "-t", ",", "-g", "none", "--no-children", "-s", "comm").stdout.split()
+    assert rows == ["75.00%", ",a.b\\x1b[2J", "25.00%", ",:9"]
+
+
+def test_a_list_of_names_can_come_from_a_file(recording):
+    Path("names").write_bytes(b"other\r\n[unknown]\r\n")
+    assert "75.00%" in perfreel("report", "--dsos", "file://names").stdout
+    assert "75.00%" not in perfreel("report", "--dsos", "other").stdout
+
+
+@pytest.mark.parametrize("options, advice", [("-D", "perfreel dump"), ("--stdio -s parent", "perf report reads"),
+                                             ("-g graph,0.5,address", "'address' is not"),
+                                             ("--hierarchy --children", "exclude each other")])
+def test_what_cannot_be_honoured_is_refused_with_advice(recording, options, advice):
+    assert advice in perfreel("report", *options.split(), status=2).stderr
