@@ -118,7 +118,7 @@ static struct reel_error *nest(struct reel_perf_table *table, const struct reel_
 	REEL_TRY_ALLOC(reel_vec_push(&starts, count));
 	sort_lines(&by_cost, headings.items, headings.count);
 	REEL_EACH(heading, &headings) {
-		const size_t *start = &starts.items[(heading->costs - first_costs) / table->event_count];
+		const size_t *start = &starts.items[(heading->costs - first_costs) / REEL_MAX(table->event_count, 1)];
 		REEL_TRY_ALLOC(reel_vec_push(&table->lines, *heading));
 		if (level + 1 < keys->count)
 			REEL_TRY(nest(table, keys, level + 1, lines + start[0], start[1] - start[0]));
