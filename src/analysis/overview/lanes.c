@@ -61,57 +61,35 @@ static bool paint_running(struct reel_lanes *lanes, struct reel_lane *lane, uint
 	return paint(lanes, lane, REEL_STATE_RUNNING, end);
 }
 
-static bool paint_wait(struct reel_lanes *lanes, struct reel_lane *lane)
+bool reel_lanes_wait(struct reel_lanes *lanes, struct reel_lane *lane, const struct reel_wait *wait)
 {
-	struct reel_wait wait = lane->wait;
-	lane->wait = (struct reel_wait){ 0 };
-	if (!wait.has_left && !wait.has_woken)
-		return true;
-	if (wait.has_left && !wait.follows_loss && !paint_running(lanes, lane, wait.left, wait.cpu))
+	lane->is_followed = true;
+	if (lanes->last_loss <= lane->clock && !paint_running(lanes, lane, wait->left, wait->cpu))
 		return false;
-	uint64_t start = wait.has_left ? wait.left : wait.woken;
-	if (!lane->latest.end || start > lane->clock)
-		lane->clock = start;
+	if (!lane->latest.end || wait->left > lane->clock)
+		lane->clock = wait->left;
 	lane->has_clock = true;
-	uint64_t ready = wait.is_preempted ? start : wait.has_woken ? wait.woken : wait.back;
-	if (!paint(lanes, lane, REEL_STATE_BLOCKED, ready) || !paint(lanes, lane, REEL_STATE_WAITING, wait.back))
+	lane->ends_blocked = wait->ready == wait->back;
+	if (!paint(lanes, lane, REEL_STATE_BLOCKED, wait->ready) || !paint(lanes, lane, REEL_STATE_WAITING, wait->back))
 		return false;
 	if (REEL_UNLIKELY(lanes->count > lanes->budget))
 		reel_lanes_fit(lanes);
 	return true;
 }
 
-bool reel_lanes_leave(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t left, uint64_t back, uint32_t cpu,
-		      bool is_preempted)
-{
-	struct reel_wait *wait = &lane->wait;
-	if ((wait->has_left || wait->back != back) && !paint_wait(lanes, lane))
-		return false;
-	lane->is_followed = true;
-	wait->has_left = true;
-	wait->left = left;
-	wait->back = back;
-	wait->cpu = cpu;
-	wait->is_preempted = is_preempted;
-	wait->follows_loss = lanes->last_loss > lane->clock;
-	return true;
-}
-
 bool reel_lanes_wake(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t woken, uint64_t back)
 {
-	struct reel_wait *wait = &lane->wait;
-	if ((wait->has_woken || wait->back != back) && !paint_wait(lanes, lane))
-		return false;
-	wait->has_woken = true;
-	wait->woken = woken;
-	wait->back = back;
-	return true;
+	if (!lane->ends_blocked || lane->clock != back || back - woken >= lane->latest.times[REEL_STATE_BLOCKED])
+		return true;
+	lane->ends_blocked = false;
+	lane->latest.times[REEL_STATE_BLOCKED] -= back - woken;
+	lane->latest.end = lane->clock = woken;
+	return paint(lanes, lane, REEL_STATE_WAITING, back);
 }
 
 bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane)
 {
-	return paint_wait(lanes, lane) &&
-	       (lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu)) &&
+	return (lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu)) &&
 	       store_latest(lanes, lane);
 }
 

@@ -1,5 +1,5 @@
 /*
- * When each thread ran, waited for a CPU and was blocked, from its offcpu and wakeup spans: it ran between them.
+ * When each thread ran, waited for a CPU and was blocked, as its offcpu spans tell: it ran between them.
  * Past a budget, changes of state that lie close together are merged. Times count from the start of the recording.
  */
 #pragma once
@@ -14,12 +14,9 @@ struct reel_lane_segment {
 	uint64_t times[REEL_THREAD_STATES];
 };
 
-/** One wait. Its two spans end together, and come in either order. */
 struct reel_wait {
-	uint64_t left, woken, back;
-	uint32_t cpu; // That it left.
-	bool has_left, has_woken, is_preempted;
-	bool follows_loss;
+	uint64_t left, ready, back; // When the thread left its CPU, became runnable, and got a CPU.
+	uint32_t cpu;		    // That it left.
 };
 
 /** A zeroed lane is empty. */
@@ -28,8 +25,8 @@ struct reel_lane {
 	uint64_t last_seen;
 	uint32_t last_cpu;
 	bool has_clock;
-	bool is_followed; // Its waits are recorded. A thread from outside can show up only because it woke another.
-	struct reel_wait wait;		 // Not yet painted.
+	bool is_followed;  // Its waits are recorded. A thread from outside can show up only because it woke another.
+	bool ends_blocked; // Its last wait had no part spent waiting for a CPU.
 	struct reel_lane_segment latest; // Not yet among the segments. Its end is 0 if there is none.
 	REEL_VEC(struct reel_lane_segment) segments;
 };
@@ -48,7 +45,7 @@ struct reel_lanes {
 static inline void reel_lane_see(struct reel_lane *lane, uint64_t time, uint32_t cpu, bool is_followed)
 {
 	lane->is_followed |= is_followed;
-	if (REEL_UNLIKELY(!lane->has_clock) && !lane->wait.has_left && !lane->wait.has_woken) {
+	if (REEL_UNLIKELY(!lane->has_clock)) {
 		lane->clock = time;
 		lane->has_clock = true;
 	}
@@ -68,9 +65,8 @@ static inline void reel_lane_prefetch_end(const struct reel_lane *lane)
 
 /* These give false when memory runs out. */
 
-/** An offcpu span, and a wakeup span. */
-bool reel_lanes_leave(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t left, uint64_t back, uint32_t cpu,
-		      bool is_preempted);
+bool reel_lanes_wait(struct reel_lanes *lanes, struct reel_lane *lane, const struct reel_wait *wait);
+/** A wakeup span. It matters only after a stored offcpu span that lacks the field cpu_wait. */
 bool reel_lanes_wake(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t woken, uint64_t back);
 /** At the end: writes out what the lane still holds back. */
 bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane);

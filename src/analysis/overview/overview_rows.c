@@ -145,9 +145,15 @@ REEL_INLINE bool add_wait(struct reel_overview *overview, const struct reel_row 
 		return true;
 	if (flavor == REEL_SPAN_WAKEUP)
 		return reel_lanes_wake(&overview->lanes, target->lane, target->start, target->end);
-	bool is_preempted = row->span->label.size && row->span->label.data[0] == 'R';
-	return flavor != REEL_SPAN_OFFCPU ||
-	       reel_lanes_leave(&overview->lanes, target->lane, target->start, target->end, row->cpu, is_preempted);
+	if (flavor != REEL_SPAN_OFFCPU)
+		return true;
+	const struct reel_span *span = row->span;
+	struct reel_wait wait = { target->start, target->start, target->end, row->cpu };
+	if (!span->label.size || span->label.data[0] != 'R') {
+		uint64_t ready = offset_of(overview, reel_sub_saturating(span->end, (uint64_t)span->value));
+		wait.ready = REEL_MAX(wait.left, REEL_MIN(ready, wait.back));
+	}
+	return reel_lanes_wait(&overview->lanes, target->lane, &wait);
 }
 
 REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct reel_row_batch *chunk,
