@@ -1,7 +1,10 @@
 #include "capture/plan.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -207,14 +210,32 @@ static struct reel_error *add_quiet(const struct planner *planner, enum reel_spe
 	return reel_spec_rename(*spec, "%s", name);
 }
 
+/** `cgroup` is borrowed; or -1. */
+static struct reel_error *add_switches(const struct planner *planner, int cgroup)
+{
+	struct reel_spec *spec;
+	REEL_TRY(add_quiet(planner, REEL_SPEC_SWITCHES, "switch records", &spec));
+	reel_attr_set(&spec->attr, REEL_ATTR_CONTEXT_SWITCH, true);
+	if (cgroup >= 0 && (spec->cgroup = fcntl(cgroup, F_DUPFD_CLOEXEC, 0)) < 0)
+		return reel_error_system(errno, "cannot open the cgroup for switch records");
+	return NULL;
+}
+
+/** With cgroups, there are switch records for each that an event is opened on. */
 static struct reel_error *plan_switches(const struct planner *planner)
 {
 	if (!planner->options->switch_events || !planner->abilities->can[REEL_CAN_SWITCH_RECORDS])
 		return NULL;
-	struct reel_spec *spec;
-	REEL_TRY(add_quiet(planner, REEL_SPEC_SWITCHES, "switch records", &spec));
-	reel_attr_set(&spec->attr, REEL_ATTR_CONTEXT_SWITCH, true);
-	return NULL;
+	REEL_LOCAL(reel_table) seen = { 0 };
+	for (size_t i = 0, count = planner->plan->specs.list.count; i < count; i++) {
+		int cgroup = planner->plan->specs.list.items[i]->cgroup;
+		struct stat status;
+		if (cgroup < 0 || fstat(cgroup, &status) || reel_table_find(&seen, status.st_ino))
+			continue;
+		REEL_TRY_ALLOC(reel_table_put(&seen, status.st_ino));
+		REEL_TRY(add_switches(planner, cgroup));
+	}
+	return seen.count ? NULL : add_switches(planner, -1);
 }
 
 static struct reel_error *plan_witness(const struct planner *planner)
