@@ -286,16 +286,21 @@ struct reel_error *reel_chunk_waker(struct reel_row_batch *chunk, const struct r
 	const struct reel_row_reader *reader = worker->walk->reader;
 	const struct reel_recording *recording = reader->query->recording;
 	*waker = (struct reel_row){ .comm = "", .pid = row->span->peer_pid, .tid = row->span->peer_tid };
-	if (waker->tid == REEL_NO_ID)
+	if (waker->tid == REEL_NO_ID && !row->span->interrupt)
 		return NULL;
 	const struct reel_record *companion = find_companion(&worker->batch->records, row);
 	if (!companion) {
-		waker->comm = reel_thread_name(recording, row->record, waker->pid, waker->tid);
+		if (waker->tid != REEL_NO_ID)
+			waker->comm = reel_thread_name(recording, row->record, waker->pid, waker->tid);
 		return NULL;
 	}
 	start_row(waker, companion, REEL_ROW_WAKER);
 	REEL_TRY_ALLOC(resolve(worker, recording, waker));
 	REEL_TRY_ALLOC(!reader->stacks || share_stack(worker, reader->stacks, waker));
+	if (row->span->interrupt) {
+		waker->pid = waker->tid = REEL_NO_ID;
+		waker->comm = "";
+	}
 	return reel_resolver_check(worker->resolver);
 }
 

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/reading.h"
+#include "format/features.h"
 #include "os/io.h"
 #include "os/outfile.h"
 #include "page/page.h"
@@ -127,11 +128,21 @@ static bool shares_an_event(const struct reel_overview *one, const struct reel_o
 	return false;
 }
 
+/** Only the command line tells that a recorder left out its short spans. */
+static bool lacks_short_spans(const struct reel_recording *recording)
+{
+	REEL_LOCAL(reel_buffer) line = { 0 };
+	REEL_EACH(part, &recording->parts)
+		reel_meta_print_cmdline(part->input->meta, &line);
+	return strstr(reel_buffer_string(&line), " --min-duration");
+}
+
 static struct reel_error *gather(struct view *view)
 {
 	const struct reel_selection *selection = &view->reading.selection;
 	struct reel_overview_options budgets = reel_page_budgets(view->max_size);
-	budgets.has_every_wait = !selection->cpu && !selection->where && !view->reading.span_options.min_duration;
+	budgets.has_every_wait = !selection->cpu && !selection->where && !view->reading.span_options.min_duration &&
+				 !lacks_short_spans(view->reading.recording);
 	REEL_TRY(reel_overview_gather(&view->overview, view->reading.query, view->reading.symbols, &budgets));
 	REEL_TRY(reel_reading_finish(&view->reading));
 	if (!view->overview.events.count)

@@ -70,7 +70,7 @@ export function drawCaseDetail() {
   const waker = threadLabel(wait.wakerName, wait.waker);
   const meanwhile = [
     ...threadMeanwhile("The thread meanwhile", one.tid, one),
-    ...(wait.waker > 0 && !byInterrupt ? threadMeanwhile("The waker meanwhile", wait.waker, wait) : []),
+    ...(wait.waker > 0 ? threadMeanwhile("The waker meanwhile", wait.waker, wait) : []),
   ];
   refill(
     byId("case"),
@@ -81,8 +81,8 @@ export function drawCaseDetail() {
       "columns",
       stackColumn(wait === one ? "Stack" : `Where it waited for ${caseDuration(wait)}`, wait.stack,
         isApproximate && "From an earlier sample of the thread."),
-      wait.waker >= 0 && stackColumn(`Woken by ${byInterrupt ? "an interrupt" : waker}`, wait.wakerStack,
-        byInterrupt && `It interrupted ${waker}.`),
+      (byInterrupt || wait.waker >= 0) &&
+        stackColumn(`Woken by ${byInterrupt ? "an interrupt" : waker}`, wait.wakerStack, false),
       meanwhile.length > 0 && el("div", "meanwhile", ...meanwhile),
     ),
   );
