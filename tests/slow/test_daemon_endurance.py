@@ -68,7 +68,7 @@ def test_the_scheduler_monitor_leaves_a_timehist_beside_each_snapshot(background
     hog.popen.terminate()
     ctl("snapshot")
     daemon.stop()
-    assert [cause(path)["rule"] for path in files("scheduler")] == ["wakeup > 50ms", "control"]
+    assert [cause(path)["rule"] for path in files("scheduler")] == ["cpu-wait > 50ms", "control"]
     for path in files("scheduler"):
         text = Path(f"{path}.timehist.txt").read_text(errors="backslashreplace")
         # Only the columns before the stacks: other programs on the machine can lose their files, and so their names.

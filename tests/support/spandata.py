@@ -12,7 +12,7 @@ STATES = {"R": 0, "S": 1, "D": 2, "X": 0x10, "Z": 0x20, "R+": 0x100}
 TYPES = {"pid_t": "i", "int": "i", "long": "q", "u64": "Q", "char[16]": "16s", "u64[6]": "48s"}
 EVENTS = {
     "sched:sched_switch": "pid_t prev_pid, long prev_state, pid_t next_pid",
-    "sched:sched_waking": "pid_t pid",
+    "sched:sched_waking": "pid_t pid, int common_flags, int target_cpu",
     "sched:sched_wakeup": "pid_t pid",
     "sched:sched_stat_sleep": "pid_t pid, u64 delay",
     "raw_syscalls:sys_enter": "long id, u64[6] args",
@@ -135,6 +135,7 @@ def decode(data, at, name, fields):
      span.key, span.key2, span.value, _, span.peer, span.by_interrupt) = struct.unpack_from("<I4B6QqiiB", data, at)
     assert version == 1 and duration == span.end - span.start
     span.label = data[at + 73:at + 4 + size].split(b"\0")[0].decode()
+    span.interrupt = data[at + 81:at + 88].rstrip(b"\0").decode() if span.by_interrupt else ""
     span.is_whole = not span.open_start and not span.open_end
     return span
 
