@@ -147,6 +147,9 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 	plan->compression = record.settings.compression;
 	plan->has_window = record.settings.window;
 	REEL_TRY_ALLOC(plan->output = strdup(record.settings.output));
+	plan->hook_timeout = record.settings.hook_timeout;
+	if (record.watching.firing.on_snapshot)
+		REEL_TRY_ALLOC(plan->on_snapshot = strdup(record.watching.firing.on_snapshot));
 	if (record.settings.spool)
 		REEL_TRY_ALLOC(plan->spool = strdup(record.settings.spool));
 	return NULL;

@@ -18,7 +18,10 @@ struct reel_watching {
 };
 
 #define REEL_WATCHING_INIT                                                                                             \
-	((struct reel_watching){ .firing = { REEL_UNSET, REEL_UNSET, REEL_UNSET, REEL_UNSET, NULL, false } })
+	((struct reel_watching){ .firing = { .after = REEL_UNSET,                                                      \
+					     .cooldown = REEL_UNSET,                                                   \
+					     .max_wait = REEL_UNSET,                                                   \
+					     .per_hour = REEL_UNSET } })
 
 /** For a group whose target is a struct reel_watching. */
 extern const struct reel_option reel_watching_options[];

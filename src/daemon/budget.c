@@ -12,7 +12,7 @@
 /** Files that are still being written cannot be removed, so they are rotated when they fill a quarter of the budget. */
 enum { OPEN_FILES_SHARE = 4 };
 
-/** The folders of recorders that have left the configuration count too. */
+/** The folders of recorders that have left the configuration count too. What they called their output is not known. */
 static struct reel_error *survey_base(const struct reel_daemon *daemon, struct reel_disk_use *survey)
 {
 	REEL_LOCAL(reel_folder) base = reel_folder_open(daemon->shared.base, ".", 0);
@@ -21,22 +21,22 @@ static struct reel_error *survey_base(const struct reel_daemon *daemon, struct r
 		if (strncmp(name, REEL_HOME_PREFIX, prefix) != 0)
 			continue;
 		REEL_AUTO_CLOSE int folder = openat(base.fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-		if (folder >= 0)
-			REEL_TRY(reel_disk_use_add(survey, name + prefix, folder, NULL));
+		if (folder >= 0 && !reel_daemon_find(daemon, name + prefix))
+			REEL_TRY(reel_disk_use_add_output(survey, name + prefix, folder, NULL));
+		reel_disk_use_add_folder(survey, base.fd, name);
 	}
 	return NULL;
 }
 
-/** For an output or a spool that may lie outside the recorder's folder. */
-static struct reel_error *survey_path(const struct reel_supervised *recorder, const char *path,
-				      struct reel_disk_use *survey)
+static struct reel_error *survey_output(const struct reel_supervised *recorder, struct reel_disk_use *survey)
 {
-	if (!path || recorder->home.folder < 0)
+	if (recorder->home.folder < 0)
 		return NULL;
 	REEL_AUTO_CLOSE int folder = -1;
 	const char *name;
-	REEL_AUTO(reel_error) missing = reel_path_open_parent(recorder->home.folder, path, 0, &folder, &name);
-	return missing ? NULL : reel_disk_use_add(survey, recorder->config.name, folder, *name ? name : NULL);
+	REEL_AUTO(reel_error) missing =
+		reel_path_open_parent(recorder->home.folder, recorder->config.plan.output, 0, &folder, &name);
+	return missing ? NULL : reel_disk_use_add_output(survey, recorder->config.name, folder, name);
 }
 
 static void rotate_if_large(struct reel_daemon *daemon, const struct reel_supervised *recorder)
@@ -51,11 +51,13 @@ static void rotate_if_large(struct reel_daemon *daemon, const struct reel_superv
 static struct reel_error *survey_and_trim(struct reel_daemon *daemon, bool may_rotate)
 {
 	REEL_LOCAL(reel_disk_use) survey = { 0 };
+	REEL_EACH(recorder, &daemon->recorders)
+		REEL_TRY(survey_output(*recorder, &survey));
 	REEL_TRY(survey_base(daemon, &survey));
 	uint64_t budget = daemon->config.disk_budget;
 	REEL_EACH(recorder, &daemon->recorders) {
-		REEL_TRY(survey_path(*recorder, (*recorder)->config.plan.output, &survey));
-		REEL_TRY(survey_path(*recorder, (*recorder)->config.plan.spool, &survey));
+		if ((*recorder)->config.plan.spool && (*recorder)->home.folder >= 0)
+			reel_disk_use_add_folder(&survey, (*recorder)->home.folder, (*recorder)->config.plan.spool);
 		if (budget && may_rotate)
 			rotate_if_large(daemon, *recorder);
 	}
@@ -65,9 +67,11 @@ static struct reel_error *survey_and_trim(struct reel_daemon *daemon, bool may_r
 	bool was_over = daemon->is_over_budget;
 	daemon->is_over_budget = budget && survey.bytes > budget;
 	if (daemon->is_over_budget && !was_over)
-		reel_note(daemon->source.observer,
-			  "the newest recording, open files and spools take %s, which is over the disk budget of %s",
-			  reel_format_size(survey.bytes).text, reel_format_size(budget).text);
+		reel_note(
+			daemon->source.observer,
+			"what cannot be deleted takes %s, which is over the disk budget of %s: the newest recording, those "
+			"that wait for a hook, open files, spools, and files that perfreel did not write",
+			reel_format_size(survey.bytes).text, reel_format_size(budget).text);
 	return NULL;
 }
 

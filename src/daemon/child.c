@@ -13,8 +13,10 @@
 #include "daemon/log.h"
 #include "os/control_path.h"
 #include "os/folder.h"
+#include "recorder/files/after_save.h"
 #include "recorder/files/retention.h"
 #include "recorder/window/spool.h"
+#include "triggers/trigger_hook.h"
 
 #define COMMAND_FIFO "control"
 #define REPLY_FIFO "ack"
@@ -167,6 +169,24 @@ static struct reel_error *record(const struct reel_recorder_config *recorder, co
 	return reel_error_system(errno, "cannot run %s", program);
 }
 
+/** In a process and a group of its own, so that the next recorder need not wait for it. It inherits the file's hold. */
+static struct reel_error *start_hook(const struct reel_recorder_plan *plan, const char *path,
+				     const struct reel_observer *observer)
+{
+	pid_t child = fork();
+	if (child < 0)
+		return reel_error_system(errno, "cannot start --on-snapshot for %s", path);
+	setpgid(child, 0);
+	if (child)
+		return NULL;
+	struct reel_hook_run run = { .hook = &(struct reel_snapshot_hook){ .command = plan->on_snapshot } };
+	reel_hook_describe_cause(NULL, &run.variables);
+	struct reel_error *error = reel_hook_run(&run, path, plan->hook_timeout ?: REEL_DEFAULT_HOOK_TIMEOUT);
+	if (error)
+		reel_note(observer, "%s", error->message);
+	_exit(error ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
 static struct reel_error *recover(const struct reel_recorder_config *recorder, const struct reel_observer *observer)
 {
 	const struct reel_recorder_plan *plan = &recorder->plan;
@@ -183,7 +203,8 @@ static struct reel_error *recover(const struct reel_recorder_config *recorder, c
 	if (error)
 		return reel_error_context(error, "cannot save the spooled window");
 	reel_note(observer, "saved the spooled window as %s", path);
-	return reel_spool_discard(plan->spool);
+	REEL_TRY(reel_spool_discard(plan->spool));
+	return plan->on_snapshot ? start_hook(plan, path, observer) : NULL;
 }
 
 typedef struct reel_error *work_fn(const struct reel_recorder_config *recorder, const struct reel_observer *observer);

@@ -53,6 +53,7 @@ void reel_recorder_config_release(struct reel_recorder_config *recorder)
 	reel_arguments_release(&recorder->arguments);
 	free(recorder->plan.output);
 	free(recorder->plan.spool);
+	free(recorder->plan.on_snapshot);
 	reel_error_free(recorder->plan.missing);
 	*recorder = (struct reel_recorder_config){ 0 };
 }

@@ -16,6 +16,8 @@ struct reel_recorder_plan {
 	char *output;		    // Owned.
 	char *spool;		    // Owned; or NULL.
 	struct reel_error *missing; // Owned; why one of its events cannot be found now, or NULL.
+	char *on_snapshot;	    // Owned; or NULL.
+	uint64_t hook_timeout;	    // 0: the default.
 	unsigned compression;
 	bool has_window;
 };

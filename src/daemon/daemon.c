@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/units.h"
@@ -37,8 +38,6 @@ static struct reel_error *lock_base(struct reel_daemon *daemon)
 
 static struct reel_error *open_sockets(struct reel_daemon *daemon)
 {
-	REEL_TRY(reel_poller_open(&daemon->poller));
-	REEL_TRY(reel_server_new(&daemon->poller, daemon->config.group, reel_daemon_serve, daemon, &daemon->server));
 	REEL_LOCAL(reel_buffer) path = { 0 };
 	reel_buffer_printf(&path, "%s/" REEL_DAEMON_SOCKET, daemon->config.base);
 	REEL_TRY(reel_server_listen(daemon->server, reel_buffer_string(&path)));
@@ -68,6 +67,8 @@ struct reel_error *reel_daemon_new(const struct reel_config_source *source, stru
 	reel_notifier_init(&made->notifier);
 	REEL_TRY(reel_daemon_read_config(made));
 	REEL_TRY(lock_base(made));
+	REEL_TRY(reel_poller_open(&made->poller));
+	REEL_TRY(reel_server_new(&made->poller, made->config.group, reel_daemon_serve, made, &made->server));
 	REEL_TRY(open_sockets(made));
 	REEL_TRY(reel_daemon_apply(made, &made->config));
 	*daemon = REEL_TAKE(made);
@@ -149,9 +150,33 @@ static void become_ready(struct reel_daemon *daemon, uint64_t now)
 	reel_note(daemon->source.observer, "the daemon is ready in %s, pid %d", daemon->config.base, getpid());
 }
 
+/** Makes the base folder, its lock and its socket again if they were removed. A failure is tried again at the next
+ * step. */
+static void remake_base(struct reel_daemon *daemon)
+{
+	struct stat status;
+	if (fstat(daemon->lock, &status) || status.st_nlink)
+		return;
+	REEL_AUTO_CLOSE int base = reel_take_fd(&daemon->shared.base);
+	REEL_AUTO_CLOSE int lock = reel_take_fd(&daemon->lock);
+	REEL_AUTO(reel_error) error = lock_base(daemon);
+	if (error) {
+		reel_auto_close(&daemon->shared.base);
+		reel_auto_close(&daemon->lock);
+		daemon->shared.base = reel_take_fd(&base);
+		daemon->lock = reel_take_fd(&lock);
+		return;
+	}
+	reel_server_stop_listening(daemon->server);
+	error = open_sockets(daemon);
+	reel_note(daemon->source.observer, "%s was removed or emptied, and has been made again%s%s",
+		  daemon->config.base, error ? ", but " : "", error ? error->message : "");
+}
+
 bool reel_daemon_step(struct reel_daemon *daemon, int wake_fd)
 {
 	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
+	remake_base(daemon);
 	reel_daemon_watch_config(daemon, now);
 	bool is_busy = advance_recorders(daemon, now);
 	reel_daemon_keep_budget(daemon, now);

@@ -1,22 +1,16 @@
 #include "daemon/disk.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/arith.h"
+#include "base/buffer.h"
+#include "os/control_path.h"
 #include "os/folder.h"
 #include "recorder/files/retention.h"
 
-enum { MAX_DEPTH = 4, MAX_FOLDERS = 512 };
-
-struct reel_disk_use_folder {
-	int fd; // Owned.
-	dev_t device;
-	ino_t inode;
-	const char *owner, *prefix; // In the survey's names. The prefix may be NULL.
-	unsigned depth;
-};
+enum { MAX_DEPTH = 4 };
 
 struct reel_disk_use_file {
 	const char *owner, *name; // In the survey's names.
@@ -28,88 +22,63 @@ struct reel_disk_use_file {
 
 /* Surveying */
 
-static bool is_covered(const struct reel_disk_use *survey, const struct stat *status, const char *prefix)
+/** Whether it is a file or a folder of this user that has not been counted. If memory runs out, it is left out. */
+static bool is_new(struct reel_disk_use *survey, const struct stat *status)
 {
-	REEL_EACH(known, &survey->folders)
-		if (known->device == status->st_dev && known->inode == status->st_ino &&
-		    (!known->prefix || (prefix && !strcmp(known->prefix, prefix))))
-			return true;
-	return false;
+	uint64_t key = reel_hash_word(status->st_dev) ^ status->st_ino;
+	return (S_ISREG(status->st_mode) || S_ISDIR(status->st_mode)) && status->st_uid == geteuid() &&
+	       !reel_table_find(&survey->counted, key) && reel_table_put(&survey->counted, key);
 }
 
-static struct reel_error *queue_folder(struct reel_disk_use *survey, struct reel_disk_use_folder like, int parent,
-				       const char *name)
+struct reel_error *reel_disk_use_add_output(struct reel_disk_use *survey, const char *owner, int folder,
+					    const char *base)
 {
-	REEL_AUTO_CLOSE int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	struct stat status;
-	if (fd < 0 || fstat(fd, &status) || is_covered(survey, &status, like.prefix) ||
-	    survey->folders.count == MAX_FOLDERS)
-		return NULL;
-	like.fd = fd;
-	like.device = status.st_dev;
-	like.inode = status.st_ino;
-	REEL_TRY_ALLOC(reel_vec_push(&survey->folders, like));
-	reel_take_fd(&fd);
-	return NULL;
-}
-
-static struct reel_error *add_recording(struct reel_disk_use *survey, const struct reel_disk_use_folder *folder,
-					const char *name, const struct stat *status)
-{
-	struct reel_disk_use_file file = {
-		.owner = folder->owner,
-		.name = reel_arena_string(&survey->names, name, strlen(name)),
-		.folder = folder->fd,
-		.stem = reel_retention_stem(name, folder->prefix),
-		.bytes = reel_folder_size(folder->fd, name, status),
-		.time = REEL_SECONDS((uint64_t)status->st_mtim.tv_sec) + (uint64_t)status->st_mtim.tv_nsec,
-	};
-	survey->bytes += file.bytes;
-	REEL_TRY_ALLOC(file.name && reel_vec_push(&survey->files, file));
-	return NULL;
-}
-
-static struct reel_error *read_folder(struct reel_disk_use *survey, struct reel_disk_use_folder folder)
-{
-	REEL_LOCAL(reel_folder) listing = reel_folder_open(folder.fd, ".", 0);
-	struct reel_disk_use_folder inner = { .owner = folder.owner, .depth = folder.depth + 1 };
+	struct reel_disk_use_file file = { .owner = reel_arena_string(&survey->names, owner, strlen(owner)) };
+	REEL_TRY_ALLOC(file.owner && reel_vec_reserve(&survey->folders, survey->folders.count + 1));
+	file.folder = fcntl(folder, F_DUPFD_CLOEXEC, 0);
+	if (file.folder < 0)
+		return reel_error_system(errno, "cannot open the folder of %s", owner);
+	survey->folders.items[survey->folders.count++] = file.folder;
+	REEL_LOCAL(reel_folder) listing = reel_folder_open(folder, ".", 0);
 	struct stat status;
 	for (const char *name; (name = reel_folder_next(&listing, &status));) {
-		bool is_plain = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
-		if (!is_plain || status.st_uid != geteuid())
+		file.stem = reel_retention_stem(name, base);
+		if ((!file.stem && (!base || strcmp(name, base) != 0)) || !is_new(survey, &status))
 			continue;
-		// Among other people's files, only what goes on from our own name with a timestamp is ours.
-		size_t stem = reel_retention_stem(name, folder.prefix);
-		if (folder.prefix && !stem && strcmp(name, folder.prefix) != 0)
-			continue;
-		if (stem)
-			REEL_TRY(add_recording(survey, &folder, name, &status));
-		else if (S_ISDIR(status.st_mode) && inner.depth < MAX_DEPTH)
-			REEL_TRY(queue_folder(survey, inner, folder.fd, name));
-		else if (S_ISREG(status.st_mode))
-			survey->bytes += (uint64_t)status.st_size;
+		file.bytes = reel_folder_size(folder, name, &status);
+		file.time = REEL_SECONDS((uint64_t)status.st_mtim.tv_sec) + (uint64_t)status.st_mtim.tv_nsec;
+		survey->bytes += file.bytes;
+		if (file.stem)
+			REEL_TRY_ALLOC((file.name = reel_arena_string(&survey->names, name, strlen(name))) &&
+				       reel_vec_push(&survey->files, file));
 	}
 	return NULL;
 }
 
-struct reel_error *reel_disk_use_add(struct reel_disk_use *survey, const char *owner, int folder, const char *prefix)
+void reel_disk_use_add_folder(struct reel_disk_use *survey, int parent, const char *path)
 {
-	struct reel_disk_use_folder top = {
-		.owner = reel_arena_string(&survey->names, owner, strlen(owner)),
-		.prefix = prefix ? reel_arena_string(&survey->names, prefix, strlen(prefix)) : NULL,
-	};
-	REEL_TRY_ALLOC(top.owner && (top.prefix || !prefix));
-	size_t next = survey->folders.count;
-	REEL_TRY(queue_folder(survey, top, folder, "."));
-	for (; next < survey->folders.count; next++)
-		REEL_TRY(read_folder(survey, survey->folders.items[next]));
-	return NULL;
+	struct reel_folder open[MAX_DEPTH] = { reel_folder_open(parent, path, O_NOFOLLOW) };
+	for (size_t depth = 1; depth;) {
+		struct stat status;
+		const char *name = reel_folder_next(&open[depth - 1], &status);
+		if (!name) {
+			reel_folder_release(&open[--depth]);
+		} else if (!is_new(survey, &status)) {
+			continue;
+		} else if (S_ISREG(status.st_mode)) {
+			survey->bytes += (uint64_t)status.st_size;
+		} else if (depth < MAX_DEPTH) {
+			open[depth] = reel_folder_open(open[depth - 1].fd, name, O_NOFOLLOW);
+			depth++;
+		}
+	}
 }
 
 void reel_disk_use_release(struct reel_disk_use *survey)
 {
 	REEL_EACH(folder, &survey->folders)
-		close(folder->fd);
+		close(*folder);
+	reel_table_release(&survey->counted);
 	reel_vec_release(&survey->folders);
 	reel_vec_release(&survey->files);
 	reel_arena_release(&survey->names);
@@ -141,18 +110,21 @@ static int compare_ages(const void *left, const void *right)
 	return owners ? owners : a->time != b->time ? REEL_COMPARE(a->time, b->time) : compare_names(a, b);
 }
 
-/** Gives the time of the newest recording. */
-static uint64_t sort_files(struct reel_disk_use *survey)
+static void sort_files(struct reel_disk_use *survey)
 {
-	uint64_t newest = 0;
 	reel_vec_sort(&survey->files, compare_names);
-	REEL_EACH(file, &survey->files) {
+	REEL_EACH(file, &survey->files)
 		if (file != survey->files.items && is_same_recording(file - 1, file))
 			file->time = file[-1].time;
-		newest = REEL_MAX(newest, file->time);
-	}
 	reel_vec_sort(&survey->files, compare_ages);
-	return newest;
+}
+
+/** This reads a header, so it is asked only about the files that are next to go, and about each owner's newest. */
+static bool may_delete(const struct reel_disk_use_file *file)
+{
+	REEL_LOCAL(reel_buffer) path = { 0 };
+	reel_buffer_printf(&path, "%s/%s", reel_path_of_fd(file->folder).text, file->name);
+	return reel_retention_may_delete(reel_buffer_string(&path));
 }
 
 static bool is_last_recording(const struct owner_files *owner)
@@ -168,18 +140,18 @@ static bool goes_before(const struct owner_files *a, const struct owner_files *b
 static bool remove_oldest(struct reel_disk_use *survey, struct owner_files *owner, const struct reel_observer *observer)
 {
 	bool has_removed = false;
-	for (const struct reel_disk_use_file *first = owner->next;
-	     owner->next < owner->end && is_same_recording(first, owner->next); owner->next++) {
+	const struct reel_disk_use_file *first = owner->next;
+	for (; owner->next < owner->end && is_same_recording(first, owner->next); owner->next++) {
 		owner->bytes -= owner->next->bytes;
+		if (!may_delete(owner->next))
+			continue;
 		REEL_AUTO(reel_error) error = reel_folder_remove(owner->next->folder, owner->next->name);
-		if (!error) {
-			survey->bytes -= owner->next->bytes;
-			has_removed = true;
-		}
+		survey->bytes -= error ? 0 : owner->next->bytes;
+		has_removed |= !error;
 	}
 	if (has_removed)
-		reel_note(observer, "%s: removed %.*s to keep within the disk budget", owner->next[-1].owner,
-			  (int)owner->next[-1].stem, owner->next[-1].name);
+		reel_note(observer, "%s: removed %.*s to keep within the disk budget", first->owner, (int)first->stem,
+			  first->name);
 	return has_removed;
 }
 
@@ -187,18 +159,25 @@ uint64_t reel_disk_use_trim(struct reel_disk_use *survey, uint64_t budget, const
 {
 	if (survey->bytes <= budget)
 		return 0;
-	uint64_t newest = sort_files(survey), removed = 0;
-	REEL_LOCAL_VEC(struct owner_files) by_owner = { 0 };
+	sort_files(survey);
+	REEL_LOCAL_VEC(struct owner_files) owners = { 0 };
 	REEL_EACH(file, &survey->files) {
-		bool is_new = !by_owner.count || strcmp(file[-1].owner, file->owner) != 0;
-		if (is_new && !reel_vec_push(&by_owner, (struct owner_files){ .next = file }))
+		bool is_first = !owners.count || strcmp(file[-1].owner, file->owner) != 0;
+		if (is_first && !reel_vec_push(&owners, (struct owner_files){ .next = file }))
 			return 0;
-		reel_vec_last(&by_owner)->end = file + 1;
-		reel_vec_last(&by_owner)->bytes += file->bytes;
+		reel_vec_last(&owners)->end = file + 1;
+		reel_vec_last(&owners)->bytes += file->bytes;
+	}
+	// A file of somebody else, or one that a hook may yet delete, must not pass for the newest recording.
+	uint64_t newest = 0, removed = 0;
+	REEL_EACH(owner, &owners) {
+		while (owner->end > owner->next && !may_delete(owner->end - 1))
+			owner->end--;
+		newest = REEL_MAX(newest, owner->end > owner->next ? owner->end[-1].time : 0);
 	}
 	while (survey->bytes > budget) {
 		struct owner_files *chosen = NULL;
-		REEL_EACH(owner, &by_owner)
+		REEL_EACH(owner, &owners)
 			if (owner->next < owner->end && !(owner->next->time == newest && is_last_recording(owner)) &&
 			    (!chosen || goes_before(owner, chosen)))
 				chosen = owner;

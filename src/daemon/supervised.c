@@ -1,6 +1,7 @@
 #include "daemon/supervised.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "base/units.h"
@@ -187,8 +188,23 @@ static void on_pong(struct reel_inquiry *ping, const struct reel_reply *reply, c
 	reel_note(recorder->shared->observer, "%s: recording, pid %d", recorder->config.name, recorder->pid);
 }
 
+/** Its socket and its log went with its folder. It makes the folder again for its last files. */
+static bool restart_if_removed(struct reel_supervised *recorder)
+{
+	struct stat status;
+	if (fstat(recorder->home.lock, &status) || status.st_nlink)
+		return false;
+	reel_note(recorder->shared->observer, "%s: its folder was removed or emptied, so it is restarted",
+		  recorder->config.name);
+	reel_supervised_stop(recorder);
+	reel_supervised_start(recorder);
+	return true;
+}
+
 static void check_health(struct reel_supervised *recorder, uint64_t now)
 {
+	if (restart_if_removed(recorder))
+		return;
 	// A silent one gets the stop timeout on top, so that a daemon that was itself frozen does not blame it.
 	if (reel_sub_saturating(now, recorder->last_answer) <= MAX_SILENCE) {
 		recorder->kill_time = 0;

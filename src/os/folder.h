@@ -22,5 +22,9 @@ void reel_folder_release(struct reel_folder *folder);
 uint64_t reel_folder_size(int parent, const char *path, const struct stat *status);
 /** Removes a file, or a folder with the files directly in it. Follows no link. What is gone already is no error. */
 struct reel_error *reel_folder_remove(int parent, const char *path);
-/** Creates the missing folders that lead to `path`, for this user only. */
+/** Waits until the name `path` is on the disk. */
+struct reel_error *reel_folder_sync_name(int parent, const char *path);
+/** Waits until an open file, or an open folder with the files directly in it, is on the disk. */
+struct reel_error *reel_folder_sync_content(int fd, const char *name);
+/** Creates the missing folders that lead to `path`, for this user only. A removed working folder is made again too. */
 struct reel_error *reel_folder_make_parents(const char *path);

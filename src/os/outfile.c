@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "base/arith.h"
@@ -42,12 +44,41 @@ static bool take_name(struct reel_outfile *file, const char *path)
 	return file->fd >= 0;
 }
 
+/** Sets errno. */
+static bool copy_content(int from, int to)
+{
+	ssize_t sent;
+	for (off_t offset = 0; (sent = sendfile(to, from, &offset, REEL_MIB(64))) > 0 || (sent < 0 && errno == EINTR);)
+		continue;
+	return !sent && lseek(to, lseek(from, 0, SEEK_CUR), SEEK_SET) >= 0;
+}
+
+/** As take_name, but a file that cannot be linked is copied: it has been deleted, or lies on another file system. */
+static bool take_name_or_copy(struct reel_outfile *file, const char *path)
+{
+	bool is_open = file->fd >= 0;
+	if (take_name(file, path))
+		return true;
+	struct reel_outfile copy = { .fd = -1, .folder = file->folder, .is_directory = file->is_directory };
+	if (!is_open || errno == EEXIST || !take_name(&copy, path))
+		return false;
+	flock(copy.fd, LOCK_EX | LOCK_NB);
+	bool is_copied =
+		(file->is_directory || copy_content(file->fd, copy.fd)) && dup3(copy.fd, file->fd, O_CLOEXEC) >= 0;
+	int cause = errno;
+	close(copy.fd);
+	if (!is_copied)
+		reel_error_free(reel_folder_remove(file->folder, path));
+	errno = cause;
+	return is_copied;
+}
+
 static struct reel_error *take_hidden_name(struct reel_outfile *file, const char *path)
 {
 	for (int attempt = 0;; attempt++) {
 		REEL_AUTO_FREE char *temporary = hidden_name(path, attempt);
 		REEL_TRY_ALLOC(temporary);
-		if (take_name(file, temporary)) {
+		if (take_name_or_copy(file, temporary)) {
 			file->temporary = REEL_TAKE(temporary);
 			return NULL;
 		}
@@ -56,13 +87,43 @@ static struct reel_error *take_hidden_name(struct reel_outfile *file, const char
 	}
 }
 
-static struct reel_error *open_stream(struct reel_outfile *file, const char *path)
+bool reel_outfile_is_named(int fd, int folder, const char *path)
 {
-	// A link or a FIFO that another user planted must not steer our output.
-	struct stat own, opened;
-	if (lstat(path, &own) == 0 && own.st_uid != 0 && own.st_uid != geteuid())
+	struct stat opened, named;
+	return !fstat(fd, &opened) && !fstatat(folder, path, &named, AT_SYMLINK_NOFOLLOW) &&
+	       opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
+struct reel_error *reel_outfile_put_back(int fd, int folder, const char *path)
+{
+	if (reel_outfile_is_named(fd, folder, path))
+		return NULL;
+	if (folder == AT_FDCWD)
+		REEL_TRY(reel_folder_make_parents(path));
+	struct stat status;
+	struct reel_outfile file = { fd, folder, .is_directory = !fstat(fd, &status) && S_ISDIR(status.st_mode) };
+	return take_name_or_copy(&file, path) ?
+		       NULL :
+		       reel_error_system(errno, "%s was removed, and cannot be put back", path);
+}
+
+struct reel_error *reel_outfile_check_stream(const char *path)
+{
+	struct stat status;
+	if (strcmp(path, "-") == 0)
+		return NULL;
+	if (lstat(path, &status))
+		return reel_error_system(errno, "cannot write to %s", path);
+	if (status.st_uid != 0 && status.st_uid != geteuid())
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "%s is a link, FIFO or device of another user; write to - and redirect it", path);
+	return NULL;
+}
+
+static struct reel_error *open_stream(struct reel_outfile *file, const char *path)
+{
+	REEL_TRY(reel_outfile_check_stream(path));
+	struct stat opened;
 	file->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_APPEND);
 	if (file->fd < 0 || fstat(file->fd, &opened) != 0)
 		return reel_error_system(errno, "cannot write to %s", path);
@@ -164,25 +225,48 @@ static struct reel_error *rename_over(const struct reel_outfile *file, const cha
 				 renameat(folder, aside, folder, path) ? aside : path);
 }
 
+static struct reel_error *flush(const struct reel_outfile *file, const char *path)
+{
+	if (!file->skips_sync)
+		return reel_folder_sync_content(file->fd, path);
+	// Network file systems report a full disk only when a descriptor is synced or closed.
+	int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+	return copy >= 0 && close(copy) && errno != EINTR ? reel_error_system(errno, "cannot write %s", path) : NULL;
+}
+
+static struct reel_error *take_final_name(struct reel_outfile *file, const char *path, bool replace)
+{
+	if (file->temporary && !reel_outfile_is_named(file->fd, file->folder, file->temporary)) {
+		free(REEL_TAKE(file->temporary));
+		if (file->is_directory)
+			return reel_error_system(ENOENT, "%s was removed while it was being written", path);
+	}
+	REEL_TRY(flush(file, path));
+	if (!file->temporary) {
+		if (take_name(file, path))
+			return NULL;
+		bool may_be_copied = errno != EEXIST;
+		if (file->folder == AT_FDCWD)
+			REEL_TRY(reel_folder_make_parents(path));
+		REEL_TRY(take_hidden_name(file, path));
+		if (may_be_copied)
+			REEL_TRY(flush(file, path));
+	}
+	REEL_TRY(replace ? rename_over(file, path) : reel_outfile_rename(file->folder, file->temporary, path));
+	free(REEL_TAKE(file->temporary));
+	return NULL;
+}
+
 struct reel_error *reel_outfile_commit_as(struct reel_outfile *file, const char *path, bool replace)
 {
 	if (file->is_stream)
 		return NULL;
-	// Network file systems report a full disk only when a descriptor is closed.
-	int copy = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-	if (copy >= 0 && close(copy) != 0 && errno != EINTR)
-		return reel_error_system(errno, "cannot write %s", path);
 	REEL_AUTO_FREE char *name = strdup(path);
 	REEL_TRY_ALLOC(name);
-	if (file->temporary || !take_name(file, path)) {
-		if (!file->temporary)
-			REEL_TRY(take_hidden_name(file, path));
-		REEL_TRY(replace ? rename_over(file, path) : reel_outfile_rename(file->folder, file->temporary, path));
-		free(REEL_TAKE(file->temporary));
-	}
+	REEL_TRY(take_final_name(file, name, replace));
 	free(file->name);
 	file->name = REEL_TAKE(name);
-	return NULL;
+	return file->skips_sync ? NULL : reel_folder_sync_name(file->folder, file->name);
 }
 
 struct reel_error *reel_outfile_commit(struct reel_outfile *file)

@@ -350,7 +350,8 @@ struct reel_error *reel_writer_flush(struct reel_writer *writer)
 	if (writer->has_open_round) // perf lets go of a record only at the second marker after it.
 		put_round(writer, writer->files.items);
 	writer->has_open_round = false;
-	return seal_all(writer);
+	REEL_TRY(seal_all(writer));
+	return reel_writer_put_back(writer);
 }
 
 struct reel_error *reel_writer_finish(struct reel_writer *writer)

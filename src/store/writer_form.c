@@ -127,6 +127,8 @@ static struct reel_error *write_directory_head(struct reel_writer *writer, uint6
 
 	REEL_AUTO(reel_outfile) head = NULL;
 	struct reel_error *error = reel_outfile_create_in(writer->fd, "data", &head);
+	if (!error)
+		head->skips_sync = true; // Whoever commits the directory syncs all its files.
 	error = error ?: reel_io_write(head->fd, head->name, bytes.data, *size);
 	error = error ?: reel_outfile_commit(head);
 	return error ? reel_error_context(error, "in %s", writer->name) : NULL;
@@ -140,8 +142,22 @@ struct reel_error *reel_writer_open_file(struct reel_writer *writer, struct reel
 		file->name = NULL;
 		return reel_error_nomem();
 	}
-	file->fd = openat(writer->fd, member, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	file->fd = openat(writer->fd, member, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	return file->fd < 0 ? reel_error_system(errno, "cannot create %s", file->name) : NULL;
+}
+
+struct reel_error *reel_writer_put_back(struct reel_writer *writer)
+{
+	if (writer->options.form != REEL_FORM_DIRECTORY || !writer->options.always_readable)
+		return NULL;
+	REEL_EACH(file, &writer->files) {
+		REEL_AUTO(reel_error) error =
+			file->fd < 0 ? NULL : reel_outfile_put_back(file->fd, writer->fd, strrchr(file->name, '/') + 1);
+		if (error) // ENOENT: the directory itself has gone, and the caller has yet to make it again.
+			return error->errnum == ENOENT ? NULL : REEL_TAKE(error);
+	}
+	uint64_t size;
+	return faccessat(writer->fd, "data", F_OK, 0) ? write_directory_head(writer, &size) : NULL;
 }
 
 static struct reel_error *start_directory(struct reel_writer *writer)

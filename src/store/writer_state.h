@@ -31,6 +31,8 @@ struct reel_writer {
 struct reel_error *reel_writer_start_form(struct reel_writer *writer);
 /** Creates a file of a directory. */
 struct reel_error *reel_writer_open_file(struct reel_writer *writer, struct reel_block_file *file);
+/** Gives a directory that is always readable its files again, if they were removed. */
+struct reel_error *reel_writer_put_back(struct reel_writer *writer);
 /** The most that reel_writer_end_form writes, if up to `blocks` further blocks come first. */
 uint64_t reel_writer_end_bound(const struct reel_writer *writer, uint64_t blocks);
 /** Writes what comes after the records, and the header. */

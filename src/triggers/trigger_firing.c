@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "recorder/files/after_save.h"
 #include "triggers/trigger_hook.h"
 
 enum { MAX_PENDING = 64 };
@@ -81,7 +80,7 @@ bool reel_firings_admit(struct reel_firings *firings, struct reel_gate *gate, ui
 
 static void run_hook(struct reel_firings *firings, const struct reel_saved *saved, const struct reel_fact *cause)
 {
-	if (!firings->hook.command || !saved->path)
+	if ((!firings->hook.command && !firings->hook.prepare) || !saved->path)
 		return;
 	struct reel_hook_run run = { .hook = &firings->hook };
 	reel_hook_describe_cause(cause, &run.variables);
@@ -229,7 +228,9 @@ struct reel_error *reel_firings_new(struct reel_recorder *recorder, const struct
 		.options = *options,
 		.window = settings->window,
 		.cap.limit = or_default(options->per_hour, REEL_DEFAULT_PER_HOUR),
-		.hook.command = options->on_snapshot,
+		.hook = { .prepare = options->prepare,
+			  .context = options->prepare_context,
+			  .command = options->on_snapshot },
 	};
 	struct reel_recorder_hook hook = {
 		.context = *firings, .stage = on_stage, .tasks_only = true, .saved = on_any_file

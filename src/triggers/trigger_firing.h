@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/facts.h"
+#include "recorder/files/after_save.h"
 #include "recorder/recorder.h"
 #include "triggers/trigger_limits.h"
 
@@ -16,6 +17,8 @@ struct reel_firing_options {
 	uint64_t after, cooldown, max_wait, per_hour;
 	const char *on_snapshot; // Borrowed; or NULL.
 	bool is_plain; // Nobody asked for triggers or control, so SIGUSR2 gives files with only the kernel's samples.
+	reel_prepare_fn *prepare; // Runs before on_snapshot; or NULL.
+	void *prepare_context;
 };
 
 /** One rule's limits and counts. */

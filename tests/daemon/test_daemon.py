@@ -3,6 +3,7 @@ import contextlib
 import os
 import random
 import re
+import shutil
 import signal
 import socket
 import stat
@@ -232,6 +233,54 @@ def test_the_budget_also_bounds_a_recorder_that_never_rotates(background):
     until(lambda: status()["daemons"][0]["removed"] + len(files("plain")) == recorders()["plain"]["rotations"]
           and status()["daemons"][0]["disk_bytes"] <= budget, "the budget to hold")
     assert disk_use() <= budget and newest.exists() and status()["daemons"][0]["removed"] > 0
+
+
+def test_the_budget_spares_other_files_and_those_that_wait_for_a_hook(background):
+    hook = """--on-snapshot 'until [ -e go ]; do sleep 0.01; done; cp "$1" "$1.copy"'"""
+    configure("disk-budget = 1K", only=f"{hook} {WINDOW}")
+    background.daemon()
+    home = Path("base/session-only")
+    taken = [Path(ctl("snapshot").stdout.strip()) for _ in range(3)]
+    (home / "keep").mkdir()
+    others = [home / "keep" / taken[0].name, home / "incident.2026010112000000"]
+    for path in others:
+        shutil.copy(taken[0], path)
+    others += [home / "perf.data.2026010112000000", home / "perf.data.2026010112000000.txt"]
+    for path in others[2:]:
+        path.write_text("mine")
+    size = sum(path.stat().st_size for path in taken + others)
+    until(lambda: status()["daemons"][0]["disk_bytes"] >= size, "a survey")
+    (home / "go").touch()
+    until(lambda: status()["daemons"][0]["removed"] == 2, "the older snapshots to go")
+    assert set(home.glob("**/*.2*")) == {*others, *(home / (taken[2].name + end) for end in ("", ".copy"))}
+    assert not recorders()["only"]["hook_failures"]
+
+
+def test_a_window_that_is_saved_from_the_spool_gets_its_hook(background):
+    hook = """--on-snapshot 'until [ -e go ]; do sleep 0.01; done; echo $PERFREEL_TRIGGER_KIND "$1" > ran'"""
+    configure(only=f"{hook} {SPOOLED}")
+    background.daemon()
+    pid = recording("only")
+    until(lambda: perfreel("repair", "base/session-only/spool", "-o", "seen", status=None).returncode == 0, "a spool")
+    os.kill(pid, signal.SIGKILL)
+    recording("only", other_than=pid)  # It does not wait for the hook.
+    Path("base/session-only/go").touch()
+    ran = Path("base/session-only/ran")
+    assert until(lambda: ran.exists() and ran.read_text().split(), "the hook") == ["none", files("only")[0].name]
+
+
+@pytest.mark.parametrize("folder", ["base", "base/session-only"])
+def test_a_removed_folder_is_made_again_and_the_window_is_kept(background, folder):
+    configure(only=WINDOW)
+    daemon = background.daemon()
+    pid = recording("only")
+    os.kill(daemon.pid, signal.SIGSTOP)
+    shutil.rmtree(folder)
+    os.kill(daemon.pid, signal.SIGCONT)
+    until(lambda: ctl("ping", "--socket", "base", status=None).returncode == 0, "the daemon to answer")
+    recording("only", other_than=pid)
+    [last_window] = files("only")
+    assert samples_of(last_window, SEEK) and Path(ctl("snapshot").stdout.strip()).exists()
 
 
 def test_a_full_disk_loses_no_snapshot_and_recording_goes_on(background):

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from harness import need, need_recording, perfreel, perfreel_json, workload
-from recorder import (LSEEK, ChurnLog, Recorder, lseek_numbers, lseek_numbers_by_perf, numbers_in_hand,
+from recorder import (LSEEK, ChurnLog, Recorder, faulty_disk, lseek_numbers, lseek_numbers_by_perf, numbers_in_hand,
                       stamped, wait_until)
 
+__all__ = ["faulty_disk"]
 CLOCK = ("-e", "cpu-clock", "-F", "2000")
 FOREVER = 10**9
 
@@ -33,14 +34,6 @@ def small_disk():
             pytest.skip("this machine does not allow mounts")
         Path("disk").symlink_to(f"/proc/{holder.pid}/cwd")
         yield
-
-
-@pytest.fixture
-def faulty_disk():
-    """The environment in which the folder "disk" obeys the files "stall" and "fail"."""
-    Path("disk").mkdir()
-    return dict(os.environ, LD_PRELOAD=str(workload("libfaulty_disk.so")),
-                ASAN_OPTIONS="exitcode=99:verify_asan_link_order=0")
 
 
 def fill_disk():

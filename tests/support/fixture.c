@@ -218,5 +218,6 @@ void reel_fixture_save(const struct reel_fixture *fixture, const char *path, boo
 	REEL_AUTO(reel_outfile) file = NULL;
 	assert_ok(reel_outfile_create(path, &file));
 	assert_ok(reel_io_flush(file->fd, path, &out));
+	file->skips_sync = true;
 	assert_ok(reel_outfile_commit(file));
 }

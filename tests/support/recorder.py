@@ -9,7 +9,9 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from harness import PERFREEL, perf
+import pytest
+
+from harness import PERFREEL, perf, workload
 
 LSEEK = "syscalls:sys_enter_lseek"
 PATIENCE = 60
@@ -25,6 +27,14 @@ def wait_until(condition, what):
 
 def stamped(output="perf.data"):
     return sorted(Path(output).parent.glob(Path(output).name + "." + "[0-9]" * 16))
+
+
+@pytest.fixture
+def faulty_disk():
+    """The environment in which the folder "disk" obeys the files "stall" and "fail"."""
+    Path("disk").mkdir()
+    return dict(os.environ, LD_PRELOAD=str(workload("libfaulty_disk.so")),
+                ASAN_OPTIONS="exitcode=99:verify_asan_link_order=0")
 
 
 class Recorder:

@@ -1,5 +1,9 @@
 #include "recorder/files/after_save.h"
 
+#include <errno.h>
+#include <fcntl.h>
+
+#include "os/folder.h"
 #include "os/shell.h"
 
 #define LONGEST_AGE_CHECK REEL_SECONDS(60)
@@ -7,7 +11,7 @@
 
 enum {
 	MAX_WAITING = 64, // Files that wait for a hook escape the retention rules, so they must not pile up.
-	MAX_VARIABLES = 16,
+	MAX_VARIABLES = 32,
 };
 
 static void prune(void *context)
@@ -51,6 +55,7 @@ struct reel_delivery *reel_delivery_new(struct reel_after_save *after_save, enum
 	if (delivery) {
 		delivery->after_save = after_save;
 		delivery->saved.kind = kind;
+		delivery->hold = -1;
 		atomic_fetch_add(&after_save->unannounced, 1);
 	}
 	return delivery;
@@ -72,10 +77,9 @@ static void delivery_free(struct reel_delivery *delivery)
 static void finish(struct reel_work *work)
 {
 	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
-	if (delivery->is_retained) {
-		reel_retention_release_file(delivery->after_save->retention, delivery->path);
+	reel_auto_close(&delivery->hold);
+	if (delivery->is_retained)
 		prune(delivery->after_save);
-	}
 	delivery_free(delivery);
 }
 
@@ -102,6 +106,7 @@ static struct reel_error *ask_keep_if(const struct reel_recorder_settings *setti
 {
 	int status;
 	struct reel_error *error = reel_shell_run(settings->keep_if, path, NULL, settings->hook_timeout, &status);
+	reel_retention_mark_hook_files(path);
 	if (error)
 		return reel_error_remedy(reel_error_context(error, "--keep-if"), "%s is kept", path);
 	if (!status)
@@ -134,7 +139,7 @@ static void pass_to_keep_if(struct reel_delivery *delivery)
 	pass_to_janitor(delivery);
 }
 
-struct reel_error *reel_hook_run(const struct reel_hook_run *run, const char *path, uint64_t timeout)
+static struct reel_error *run_command(const struct reel_hook_run *run, const char *path, uint64_t timeout)
 {
 	const char *variables[MAX_VARIABLES + 1] = { NULL }, *text = (const char *)run->variables.data;
 	for (size_t i = 0, at = 0; i < MAX_VARIABLES && at < run->variables.size; at += strlen(text + at) + 1)
@@ -142,12 +147,21 @@ struct reel_error *reel_hook_run(const struct reel_hook_run *run, const char *pa
 	int status = 0;
 	struct reel_error *error = reel_buffer_check(&run->variables);
 	error = error ?: reel_shell_run(run->hook->command, path, variables, timeout, &status);
+	reel_retention_mark_hook_files(path);
 	if (!error && status)
 		error = reel_error_new(REEL_ERR_SYSTEM, "it exited with status %d", status);
-	if (!error)
-		return NULL;
-	atomic_fetch_add(&run->hook->failures, 1);
-	return reel_error_context(error, "--on-snapshot for %s", path);
+	return error ? reel_error_context(error, "--on-snapshot for %s", path) : NULL;
+}
+
+struct reel_error *reel_hook_run(struct reel_hook_run *run, const char *path, uint64_t timeout)
+{
+	struct reel_snapshot_hook *hook = run->hook;
+	REEL_AUTO(reel_error) unprepared = hook->prepare ? hook->prepare(hook->context, path, &run->variables) : NULL;
+	if (hook->prepare)
+		reel_retention_mark_report(path);
+	struct reel_error *error = hook->command ? run_command(run, path, timeout) : NULL;
+	atomic_fetch_add(&hook->failures, error || unprepared);
+	return error ?: REEL_TAKE(unprepared);
 }
 
 static void run_on_snapshot(struct reel_work *work)
@@ -217,10 +231,21 @@ static void announce(struct reel_work *work)
 	pass_to_on_snapshot(delivery);
 }
 
-static void cache_binaries(struct reel_work *work)
+static struct reel_error *sync_file(const char *path)
+{
+	REEL_AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (fd < 0)
+		return reel_error_system(errno, "cannot open %s", path);
+	REEL_TRY(reel_folder_sync_content(fd, path));
+	return reel_folder_sync_name(AT_FDCWD, path);
+}
+
+static void make_durable(struct reel_work *work)
 {
 	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
 	struct reel_after_save *after_save = delivery->after_save;
+	if (delivery->needs_sync)
+		delivery->error = sync_file(delivery->path);
 	if (after_save->keeper && !delivery->error && !delivery->saved.is_stream &&
 	    !after_save->settings->no_buildid_cache)
 		reel_keeper_save(after_save->keeper, delivery->path);
@@ -232,7 +257,7 @@ void reel_delivery_send(struct reel_delivery *delivery)
 {
 	struct reel_after_save *after_save = delivery->after_save;
 	// A failure goes straight back: the finisher may be waiting for the very disk that caused it.
-	delivery->work.run = delivery->error ? announce : cache_binaries;
+	delivery->work.run = delivery->error ? announce : make_durable;
 	reel_work_queue_post(delivery->error ? after_save->recorder : &after_save->finisher.queue, &delivery->work);
 }
 

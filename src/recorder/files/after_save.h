@@ -1,9 +1,9 @@
 /*
  * What follows when a file is complete. A delivery carries the file through these steps, in this order:
  *
- *   reel-finish     copies the binaries that it names into the cache
+ *   reel-finish     waits until it is on the disk, and copies the binaries that it names into the cache
  *   the recorder    announces it; a callback may ask for runs of --on-snapshot
- *   reel-hook       runs --on-snapshot
+ *   reel-hook       writes its report, if one is wanted, and runs --on-snapshot
  *   reel-keep-if    runs --keep-if, and deletes the file if that says so
  *   reel-janitor    lets the retention rules have the file, and applies them
  *
@@ -24,9 +24,14 @@ struct reel_save_callback {
 	void *context;
 };
 
+/** May write PATH.txt, and append variables for the hook as in struct reel_hook_run. It may block. */
+typedef struct reel_error *reel_prepare_fn(void *context, const char *path, struct reel_buffer *variables);
+
 /** What is to be done with each snapshot. It must outlive the recorder's run. */
 struct reel_snapshot_hook {
-	const char *command;		// Borrowed.
+	reel_prepare_fn *prepare; // Or NULL.
+	void *context;
+	const char *command;		// Borrowed; or NULL.
 	atomic_uint_least64_t failures; // Runs that failed or were left out.
 };
 
@@ -42,7 +47,9 @@ struct reel_delivery {
 	struct reel_saved saved;	    // Its path and error are filled in from the next two.
 	char *path;			    // Owned.
 	struct reel_error *error;	    // Owned.
-	bool is_retained;		    // It has a timestamp, and pruning passes over it until the last step.
+	bool is_retained;		    // It has a timestamp, so --keep-if and the retention rules apply.
+	bool needs_sync;		    // Its writer has not waited for the disk.
+	int hold;			    // Owned; keeps it from being pruned until the last step. Or -1.
 	REEL_VEC(struct reel_save_callback) waiters;
 	REEL_VEC(struct reel_hook_run) runs; // Firings that share a rotated file have one each.
 };
@@ -81,5 +88,5 @@ void reel_after_save_stop(struct reel_after_save *after_save);
 
 /** Asks for a run on the file that is being announced, which must have a path. Takes over the variables. */
 struct reel_error *reel_saved_add_run(const struct reel_saved *saved, struct reel_hook_run run);
-/** Does a run on the caller's thread, and counts a failure. */
-struct reel_error *reel_hook_run(const struct reel_hook_run *run, const char *path, uint64_t timeout);
+/** Does a run on the caller's thread, which must hold the file. The files that it writes are marked for retention. */
+struct reel_error *reel_hook_run(struct reel_hook_run *run, const char *path, uint64_t timeout);

@@ -9,6 +9,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "os/folder.h"
+#include "os/io.h"
 #include "store/output.h"
 
 bool reel_destination_is_stream(const char *path)
@@ -26,6 +28,7 @@ bool reel_destination_is_stream(const char *path)
 
 struct reel_error *reel_destination_open_stream(const char *path, int *fd)
 {
+	REEL_TRY(reel_outfile_check_stream(path));
 	*fd = strcmp(path, "-") ? open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY) :
 				  fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
 	if (*fd < 0)
@@ -37,6 +40,7 @@ struct reel_error *reel_destination_open_stream(const char *path, int *fd)
 
 struct reel_error *reel_destination_create(const char *path, bool is_directory, int *fd)
 {
+	REEL_TRY(reel_folder_make_parents(path));
 	if (is_directory)
 		*fd = mkdir(path, S_IRWXU) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	else
@@ -67,6 +71,41 @@ struct reel_error *reel_destination_check(const char *path)
 	return NULL;
 }
 
+struct reel_error *reel_destination_try(const char *path)
+{
+	if (reel_destination_is_stream(path))
+		return reel_outfile_check_stream(path);
+	REEL_TRY(reel_destination_check(path));
+	REEL_AUTO_FREE char *name = strdup(path);
+	REEL_TRY_ALLOC(name);
+	for (size_t length = strlen(name); length > 1 && name[length - 1] == '/';)
+		name[--length] = '\0';
+	REEL_AUTO(reel_outfile) trial = NULL;
+	REEL_TRY(reel_outfile_create_in(AT_FDCWD, name, &trial));
+	return reel_io_write(trial->fd, path, "", 1);
+}
+
+/** As in perf, OUTPUT.old holds one earlier recording, and the one before is deleted. Anything else gets a number. */
+static struct reel_error *free_old_name(const char *old)
+{
+	struct stat status;
+	if (lstat(old, &status) < 0)
+		return NULL;
+	REEL_AUTO(reel_input) input = NULL;
+	REEL_AUTO(reel_error) error = reel_output_check_removable(old);
+	if (!error && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+		error = reel_input_open(old, &(struct reel_input_options){ 0 }, &input);
+	if (input && !error)
+		return reel_folder_remove(AT_FDCWD, old);
+	for (unsigned number = 1;; number++) {
+		REEL_LOCAL(reel_buffer) name = { 0 };
+		reel_buffer_printf(&name, "%s.%u", old, number);
+		REEL_AUTO(reel_error) failure = reel_outfile_rename(AT_FDCWD, old, reel_buffer_string(&name));
+		if (!failure || failure->errnum != EEXIST)
+			return REEL_TAKE(failure);
+	}
+}
+
 struct reel_error *reel_destination_set_aside(const char *path)
 {
 	struct stat status;
@@ -74,20 +113,21 @@ struct reel_error *reel_destination_set_aside(const char *path)
 		return NULL;
 	REEL_TRY(reel_destination_check(path));
 	if (S_ISREG(status.st_mode) && !status.st_size)
-		return reel_retention_remove(path);
+		return reel_folder_remove(AT_FDCWD, path);
 	REEL_LOCAL(reel_buffer) name = { 0 };
 	reel_buffer_printf(&name, "%s.old", path);
 	const char *old = reel_buffer_string(&name);
 	REEL_TRY(reel_buffer_check(&name));
-	REEL_TRY(reel_retention_remove(old));
+	REEL_TRY(free_old_name(old));
 	return rename(path, old) < 0 ? reel_error_system(errno, "cannot rename %s to %s", path, old) : NULL;
 }
 
 void reel_destination_stamp(const struct reel_sink_context *sink_context, struct reel_delivery *delivery)
 {
+	delivery->hold = reel_retention_hold(sink_context->settings->output);
 	delivery->error = reel_retention_put(sink_context->retention, reel_retention_rename,
 					     (void *)sink_context->settings->output, &delivery->path);
-	delivery->is_retained = !delivery->error;
+	delivery->is_retained = delivery->needs_sync = !delivery->error;
 }
 
 bool reel_destination_has_room(const char *path, uint64_t wanted)

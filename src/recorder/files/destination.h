@@ -11,7 +11,9 @@ struct reel_error *reel_destination_create(const char *path, bool is_directory, 
 struct reel_error *reel_destination_open_stream(const char *path, int *fd);
 /** Fails if OUTPUT is being recorded to, or is a directory that holds no recording. */
 struct reel_error *reel_destination_check(const char *path);
-/** After that check, renames an earlier OUTPUT to OUTPUT.old, as perf does. */
+/** Finds out, before anything is recorded, whether OUTPUT can be written. Changes nothing. */
+struct reel_error *reel_destination_try(const char *path);
+/** After reel_destination_check, renames an earlier OUTPUT to OUTPUT.old, as perf does. */
 struct reel_error *reel_destination_set_aside(const char *path);
 /** Renames OUTPUT to a timestamp, and names it in the delivery; or leaves the error there. */
 void reel_destination_stamp(const struct reel_sink_context *sink_context, struct reel_delivery *delivery);

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/units.h"
 #include "format/features.h"
@@ -18,12 +20,11 @@ enum {
 };
 
 struct reel_retention {
-	char *output;	  // Owned.
-	char *folder;	  // Owned.
-	const char *base; // In `output`.
-	pthread_mutex_t lock;
+	char *output;		 // Owned.
+	char *folder;		 // Owned.
+	const char *base;	 // In `output`.
+	pthread_mutex_t lock;	 // For naming.
 	uint64_t last_stamp;	 // In hundredths of a second since 1970.
-	REEL_VEC(char *) held;	 // Owned paths.
 	struct reel_table known; // For the pruner: the files found to be ours, by inode and change time.
 };
 
@@ -49,9 +50,6 @@ void reel_retention_free(struct reel_retention *retention)
 {
 	if (!retention)
 		return;
-	REEL_EACH(path, &retention->held)
-		free(*path);
-	reel_vec_release(&retention->held);
 	reel_table_release(&retention->known);
 	pthread_mutex_destroy(&retention->lock);
 	free(retention->output);
@@ -70,59 +68,37 @@ static char *stamped_path(const struct reel_retention *retention, uint64_t stamp
 													     path;
 }
 
-static struct reel_error *hold(struct reel_retention *retention, const char *path, uint64_t *stamp)
+/** A name that pruning has freed is not used again, or it would sort before older files. */
+static char *next_path(struct reel_retention *retention)
 {
-	char *copy = strdup(path);
 	pthread_mutex_lock(&retention->lock);
-	bool is_held = copy && reel_vec_push(&retention->held, copy);
-	retention->last_stamp = REEL_MAX(retention->last_stamp, *stamp);
+	uint64_t stamp = REEL_MAX(reel_clock_now(CLOCK_REALTIME) / REEL_MS(10), retention->last_stamp + 1);
+	retention->last_stamp = stamp;
 	pthread_mutex_unlock(&retention->lock);
-	if (!is_held)
-		free(copy);
-	return is_held ? NULL : reel_error_nomem();
+	return stamped_path(retention, stamp);
 }
 
 struct reel_error *reel_retention_put(struct reel_retention *retention, reel_naming_fn *name, void *context,
 				      char **path)
 {
-	// A name that retention has freed is not used again, or it would sort before older files.
-	pthread_mutex_lock(&retention->lock);
-	uint64_t stamp = REEL_MAX(reel_clock_now(CLOCK_REALTIME) / REEL_MS(10), retention->last_stamp + 1);
-	pthread_mutex_unlock(&retention->lock);
-	for (unsigned tries = 0;; tries++, stamp++) {
-		REEL_AUTO_FREE char *candidate = stamped_path(retention, stamp);
+	for (unsigned tries = 0;; tries++) {
+		REEL_AUTO_FREE char *candidate = next_path(retention);
 		REEL_TRY_ALLOC(candidate);
-		REEL_TRY(hold(retention, candidate, &stamp));
 		struct reel_error *error = name(context, candidate);
 		if (!error) {
 			*path = REEL_TAKE(candidate);
 			return NULL;
 		}
-		reel_retention_release_file(retention, candidate);
 		if (error->errnum != EEXIST || tries == MAX_COLLISIONS)
 			return error;
 		reel_error_free(error);
 	}
 }
 
-/** Under the lock. */
-static char **find_held(struct reel_retention *retention, const char *path)
+/** Not flock: a hook may use that on the file for its own ends. */
+static void lock_for_reading(int fd)
 {
-	REEL_EACH(held, &retention->held)
-		if (!strcmp(*held, path))
-			return held;
-	return NULL;
-}
-
-void reel_retention_release_file(struct reel_retention *retention, const char *path)
-{
-	pthread_mutex_lock(&retention->lock);
-	char **held = find_held(retention, path);
-	if (held) {
-		free(*held);
-		*held = retention->held.items[--retention->held.count];
-	}
-	pthread_mutex_unlock(&retention->lock);
+	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK });
 }
 
 struct reel_error *reel_retention_rename(void *context, const char *path)
@@ -132,13 +108,43 @@ struct reel_error *reel_retention_rename(void *context, const char *path)
 
 struct reel_error *reel_retention_commit(void *context, const char *path)
 {
-	return reel_output_commit_as(context, path, false);
+	struct reel_output *output = context;
+	lock_for_reading(output->fd);
+	return reel_output_commit_as(output, path, false);
 }
 
-struct reel_error *reel_retention_remove(const char *path)
+size_t reel_retention_stem(const char *name, const char *base)
 {
-	REEL_TRY(reel_output_check_removable(path));
-	return reel_folder_remove(AT_FDCWD, path);
+	size_t length = base ? strlen(base) : 0;
+	if (base ? strncmp(name, base, length) != 0 : *name == '.')
+		return 0;
+	size_t stem = 0;
+	for (const char *dot = base ? name + length : strchr(name, '.'); dot; dot = base ? NULL : strchr(dot + 1, '.'))
+		if (*dot == '.' && strspn(dot + 1, "0123456789") == STAMP_DIGITS)
+			stem = (size_t)(dot - name) + 1 + STAMP_DIGITS;
+	return stem;
+}
+
+/* What may be deleted */
+
+static int open_recording(const char *path)
+{
+	return open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
+
+int reel_retention_hold(const char *path)
+{
+	int fd = open_recording(path);
+	if (fd >= 0)
+		lock_for_reading(fd);
+	return fd;
+}
+
+static bool is_held(const char *path)
+{
+	REEL_AUTO_CLOSE int fd = open_recording(path);
+	struct flock lock = { .l_type = F_WRLCK };
+	return fd < 0 ? errno != ENOENT : !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
 bool reel_retention_is_ours(const char *path, bool *is_unfinished)
@@ -155,6 +161,87 @@ bool reel_retention_is_ours(const char *path, bool *is_unfinished)
 		*is_unfinished = input->is_unfinished || input->form == REEL_FORM_PIPE;
 	const char *version = reel_meta_string(input->meta, REEL_FEATURE_VERSION);
 	return version && !strncmp(version, REEL_RECORDER_MARK, strlen(REEL_RECORDER_MARK));
+}
+
+/** These numbers seed the marks, which are stored. */
+enum author { BY_PERFREEL = 1, BY_HOOK = 2 };
+
+static const char *name_in(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+static long mark_for(const char *path, enum author author)
+{
+	return (long)(XXH3_64bits_withSeed(name_in(path), strlen(name_in(path)), author) % REEL_SECONDS(1));
+}
+
+static bool has_mark(int folder, const char *path, enum author author)
+{
+	struct stat status;
+	return !fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW) && status.st_uid == geteuid() &&
+	       status.st_mtim.tv_nsec == mark_for(path, author);
+}
+
+/** Where this fails, or the file system keeps no nanoseconds, the file is never deleted. */
+static void set_mark(int folder, const char *path, enum author author)
+{
+	struct stat status;
+	if (fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW) || status.st_uid != geteuid())
+		return;
+	struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { status.st_mtim.tv_sec, mark_for(path, author) } };
+	utimensat(folder, path, times, AT_SYMLINK_NOFOLLOW);
+}
+
+void reel_retention_mark_report(const char *path)
+{
+	REEL_LOCAL(reel_buffer) report = { 0 };
+	reel_buffer_printf(&report, "%s" REEL_REPORT_SUFFIX, path);
+	set_mark(AT_FDCWD, reel_buffer_string(&report), BY_PERFREEL);
+}
+
+void reel_retention_mark_hook_files(const char *path)
+{
+	const char *own = name_in(path);
+	REEL_AUTO_FREE char *copy = strdup(path);
+	if (!copy)
+		return;
+	REEL_LOCAL(reel_folder) folder = reel_folder_open(AT_FDCWD, dirname(copy), 0);
+	for (const char *name; (name = reel_folder_next(&folder, NULL));) {
+		if (strncmp(name, own, strlen(own)) != 0 || has_mark(folder.fd, name, BY_PERFREEL))
+			continue;
+		// A hook can also put a file of its own in the recording's place.
+		if (name[strlen(own)] || !reel_retention_is_ours(path, NULL))
+			set_mark(folder.fd, name, BY_HOOK);
+	}
+}
+
+/** Somebody may have put a file of their own into a recording that is a directory. */
+static bool is_only_ours(const char *path)
+{
+	REEL_AUTO(reel_error) has_more = reel_output_check_removable(path);
+	return !has_more && reel_retention_is_ours(path, NULL);
+}
+
+bool reel_retention_may_delete(const char *path)
+{
+	const char *name = name_in(path);
+	size_t stem = reel_retention_stem(name, NULL);
+	REEL_AUTO_FREE char *recording = stem ? strndup(path, (size_t)(name - path) + stem) : NULL;
+	return recording && !is_held(recording) &&
+	       (has_mark(AT_FDCWD, path, BY_PERFREEL) || has_mark(AT_FDCWD, path, BY_HOOK) ||
+		(!name[stem] && is_only_ours(path)));
+}
+
+struct reel_error *reel_retention_remove(const char *path)
+{
+	REEL_TRY(reel_output_check_removable(path));
+	REEL_TRY(reel_folder_remove(AT_FDCWD, path));
+	REEL_LOCAL(reel_buffer) name = { 0 };
+	reel_buffer_printf(&name, "%s" REEL_REPORT_SUFFIX, path);
+	const char *report = reel_buffer_string(&name);
+	return has_mark(AT_FDCWD, report, BY_PERFREEL) ? reel_folder_remove(AT_FDCWD, report) : NULL;
 }
 
 /* Pruning */
@@ -182,17 +269,6 @@ static uint64_t nanoseconds(struct timespec time)
 	return REEL_SECONDS((uint64_t)time.tv_sec) + (uint64_t)time.tv_nsec;
 }
 
-size_t reel_retention_stem(const char *name, const char *base)
-{
-	size_t length = base ? strlen(base) : 0;
-	if (base ? strncmp(name, base, length) != 0 : *name == '.')
-		return 0;
-	for (const char *dot = base ? name + length : strchr(name, '.'); dot; dot = base ? NULL : strchr(dot + 1, '.'))
-		if (*dot == '.' && strspn(dot + 1, "0123456789") == STAMP_DIGITS)
-			return (size_t)(dot - name) + 1 + STAMP_DIGITS;
-	return 0;
-}
-
 static struct reel_error *list_file(struct reel_retention *retention, const char *stamp, struct listing *listing)
 {
 	REEL_AUTO_FREE char *path = NULL;
@@ -200,15 +276,12 @@ static struct reel_error *list_file(struct reel_retention *retention, const char
 		path = NULL;
 		return reel_error_nomem();
 	}
-	pthread_mutex_lock(&retention->lock);
-	bool is_held = find_held(retention, path);
-	pthread_mutex_unlock(&retention->lock);
 	struct stat status;
-	if (is_held || lstat(path, &status) < 0)
+	if (lstat(path, &status) < 0 || is_held(path))
 		return NULL;
 
 	uint64_t version = reel_hash_word(status.st_ino) ^ nanoseconds(status.st_ctim);
-	if (!reel_table_find(&retention->known, version) && !reel_retention_is_ours(path, NULL))
+	if (!reel_table_find(&retention->known, version) && !is_only_ours(path))
 		return NULL;
 	struct kept_file file = {
 		.path = path,
@@ -223,7 +296,7 @@ static struct reel_error *list_file(struct reel_retention *retention, const char
 static struct reel_error *list_files(struct reel_retention *retention, struct listing *listing)
 {
 	REEL_LOCAL(reel_folder) folder = reel_folder_open(AT_FDCWD, retention->folder, 0);
-	if (!folder.entries)
+	if (!folder.entries && errno != ENOENT)
 		return reel_error_system(errno, "cannot list %s to delete old recordings", retention->folder);
 	struct reel_error *error = NULL;
 	for (const char *name; !error && (name = reel_folder_next(&folder, NULL));)

@@ -1,6 +1,7 @@
 #include "recorder/files/rotating_writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "format/sample.h"
 #include "order/live.h"
 #include "order/recording.h"
+#include "os/outfile.h"
 #include "recorder/files/destination.h"
 #include "slice/slice.h"
 #include "store/ending.h"
@@ -36,6 +38,7 @@ struct reel_rotating_writer {
 	struct reel_slicer *slicer; // Owned.
 	int fd;			    // Owned; or -1.
 	bool is_stream;
+	bool is_stranded; // OUTPUT was removed, and putting it back has failed. It is tried again when the file ends.
 	struct reel_delivery *cut;     // For the file that a cut is closing.
 	struct reel_saved leftover;    // If it has samples: a closed file at OUTPUT that still needs its timestamp.
 	struct reel_coverage drops;    // Its losses are the dropped samples that no file tells of yet.
@@ -61,19 +64,6 @@ static struct reel_error *stamp_leftover(struct reel_rotating_writer *rotating)
 	return NULL;
 }
 
-static struct reel_error *open_file(void *context, int *fd, const char **name)
-{
-	struct reel_rotating_writer *rotating = context;
-	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
-	REEL_TRY(stamp_leftover(rotating));
-	REEL_TRY(rotating->is_stream ? reel_destination_open_stream(settings->output, &rotating->fd) :
-				       reel_destination_create(settings->output, settings->directory, &rotating->fd));
-	*fd = rotating->fd;
-	rotating->last_flush = 0;
-	*name = strcmp(settings->output, "-") ? settings->output : "standard output";
-	return NULL;
-}
-
 /** What an unfinished file holds can be known only by reading it. */
 static struct reel_error *examine(const char *path, struct reel_saved *saved)
 {
@@ -84,6 +74,33 @@ static struct reel_error *examine(const char *path, struct reel_saved *saved)
 	saved->samples = part->totals.all.samples;
 	saved->bytes = part->input->stored_size;
 	saved->range = (struct reel_range){ part->totals.all.first_time, part->totals.all.last_time + 1 };
+	return NULL;
+}
+
+/** Frees the name OUTPUT. With rotation, a killed recorder's file gets a timestamp, as it may hold the incident. */
+static struct reel_error *move_earlier_output(struct reel_rotating_writer *rotating)
+{
+	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
+	bool is_unfinished = false;
+	REEL_TRY(reel_destination_check(settings->output));
+	if (!rotating->leftover.samples && settings->timestamp_names &&
+	    reel_retention_is_ours(settings->output, &is_unfinished) && (is_unfinished || settings->directory))
+		reel_error_free(examine(settings->output, &rotating->leftover));
+	return rotating->leftover.samples ? stamp_leftover(rotating) : reel_destination_set_aside(settings->output);
+}
+
+static struct reel_error *open_file(void *context, int *fd, const char **name)
+{
+	struct reel_rotating_writer *rotating = context;
+	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
+	if (!rotating->is_stream)
+		REEL_TRY(move_earlier_output(rotating));
+	rotating->is_stranded = false;
+	REEL_TRY(rotating->is_stream ? reel_destination_open_stream(settings->output, &rotating->fd) :
+				       reel_destination_create(settings->output, settings->directory, &rotating->fd));
+	*fd = rotating->fd;
+	rotating->last_flush = 0;
+	*name = strcmp(settings->output, "-") ? settings->output : "standard output";
 	return NULL;
 }
 
@@ -98,17 +115,48 @@ static void keep_unfinished(struct reel_rotating_writer *rotating)
 		reel_status_report(rotating->sink_context->shared_status, reel_retention_remove(path));
 }
 
+/** A reel_naming_fn for the open file. */
+static struct reel_error *put_back(void *context, const char *path)
+{
+	const struct reel_rotating_writer *rotating = context;
+	return reel_outfile_put_back(rotating->fd, AT_FDCWD, path);
+}
+
+static void put_back_if_removed(struct reel_rotating_writer *rotating)
+{
+	if (rotating->fd < 0 || rotating->is_stream || rotating->is_stranded)
+		return;
+	struct reel_error *error = put_back(rotating, rotating->sink_context->settings->output);
+	rotating->is_stranded = error;
+	reel_status_report(rotating->sink_context->shared_status, error);
+}
+
+/** Leaves the file at OUTPUT, or gives it a timestamp if another file has taken that name. Then *elsewhere is set. */
+static struct reel_error *close_at_output(struct reel_rotating_writer *rotating, bool is_complete, char **elsewhere)
+{
+	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
+	struct reel_error *error = rotating->is_stream ? NULL : put_back(rotating, settings->output);
+	if (error && error->errnum == EEXIST && !settings->directory) {
+		reel_error_free(error);
+		error = reel_retention_put(rotating->sink_context->retention, put_back, rotating, elsewhere);
+	}
+	bool is_at_output = !error && !rotating->is_stream && !*elsewhere;
+	// NFS tells of a full disk only here.
+	if (close(reel_take_fd(&rotating->fd)) < 0 && !error)
+		error = reel_error_system(errno, "cannot write %s", settings->output);
+	if (is_at_output && (error || !is_complete))
+		keep_unfinished(rotating);
+	return error;
+}
+
 static struct reel_error *close_file(void *context, const struct reel_slice *slice)
 {
 	struct reel_rotating_writer *rotating = context;
 	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
-	// NFS tells of a full disk only here.
-	int failure = close(reel_take_fd(&rotating->fd)) < 0 ? errno : 0;
-	if (!slice || failure) {
-		if (!rotating->is_stream)
-			keep_unfinished(rotating);
-		return failure && slice ? reel_error_system(failure, "cannot write %s", settings->output) : NULL;
-	}
+	REEL_AUTO_FREE char *elsewhere = NULL;
+	REEL_AUTO(reel_error) error = close_at_output(rotating, slice, &elsewhere);
+	if (!slice || error)
+		return slice ? REEL_TAKE(error) : NULL;
 	rotating->unsettled = reel_sub_saturating(rotating->unsettled, slice->totals.samples);
 	rotating->start = slice->coverage->range.end;
 
@@ -121,10 +169,16 @@ static struct reel_error *close_file(void *context, const struct reel_slice *sli
 	delivery->saved.is_stream = rotating->is_stream;
 	bool keeps_name =
 		delivery->saved.kind == REEL_SAVED_FINAL && !settings->timestamp_names && !delivery->waiters.count;
-	if (!rotating->is_stream && !keeps_name)
+	delivery->needs_sync = !rotating->is_stream;
+	if (elsewhere) {
+		delivery->hold = reel_retention_hold(elsewhere);
+		delivery->path = REEL_TAKE(elsewhere);
+		delivery->is_retained = true;
+	} else if (!rotating->is_stream && !keeps_name) {
 		reel_destination_stamp(rotating->sink_context, delivery);
-	else if (!(delivery->path = strdup(settings->output)))
+	} else if (!(delivery->path = strdup(settings->output))) {
 		delivery->error = reel_error_nomem();
+	}
 	if (delivery->error && delivery->error->errnum != ENOENT) {
 		rotating->leftover = delivery->saved;
 		rotating->leftover.samples += !rotating->leftover.samples;
@@ -165,10 +219,8 @@ static void fail(struct reel_rotating_writer *rotating, struct reel_error *error
 }
 
 /** Gives the slicer whole records, to be written or only to be followed. */
-static struct reel_error *feed(struct reel_rotating_writer *rotating, const struct reel_buffer *built, bool write)
+static struct reel_error *feed(struct reel_rotating_writer *rotating, struct reel_bytes records, bool write)
 {
-	REEL_TRY(reel_buffer_check(built));
-	struct reel_bytes records = reel_buffer_bytes(built);
 	for (struct reel_record record; reel_records_next(rotating->sink_context->meta, &records, &record);)
 		REEL_TRY(write ? reel_slicer_add(rotating->slicer, &record, 1) :
 				 reel_slicer_skip(rotating->slicer, &record, 1));
@@ -184,7 +236,8 @@ static struct reel_error *write_drops(struct reel_rotating_writer *rotating)
 		reel_lost_encode(loss->count, rotating->meta->events.items[0], &origin, &records);
 	}
 	reel_slicer_coverage(rotating->slicer)->flags |= REEL_COVERAGE_GAPS;
-	REEL_TRY(feed(rotating, &records, true));
+	REEL_TRY(reel_buffer_check(&records));
+	REEL_TRY(feed(rotating, reel_buffer_bytes(&records), true));
 	REEL_TRY(reel_slicer_flush(rotating->slicer, rotating->watermark));
 	rotating->drops.losses.count = 0;
 	return NULL;
@@ -260,6 +313,7 @@ struct reel_error *reel_rotating_writer_write(struct reel_rotating_writer *rotat
 		REEL_TRY(reel_live_add(rotating->live, *chunk));
 	reel_chunks_clear(chunks);
 	try_to_resume(rotating, false);
+	put_back_if_removed(rotating);
 	REEL_TRY(pass_until(rotating, watermark, true));
 	rotating->watermark = REEL_MAX(rotating->watermark, watermark);
 	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
@@ -286,7 +340,8 @@ static void end_all_tasks(const struct reel_rotating_writer *rotating, struct re
 }
 
 struct reel_error *reel_rotating_writer_bridge(struct reel_rotating_writer *rotating, uint64_t time,
-					       struct reel_bytes state, const struct reel_coverage *drops)
+					       struct reel_bytes state, const struct reel_coverage *drops,
+					       struct reel_chunks *kept)
 {
 	// These came with the last chunks before the gap, but the task records of their time did not.
 	REEL_TRY(pass_until(rotating, time, false));
@@ -294,7 +349,15 @@ struct reel_error *reel_rotating_writer_bridge(struct reel_rotating_writer *rota
 	REEL_LOCAL(reel_buffer) records = { 0 };
 	end_all_tasks(rotating, &records);
 	reel_buffer_add(&records, state.data, state.size);
-	REEL_TRY(feed(rotating, &records, false));
+	REEL_TRY(reel_buffer_check(&records));
+	REEL_TRY(feed(rotating, reel_buffer_bytes(&records), false));
+	REEL_EACH(chunk, kept) {
+		if (rotating->state != WRITER_WRITING)
+			break;
+		rotating->unsettled += (*chunk)->summary.samples;
+		fail(rotating, feed(rotating, (struct reel_bytes){ (*chunk)->data, (*chunk)->summary.size }, true));
+	}
+	reel_chunks_clear(kept);
 	REEL_EACH(loss, &drops->losses)
 		REEL_TRY_ALLOC(reel_coverage_add_loss(&rotating->drops, loss->cpu, loss->count));
 	if (rotating->state == WRITER_WRITING)
@@ -355,19 +418,6 @@ static struct reel_error *check_size_limit(const struct reel_meta *meta, const s
 			      reel_format_size(options->max_size).text, least / REEL_KIB(1) + 1);
 }
 
-/** Frees the name OUTPUT. With rotation, the file of a killed recorder gets a timestamp, as it may hold the incident.
- */
-static struct reel_error *move_earlier_output(struct reel_rotating_writer *rotating)
-{
-	const struct reel_recorder_settings *settings = rotating->sink_context->settings;
-	bool is_unfinished = false;
-	REEL_TRY(reel_destination_check(settings->output));
-	if (settings->timestamp_names && reel_retention_is_ours(settings->output, &is_unfinished) &&
-	    (is_unfinished || settings->directory))
-		reel_error_free(examine(settings->output, &rotating->leftover));
-	return rotating->leftover.samples ? NULL : reel_destination_set_aside(settings->output);
-}
-
 struct reel_error *reel_rotating_writer_new(const struct reel_sink_context *sink_context, struct reel_bytes state,
 					    uint64_t start, struct reel_rotating_writer **out)
 {
@@ -399,10 +449,9 @@ struct reel_error *reel_rotating_writer_new(const struct reel_sink_context *sink
 	if (rotating->is_stream)
 		options.writer.form = REEL_FORM_PIPE;
 	REEL_TRY(check_size_limit(rotating->meta, &options));
-	if (!rotating->is_stream)
-		REEL_TRY(move_earlier_output(rotating));
+	REEL_TRY(reel_destination_try(sink_context->settings->output));
 	REEL_TRY(reel_slicer_new(&options, &rotating->slicer));
-	return reel_slicer_flush(rotating->slicer, start);
+	return rotating->is_stream ? reel_slicer_flush(rotating->slicer, start) : NULL;
 }
 
 void reel_rotating_writer_free(struct reel_rotating_writer *rotating)

@@ -12,7 +12,7 @@ struct file_sink {
 	struct reel_rotating_writer *rotating;	      // Owned; the writer's.
 	struct reel_worker writer;
 	atomic_uint_least64_t queued; // Bytes.
-	bool is_dropping;
+	bool has_begun, is_dropping;
 	struct reel_coverage drops; // Its losses are the samples dropped in this stall.
 	uint64_t watermark, announced_until;
 };
@@ -23,7 +23,7 @@ struct write_job {
 	struct reel_chunks chunks;
 	uint64_t watermark, bytes;
 	struct reel_delivery *cut; // Or NULL.
-	bool ends_gap;		   // Records were dropped until the watermark. The next two stand in for them.
+	bool ends_gap;		   // Records were dropped until the watermark. The chunks hold only the cut's own.
 	struct reel_buffer state;
 	struct reel_coverage drops;
 };
@@ -32,7 +32,7 @@ static struct reel_error *write_records(struct reel_rotating_writer *rotating, s
 {
 	if (job->ends_gap)
 		REEL_TRY(reel_rotating_writer_bridge(rotating, job->watermark, reel_buffer_bytes(&job->state),
-						     &job->drops));
+						     &job->drops, &job->chunks));
 	return reel_rotating_writer_write(rotating, &job->chunks, job->watermark);
 }
 
@@ -88,7 +88,7 @@ static struct reel_error *fill_job(struct file_sink *files, struct write_job *jo
 	job->chunks = *chunks;
 	*chunks = (struct reel_chunks){ 0 };
 	range.start = REEL_MIN(range.start, range.end - 1);
-	if (cut && cut->records.size && !job->ends_gap)
+	if (cut && cut->records.size)
 		REEL_TRY(reel_sink_context_pack(sink_context, cut->records, range, &job->chunks));
 	job->bytes = sizeof *job + job->state.size;
 	REEL_EACH(chunk, &job->chunks)
@@ -121,8 +121,9 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 			return NULL;
 		}
 	}
-	if (!cut && !chunks->count && watermark == files->watermark)
+	if (files->has_begun && !cut && !chunks->count && watermark == files->watermark)
 		return NULL;
+	files->has_begun = true;
 
 	struct write_job *job = calloc(1, sizeof *job);
 	if (!job) {
@@ -180,5 +181,6 @@ struct reel_error *reel_sink_for_files(const struct reel_sink_context *sink_cont
 	files->watermark = start;
 	*sink = &files->sink;
 	REEL_TRY(reel_rotating_writer_new(sink_context, state, start, &files->rotating));
+	reel_work_queue_wake(sink_context->after_save->recorder); // So that the first take, and the file, come at once.
 	return reel_worker_start(&files->writer, "reel-write");
 }

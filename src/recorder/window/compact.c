@@ -158,10 +158,12 @@ static struct reel_error *rescue(const struct reel_sink_context *sink_context)
 	struct reel_delivery *delivery = reel_delivery_new(sink_context->after_save, REEL_SAVED_SNAPSHOT);
 	if (!delivery) {
 		free(recovery.path);
+		reel_auto_close(&recovery.hold);
 		return reel_error_nomem();
 	}
 	delivery->path = recovery.path;
 	delivery->is_retained = true;
+	delivery->hold = recovery.hold;
 	delivery->saved.range = recovery.range;
 	delivery->saved.bytes = recovery.bytes;
 	delivery->saved.samples = recovery.samples;

@@ -1,4 +1,5 @@
 /* A window, with a thread that writes its snapshots. */
+#include "os/folder.h"
 #include "recorder/files/destination.h"
 #include "recorder/shared/sink.h"
 #include "recorder/window/compact.h"
@@ -46,6 +47,7 @@ static struct reel_error *name_file(const struct reel_sink_context *sink_context
 	if (delivery->saved.kind != REEL_SAVED_FINAL || settings->timestamp_names) {
 		REEL_TRY(reel_retention_put(sink_context->retention, reel_retention_commit, output, &delivery->path));
 		delivery->is_retained = true;
+		delivery->hold = reel_retention_hold(delivery->path);
 		return NULL;
 	}
 	REEL_TRY_ALLOC(delivery->path = strdup(settings->output));
@@ -61,6 +63,8 @@ static struct reel_error *write_snapshot(const struct reel_sink_context *sink_co
 	REEL_TRY(reel_meta_clone(sink_context->meta, &meta));
 	REEL_TRY(reel_sink_context_renew_clock(meta));
 	job->snapshot.meta = meta;
+	if (!delivery->path && !sink_context->is_stream)
+		REEL_TRY(reel_folder_make_parents(sink_context->settings->output));
 	REEL_LOCAL(reel_snapshot_result) result = { 0 };
 	REEL_TRY(reel_snapshot_write(&job->snapshot, delivery->path ? delivery->path : sink_context->settings->output,
 				     &result));
@@ -240,17 +244,6 @@ static void free_sink(struct reel_sink *sink)
 	free(owner);
 }
 
-/** Finds out now, and not at the incident, that a snapshot cannot be written. */
-static struct reel_error *try_output(const struct reel_sink_context *sink_context)
-{
-	const char *path = sink_context->settings->output;
-	if (sink_context->is_stream || sink_context->settings->paths_are_given)
-		return NULL;
-	REEL_TRY(reel_destination_check(path));
-	REEL_AUTO(reel_output) output = NULL;
-	return reel_output_create(path, reel_sink_context_writer_options(sink_context).form, &output);
-}
-
 struct reel_error *reel_sink_for_window(const struct reel_sink_context *sink_context, struct reel_bytes state,
 					uint64_t start, struct reel_sink **sink)
 {
@@ -261,7 +254,8 @@ struct reel_error *reel_sink_for_window(const struct reel_sink_context *sink_con
 	owner->sink_context = sink_context;
 	owner->start = owner->watermark = start;
 	*sink = &owner->sink;
-	REEL_TRY(try_output(sink_context));
+	if (!sink_context->settings->paths_are_given)
+		REEL_TRY(reel_destination_try(sink_context->settings->output));
 	REEL_TRY(reel_window_open(&owner->window, sink_context->meta, state, start));
 	if (sink_context->settings->compression || sink_context->settings->spool)
 		REEL_TRY(reel_compactor_new(sink_context, &owner->window, &owner->compactor));

@@ -175,8 +175,12 @@ static struct reel_error *write_window(struct reading *reading, struct reel_spoo
 	recovery->range = reading->snapshot.coverage.range;
 	recovery->bytes = result.bytes;
 	recovery->samples = result.samples;
-	if (recovery->retention)
-		return reel_retention_put(recovery->retention, reel_retention_commit, result.output, &recovery->path);
+	if (recovery->retention) {
+		REEL_TRY(
+			reel_retention_put(recovery->retention, reel_retention_commit, result.output, &recovery->path));
+		recovery->hold = reel_retention_hold(recovery->path);
+		return NULL;
+	}
 	REEL_TRY(reel_output_commit_as(result.output, recovery->output, true));
 	REEL_TRY_ALLOC(recovery->path = strdup(recovery->output));
 	return NULL;

@@ -15,6 +15,7 @@ struct reel_spool_recovery {
 
 	/* Results */
 	char *path; // For the caller to free.
+	int hold;   // With a retention: from reel_retention_hold, for the caller to close.
 	struct reel_range range;
 	uint64_t bytes, samples;
 };

@@ -27,6 +27,7 @@ struct segment {
 struct reel_spool_writer {
 	char *directory; // Owned.
 	int fd;		 // Owned; the directory, locked.
+	int meta, state; // Owned, or -1. They stay open so that they can be put back.
 	uint64_t segment_size, window, segments_made;
 	struct reel_recorder_id recorder;
 	bool has_begun, needs_segment;
@@ -38,7 +39,7 @@ struct reel_error *reel_spool_writer_new(const char *directory, uint64_t budget,
 {
 	struct reel_spool_writer *writer = *out = calloc(1, sizeof *writer);
 	REEL_TRY_ALLOC(writer);
-	writer->fd = -1;
+	writer->fd = writer->meta = writer->state = -1;
 	writer->segment_size = budget / SEGMENTS_PER_BUDGET;
 	REEL_TRY_ALLOC(writer->directory = strdup(directory));
 	if (mkdir(directory, S_IRWXU) < 0 && errno != EEXIST)
@@ -82,10 +83,9 @@ struct reel_error *reel_spool_writer_begin(struct reel_spool_writer *writer, con
 	writer->has_begun = writer->needs_segment = true;
 	writer->recorder = recorder;
 	writer->window = window;
-	REEL_AUTO_CLOSE int fd = -1;
-	REEL_TRY(create(writer, REEL_SPOOL_META, &fd));
+	REEL_TRY(create(writer, REEL_SPOOL_META, &writer->meta));
 	REEL_AUTO(reel_writer) empty = NULL;
-	REEL_TRY(reel_writer_open(fd, writer->directory, meta, &(struct reel_writer_options){ 0 }, &empty));
+	REEL_TRY(reel_writer_open(writer->meta, writer->directory, meta, &(struct reel_writer_options){ 0 }, &empty));
 	return reel_writer_finish(empty);
 }
 
@@ -105,7 +105,11 @@ static struct reel_error *write_state(struct reel_spool_writer *writer, const st
 	reel_spool_frame_encode(&frame, reel_buffer_bytes(&load->state), &writer->staged);
 	REEL_TRY(reel_io_flush(file->fd, writer->directory, &writer->staged));
 	REEL_TRY(reel_io_write(file->fd, writer->directory, load->state.data, load->state.size));
-	return reel_outfile_commit(file);
+	file->skips_sync = true;
+	REEL_TRY(reel_outfile_commit(file));
+	reel_auto_close(&writer->state);
+	writer->state = reel_take_fd(&file->fd);
+	return NULL;
 }
 
 static void retire_segments(struct reel_spool_writer *writer, uint64_t first_number)
@@ -133,6 +137,8 @@ static struct reel_error *renew_state(struct reel_spool_writer *writer, const st
 			return error;
 		reel_error_free(error);
 		unlinkat(writer->fd, REEL_SPOOL_STATE, 0);
+		reel_auto_close(&writer->state);
+		writer->state = -1;
 	}
 	retire_segments(writer, load->state_number);
 	return error ? write_state(writer, load) : NULL;
@@ -223,8 +229,23 @@ static void point_chunks_at_segment(struct segment *segment, struct reel_spool_l
 	segment->end_number = load->first_number + load->chunks.count;
 }
 
+/** If the directory was removed or emptied, it gets its files again. spool.meta comes last, as it is the one checked.
+ */
+static struct reel_error *put_back_if_removed(struct reel_spool_writer *writer)
+{
+	if (reel_outfile_is_named(writer->meta, writer->fd, REEL_SPOOL_META))
+		return NULL;
+	REEL_TRY(reel_outfile_put_back(writer->fd, AT_FDCWD, writer->directory));
+	REEL_EACH(segment, &writer->segments)
+		REEL_TRY(reel_outfile_put_back((*segment)->home.fd, writer->fd, (*segment)->name.text));
+	if (writer->state >= 0)
+		REEL_TRY(reel_outfile_put_back(writer->state, writer->fd, REEL_SPOOL_STATE));
+	return reel_outfile_put_back(writer->meta, writer->fd, REEL_SPOOL_META);
+}
+
 struct reel_error *reel_spool_writer_add(struct reel_spool_writer *writer, struct reel_spool_load *load)
 {
+	REEL_TRY(put_back_if_removed(writer));
 	if (load->has_state)
 		REEL_TRY(renew_state(writer, load));
 	if (writer->needs_segment)
@@ -251,6 +272,8 @@ void reel_spool_writer_free(struct reel_spool_writer *writer, bool keep)
 		reel_chunk_home_drop(&(*segment)->home);
 	reel_vec_release(&writer->segments);
 	reel_buffer_release(&writer->staged);
+	reel_auto_close(&writer->meta);
+	reel_auto_close(&writer->state);
 	reel_auto_close(&writer->fd);
 	free(writer->directory);
 	free(writer);
