@@ -35,7 +35,7 @@ static void cut_release(struct cut *cut)
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
-	REEL_LOCAL(cut) cut = { .writing.reading.prepare = reel_writing_align };
+	REEL_LOCAL(cut) cut = { .writing.reading = { .uses = REEL_READING_CUT, .prepare = reel_writing_align } };
 	struct reel_reading *reading = &cut.writing.reading;
 	REEL_TRY(reel_reading_parse(reading, &reel_command_cut, OPTIONS, &cut, argc, argv));
 	REEL_TRY(reel_writing_check(&cut.writing));

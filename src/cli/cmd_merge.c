@@ -22,7 +22,7 @@ static void merge_release(struct merge *merge)
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
-	REEL_LOCAL(merge) merge = { .writing.reading.prepare = reel_writing_align };
+	REEL_LOCAL(merge) merge = { .writing.reading = { .uses = REEL_READING_CUT, .prepare = reel_writing_align } };
 	struct reel_reading *reading = &merge.writing.reading;
 	REEL_TRY(reel_reading_parse(reading, &reel_command_merge, OPTIONS, &merge, argc, argv));
 	REEL_TRY(reel_writing_check(&merge.writing));

@@ -145,8 +145,12 @@ struct reel_error *reel_reading_open(struct reel_reading *reading)
 		REEL_TRY(reading->prepare(reading));
 	if (reading->uses & REEL_READING_SYMBOLS)
 		REEL_TRY(reel_symbols_new(&reading->symbol_options, reel_console(), &reading->symbols));
-	const struct reel_query_options query = { &reading->selection, reading->spans.items, reading->spans.count,
-						  &reading->span_options, reading->uses & REEL_READING_SUMS };
+	const struct reel_query_options query = { &reading->selection,
+						  reading->spans.items,
+						  reading->spans.count,
+						  &reading->span_options,
+						  reading->uses & REEL_READING_SUMS,
+						  reading->uses & REEL_READING_CUT };
 	REEL_TRY(reel_query_open(reading->recording, &query, &reading->query));
 	return check_damage(reading, false);
 }

@@ -9,6 +9,7 @@ enum reel_reading_use {
 	REEL_READING_SYMBOLS = 1, // Offers the symbol options, and opens `symbols`.
 	REEL_READING_SPANS = 2,	  // Offers --span.
 	REEL_READING_SUMS = 8,	  // No pass asks for an order.
+	REEL_READING_CUT = 16,	  // What --time selects is written to a new recording.
 	REEL_READING_STREAM =
 		4, // One pass is enough, so a pipe is delivered as it comes. Can be cleared before opening.
 };

@@ -19,6 +19,15 @@ static inline uint64_t reel_position_in_source(uint64_t position)
 	return position & ((UINT64_C(1) << REEL_PART_SHIFT) - 1);
 }
 
+/** A shifted time stays a time: it does not wrap, and does not become 0. */
+static inline uint64_t reel_time_shifted(uint64_t time, int64_t shift)
+{
+	if (REEL_LIKELY(!shift) || !time || time >= REEL_FAKE_TIME)
+		return time;
+	uint64_t moved = shift > 0 ? reel_add_saturating(time, shift) : reel_sub_saturating(time, -(uint64_t)shift);
+	return REEL_MAX(REEL_MIN(moved, REEL_FAKE_TIME - 1), 1);
+}
+
 struct reel_tally {
 	uint64_t samples;		// SAMPLE records.
 	uint64_t period;		// The sum of their periods.
@@ -83,6 +92,8 @@ struct reel_error *reel_recording_list_events(struct reel_recording *recording);
 struct reel_error *reel_recording_bounds(struct reel_recording *recording, uint64_t *first, uint64_t *last);
 /** With a time index, reads only what passes within `range` will need. Does nothing if the scan is done. */
 struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range);
+/** Scans again if the scan left out part of `range`. That replaces the totals and the timelines. */
+struct reel_error *reel_recording_widen(struct reel_recording *recording, struct reel_range range);
 
 /** Whether samples carry counter values. Every pass that is not `as_stored` then goes in order. */
 bool reel_recording_reads_counters(const struct reel_recording *recording);

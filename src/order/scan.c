@@ -215,35 +215,37 @@ static struct reel_error *check_ending(struct reel_part *part)
 	return NULL;
 }
 
-static struct reel_error *scan_again(struct reel_recording *recording, struct reel_range range,
-				     const struct reel_input *before)
+static void forget_scan(struct reel_recording *recording)
 {
 	recording->index->stretches.count = 0;
+	reel_spill_free(REEL_TAKE(recording->index->sorted));
 	REEL_EACH(part, &recording->parts) {
 		reel_totals_release(&part->totals);
 		reel_batch_reset(&part->index->changes);
 		part->index->deferred.chains.count = 0;
-		part->input->damage.count = before->damage.count;
-		part->input->damage_count = before->damage_count;
-		part->input->damaged_bytes = before->damaged_bytes;
-		before++;
+		part->input->damage.count = part->index->listed_damage;
+		part->input->damage_count = part->index->damage_count;
+		part->input->damaged_bytes = part->index->damaged_bytes;
 	}
-	return scan_parts(recording, range);
 }
 
 struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range)
 {
 	if (recording->is_scanned || recording->is_streaming)
 		return NULL;
-	REEL_LOCAL_VEC(struct reel_input) before = { 0 }; // For their counts of damage.
-	REEL_EACH(part, &recording->parts)
-		REEL_TRY_ALLOC(reel_vec_push(&before, *part->input));
+	REEL_EACH(part, &recording->parts) {
+		part->index->listed_damage = part->input->damage.count;
+		part->index->damage_count = part->input->damage_count;
+		part->index->damaged_bytes = part->input->damaged_bytes;
+	}
 	REEL_TRY(scan_parts(recording, range));
 	bool has_new_events = false;
 	REEL_EACH(part, &recording->parts)
 		REEL_TRY(apply_descriptions(part, &has_new_events));
-	if (has_new_events)
-		REEL_TRY(scan_again(recording, range, before.items));
+	if (has_new_events) {
+		forget_scan(recording);
+		REEL_TRY(scan_parts(recording, range));
+	}
 	REEL_EACH(part, &recording->parts) {
 		reel_deferred_sort(&part->index->deferred);
 		REEL_TRY(check_ending(part));
@@ -251,6 +253,23 @@ struct reel_error *reel_recording_scan(struct reel_recording *recording, struct 
 	REEL_TRY(reel_rotation_build_timelines(recording));
 	recording->is_scanned = true;
 	return reel_recording_list_events(recording);
+}
+
+struct reel_error *reel_recording_widen(struct reel_recording *recording, struct reel_range range)
+{
+	struct reel_range scanned = recording->index->range;
+	if (scanned.start <= range.start && range.end <= scanned.end)
+		return NULL;
+	forget_scan(recording);
+	REEL_EACH(part, &recording->parts) {
+		reel_tasks_free(part->tasks);
+		REEL_TRY_ALLOC(part->tasks = reel_tasks_new(REEL_TASKS_HISTORY));
+		if (!part->input->meta->events.items[0]->layout.trailer_time)
+			reel_tasks_ignore_times(part->tasks);
+	}
+	recording->is_scanned = false;
+	return reel_recording_scan(recording, (struct reel_range){ REEL_MIN(scanned.start, range.start),
+								   REEL_MAX(scanned.end, range.end) });
 }
 
 struct reel_error *reel_scan_arrivals(struct reel_recording *recording)

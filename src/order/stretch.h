@@ -28,15 +28,6 @@ static inline bool reel_record_inherits_time(const struct reel_record *record)
 		!record->event->layout.trailer_time);
 }
 
-/** A shifted time stays a time: it does not wrap, and does not become 0. */
-static inline uint64_t reel_time_shifted(uint64_t time, int64_t shift)
-{
-	if (REEL_LIKELY(!shift) || !time || time >= REEL_FAKE_TIME)
-		return time;
-	uint64_t moved = shift > 0 ? reel_add_saturating(time, shift) : reel_sub_saturating(time, -(uint64_t)shift);
-	return REEL_MAX(REEL_MIN(moved, REEL_FAKE_TIME - 1), 1);
-}
-
 struct reel_part_index {
 	struct reel_batch changes; // Task records that are not in the timeline yet, with their bytes in its arena.
 	struct reel_deferred deferred;
@@ -45,7 +36,9 @@ struct reel_part_index {
 	bool is_lost;				    // Or else, where damage goes on.
 	uint64_t newest_time, newest_at_round;	    // So far, and at the last round marker.
 	uint64_t promised_time;			    // The markers say that nothing older than this is still to come.
-	const struct reel_part *first_of_rotation;  // Borrowed; NULL unless it continues another (order/rotation.h).
+	size_t listed_damage;			    // These three are the input's, as they were before the scan.
+	uint64_t damage_count, damaged_bytes;
+	const struct reel_part *first_of_rotation; // Borrowed; NULL unless it continues another (order/rotation.h).
 };
 
 /** Moves the task records up to and including `time` into the part's timeline. */

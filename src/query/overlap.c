@@ -4,14 +4,9 @@
  */
 #include "query/overlap.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-#include <xxhash.h>
-
 #include "base/hash.h"
 #include "format/span_payload.h"
-#include "os/io.h"
+#include "store/input_coverage.h"
 
 struct overlap_input {
 	struct reel_coverage coverage;
@@ -25,55 +20,6 @@ struct reel_overlap {
 	uint64_t time;		// Of the records in `seen`.
 	struct reel_table seen; // Counts, of each content: those let through, and those of each input.
 };
-
-static XXH128_hash_t fold(XXH128_hash_t hash, const void *data, size_t size)
-{
-	return XXH3_128bits_withSeed(data, size, hash.low64 ^ hash.high64);
-}
-
-/** Reading all of a large file would defeat seeking in it, so this takes pieces from all over. */
-static XXH128_hash_t fold_file(XXH128_hash_t hash, int directory, const char *path)
-{
-	enum { PIECES = 64, PIECE = 4096 };
-	uint8_t piece[PIECE];
-	struct stat status;
-	REEL_AUTO_CLOSE int fd = reel_io_open_regular(directory, path);
-	if (fd < 0 || fstat(fd, &status))
-		return hash;
-	off_t last = status.st_size > PIECE ? status.st_size - PIECE : 0;
-	for (int i = 0; i <= PIECES; i++) {
-		ssize_t size = pread(fd, piece, sizeof piece, i == PIECES ? last : last / PIECES * i);
-		hash = fold(hash, piece, size > 0 ? (size_t)size : 0);
-	}
-	return hash;
-}
-
-static struct reel_recorder_id derive_recorder(const struct reel_input *input)
-{
-	if (input->is_stream || !strcmp(input->path, "-"))
-		return reel_recorder_id_new();
-	XXH128_hash_t hash = { .low64 = input->stored_size };
-	if (input->form == REEL_FORM_DIRECTORY) {
-		REEL_AUTO_CLOSE int directory = open(input->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		hash = fold_file(fold_file(hash, directory, "data"), directory, "data.0");
-	} else {
-		hash = fold_file(hash, AT_FDCWD, input->path);
-	}
-	XXH128_canonical_t canonical;
-	XXH128_canonicalFromHash(&canonical, hash);
-	struct reel_recorder_id id;
-	memcpy(id.bytes, canonical.digest, sizeof id.bytes);
-	return id;
-}
-
-bool reel_input_coverage(const struct reel_input *input, struct reel_coverage *coverage)
-{
-	bool is_stated = reel_coverage_decode(input->meta, coverage);
-	reel_coverage_release(coverage);
-	if (!is_stated)
-		*coverage = (struct reel_coverage){ .recorder = derive_recorder(input), .range = REEL_ALL_TIME };
-	return is_stated;
-}
 
 static bool has_spans(const struct reel_meta *meta)
 {

@@ -2,7 +2,6 @@
  * once. */
 #pragma once
 
-#include "format/coverage.h"
 #include "order/recording.h"
 
 struct reel_overlap;
@@ -13,9 +12,3 @@ struct reel_error *reel_overlap_new(const struct reel_recording *recording, stru
 void reel_overlap_join(struct reel_overlap *overlap, struct reel_pass *pass);
 void reel_overlap_free(struct reel_overlap *overlap);
 REEL_DEFINE_AUTO(reel_overlap)
-
-/**
- * The input's coverage, without its losses. False if it states none: it then covers all time, and its recorder is
- * derived from its content, so that all cuts of it agree.
- */
-bool reel_input_coverage(const struct reel_input *input, struct reel_coverage *coverage);

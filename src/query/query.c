@@ -1,5 +1,7 @@
 #include "query/query.h"
 
+#include "format/surroundings.h"
+
 void reel_query_free(struct reel_query *query)
 {
 	if (!query)
@@ -17,6 +19,14 @@ static bool has_spans(const struct reel_recording *recording, const struct reel_
 		if (reel_span_role(*event))
 			return true;
 	return options->span_count;
+}
+
+struct reel_range reel_query_margins(const struct reel_query *query)
+{
+	enum { SHARE = 8 };
+	struct reel_range range = query->range;
+	uint64_t margin = !range.start || range.end >= REEL_FAKE_TIME ? REEL_MS(10) : (range.end - range.start) / SHARE;
+	return (struct reel_range){ reel_sub_saturating(range.start, margin), reel_add_saturating(range.end, margin) };
 }
 
 struct reel_error *reel_query_open(struct reel_recording *recording, const struct reel_query_options *options,
@@ -41,7 +51,9 @@ struct reel_error *reel_query_open(struct reel_recording *recording, const struc
 		options->for_sums && !query->spans && !query->overlap && !reel_recording_reads_counters(recording);
 	size_t kind_count = recording->kinds.count;
 	REEL_TRY(reel_selection_range(selection, recording, &query->range));
-	REEL_TRY(reel_recording_scan(recording, has_spans(recording, options) ? REEL_ALL_TIME : query->range));
+	bool has_margins = options->for_cut && reel_surroundings_matter(recording->parts.items->input->meta);
+	struct reel_range needed = has_margins ? reel_query_margins(query) : query->range;
+	REEL_TRY(reel_recording_scan(recording, has_spans(recording, options) ? REEL_ALL_TIME : needed));
 	if (recording->kinds.count != kind_count) {
 		reel_selector_free(REEL_TAKE(query->selector));
 		REEL_TRY(reel_selector_new(selection, recording, &query->selector));

@@ -25,6 +25,7 @@ struct reel_query_options {
 	size_t span_count;
 	const struct reel_span_options *span_options;
 	bool for_sums; // Its passes will all ask for REEL_ORDER_ANY.
+	bool for_cut;  // The records just outside its range will be wanted too.
 };
 
 /** Adds the spans' events to the recording, and scans it unless it is streaming. */
@@ -35,5 +36,7 @@ struct reel_error *reel_query_open(struct reel_recording *recording, const struc
  * for: a range of its own narrows the query's. They may take up to four of the pass's places.
  */
 struct reel_error *reel_query_run(struct reel_query *query, const struct reel_pass *wanted);
+/** Its range, and a little on either side. */
+struct reel_range reel_query_margins(const struct reel_query *query);
 void reel_query_free(struct reel_query *query);
 REEL_DEFINE_AUTO(reel_query)

@@ -1,7 +1,7 @@
 #include "rewrite/machines.h"
 
 #include "format/features.h"
-#include "query/overlap.h"
+#include "store/input_coverage.h"
 #include "tasks/restate.h"
 
 #define PERF_CLOCK (-1) // The kernel's default for events, which no program can read.

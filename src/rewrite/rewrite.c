@@ -2,6 +2,7 @@
 
 #include "rewrite/pieces.h"
 #include "rewrite/rewrite_files.h"
+#include "rewrite/rewrite_surroundings.h"
 
 struct rewriter {
 	struct reel_query *query;		    // Borrowed.
@@ -9,6 +10,7 @@ struct rewriter {
 	struct reel_rewrite_files files;
 	struct reel_rewrite_plan plan;
 	struct reel_pieces pieces;
+	struct reel_rewrite_surroundings around;
 	REEL_VEC(struct reel_slice_source) sources; // None if every record is copied.
 	struct reel_slicer *slicer;		    // Owned.
 	struct reel_coverage coverage;
@@ -22,6 +24,7 @@ static void rewriter_release(struct rewriter *rewriter)
 	reel_slicer_free(rewriter->slicer);
 	reel_rewrite_files_release(&rewriter->files);
 	reel_pieces_release(&rewriter->pieces);
+	reel_rewrite_surroundings_release(&rewriter->around);
 	reel_rewrite_plan_release(&rewriter->plan);
 	reel_vec_release(&rewriter->sources);
 }
@@ -251,12 +254,20 @@ struct reel_error *reel_rewrite(struct reel_query *query, const struct reel_rewr
 		REEL_TRY(reel_recording_bounds(recording, &first, &last));
 	REEL_TRY(reel_recording_scan(recording, query->range));
 	REEL_TRY(reel_rewrite_plan_make(&rewriter.plan, recording, &options->edits, options->force));
+	// Spans cannot be computed from an output that lacks some events, or from one file of a split alone.
+	if (reel_selector_is_empty(query->selector) && !rewriter.plan.drops_events && !options->every_time &&
+	    !options->every_size)
+		REEL_TRY(reel_rewrite_surroundings_find(&rewriter.around, query));
 	REEL_TRY(list_sources(&rewriter));
+	REEL_TRY(reel_rewrite_surroundings_store(&rewriter.around, (struct reel_stage){ convert, &rewriter, false },
+						 rewriter.plan.meta));
 	REEL_TRY(reel_rewrite_coverage(query, &rewriter.coverage));
 	REEL_TRY(plan_pieces(&rewriter));
 	REEL_TRY(start_slicer(&rewriter));
 	if (query->range.start)
 		REEL_TRY(learn_the_past(&rewriter));
+	if (query->range.start || query->range.end < REEL_FAKE_TIME || rewriter.around.edges.first.part)
+		REEL_TRY(reel_rewrite_surroundings_describe(&rewriter.around, rewriter.slicer));
 	REEL_TRY(write_records(&rewriter));
 	return finish(&rewriter);
 }

@@ -21,7 +21,8 @@ static uint32_t cpu_count(const struct reel_meta *meta)
 static bool is_made_anew(unsigned feature)
 {
 	return feature == REEL_FEATURE_EVENT_DESC || feature == REEL_FEATURE_TIME_INDEX ||
-	       feature == REEL_FEATURE_COVERAGE || feature == REEL_FEATURE_COMPLETION;
+	       feature == REEL_FEATURE_COVERAGE || feature == REEL_FEATURE_COMPLETION ||
+	       feature == REEL_FEATURE_SURROUNDINGS;
 }
 
 static bool can_supply(const struct reel_rewrite_plan *plan, const struct reel_part *part, unsigned feature)

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "query/overlap.h"
+#include "store/input_coverage.h"
 
 static bool is_split(const struct reel_rewrite_options *options)
 {

@@ -239,12 +239,12 @@ static struct reel_error *make_room(struct reel_slicer *slicer, const struct ree
 	}
 }
 
-static struct reel_error *write_pending(struct reel_slicer *slicer, const struct reel_record *record)
+static struct reel_error *write_pending(struct reel_slicer *slicer, uint64_t time)
 {
 	struct reel_buffer *restated = &slicer->shown.restated;
 	REEL_TRY(reel_builds_write(&slicer->builds, slicer->writer));
 	for (size_t at = 0; at < restated->size;) {
-		struct reel_restatement to = restatement_at(slicer, record);
+		struct reel_restatement to = { restated, slicer->options.meta->events.items[0], time, 0 };
 		struct reel_record next = reel_restated_record(&to, at);
 		REEL_TRY(reel_writer_add(slicer->writer, &next));
 		at += next.size;
@@ -264,7 +264,7 @@ static struct reel_error *count_loss(struct reel_slicer *slicer, const struct re
 static struct reel_error *write_record(struct reel_slicer *slicer, const struct reel_record *record)
 {
 	REEL_TRY(make_room(slicer, record));
-	REEL_TRY(write_pending(slicer, record));
+	REEL_TRY(write_pending(slicer, record->key.time));
 	slicer->has_records = true;
 	if (record->key.time < REEL_FAKE_TIME)
 		slicer->last_time = REEL_MAX(slicer->last_time, record->key.time);
@@ -378,6 +378,16 @@ struct reel_error *reel_slicer_add(struct reel_slicer *slicer, const struct reel
 		done += run ? run : 1;
 	}
 	return NULL;
+}
+
+struct reel_error *reel_slicer_describe(struct reel_slicer *slicer, const struct reel_slice_thread *thread)
+{
+	if (!slicer->restates)
+		return NULL;
+	if (!slicer->writer)
+		REEL_TRY(open_file(slicer));
+	REEL_TRY(reel_shown_describe(&slicer->shown, thread));
+	return write_pending(slicer, thread->time);
 }
 
 struct reel_error *reel_slicer_skip(struct reel_slicer *slicer, const struct reel_record *records, size_t count)

@@ -25,6 +25,8 @@ REEL_DEFINE_AUTO(reel_slicer)
  * usable: the next record starts a new file. REEL_ERR_LIMIT means that max_size cannot hold one record and its state.
  */
 struct reel_error *reel_slicer_add(struct reel_slicer *slicer, const struct reel_record *records, size_t count);
+/** Restates a thread with its maps, although no record names it. Not for a slicer that limits size or time. */
+struct reel_error *reel_slicer_describe(struct reel_slicer *slicer, const struct reel_slice_thread *thread);
 /** Records in the same stream that are not to be written, such as those before a window. The state follows them. */
 struct reel_error *reel_slicer_skip(struct reel_slicer *slicer, const struct reel_record *records, size_t count);
 

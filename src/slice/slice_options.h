@@ -31,6 +31,14 @@ struct reel_slice_source {
 	bool ignores_kernel;		// Its kernel is not the one that the output describes.
 };
 
+/** A thread to restate. */
+struct reel_slice_thread {
+	uint32_t input, tid;
+	uint64_t time;			  // Of the restated records.
+	struct reel_key truth;		  // The moment whose state they give.
+	const struct reel_record *sample; // Borrowed; one whose addresses must resolve, or NULL.
+};
+
 struct reel_slicer_options {
 	const struct reel_meta *meta; // Borrowed; as for reel_writer_open. It may change while no file is open.
 	struct reel_writer_options writer;

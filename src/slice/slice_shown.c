@@ -89,6 +89,22 @@ struct reel_error *reel_shown_prepare(struct reel_shown *shown, const struct ree
 	return changes_tasks ? prepare_change(&visit, record) : prepare_event(&visit, record);
 }
 
+struct reel_error *reel_shown_describe(struct reel_shown *shown, const struct reel_slice_thread *thread)
+{
+	static const struct reel_record no_sample;
+	struct reel_visit visit = {
+		.shown = shown,
+		.source = &shown->options->sources[thread->input],
+		.input = thread->input,
+		.key = thread->truth,
+		.to = { &shown->restated, shown->options->meta->events.items[0], thread->time, 0 },
+		.record = thread->sample ?: &no_sample,
+	};
+	shown->mirrored = shown->restated.size;
+	REEL_TRY(reel_visit_sync_kernel(&visit));
+	return reel_visit_sync_task(&visit, REEL_NO_ID, thread->tid, true);
+}
+
 /** Empties the mirror, so that memory stays flat in a file that never ends. Live tasks are then restated again. */
 static struct reel_error *start_over(struct reel_shown *shown)
 {

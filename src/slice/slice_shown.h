@@ -13,6 +13,8 @@
 struct reel_error *reel_shown_start_file(struct reel_shown *shown);
 /** Appends to `restated` what the file must say before this record, and from then on takes both as written. */
 struct reel_error *reel_shown_prepare(struct reel_shown *shown, const struct reel_record *record);
+/** The same for a thread that no record names. */
+struct reel_error *reel_shown_describe(struct reel_shown *shown, const struct reel_slice_thread *thread);
 /** Follows each task record, once it has been written or passed over. */
 struct reel_error *reel_shown_advance(struct reel_shown *shown, const struct reel_record *record, bool was_written);
 /** Whether a task record should be passed over, and left for restating. */

@@ -168,7 +168,8 @@ static struct reel_error *restate_touched_maps(const struct reel_visit *visit, c
 {
 	struct reel_sample sample;
 	if (visit->record->type != REEL_RECORD_SAMPLE || !reel_sample_decode(visit->record, &sample))
-		return NULL;
+		return restate_address(visit, leader, reel_maps_next(leader->maps, 0)->start,
+				       is_stale); // So it has one.
 	REEL_TRY(restate_address(visit, leader, sample.ip, is_stale));
 	REEL_TRY(restate_address(visit, leader, sample.addr, is_stale));
 	for (size_t i = 0; i < sample.callchain.count; i++)

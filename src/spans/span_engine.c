@@ -35,6 +35,7 @@ struct reel_error *reel_span_engine_new(const struct reel_span_definitions *defi
 	}
 	made->options = options;
 	made->output = output;
+	made->range = REEL_ALL_TIME;
 	made->finish_after = UINT64_MAX;
 	made->sched.options = (struct reel_sched_options){
 		.on_change = reel_span_follow_change,
@@ -59,6 +60,7 @@ void reel_span_engine_reset(struct reel_span_engine *engine)
 			reel_span_discard(rule->newest);
 		reel_table_release(&rule->by_key);
 		rule->counts = (struct reel_span_counts){ 0 };
+		rule->closed = 0;
 	}
 	reel_span_release_spare(engine);
 	reel_sched_reset(&engine->sched);
@@ -69,6 +71,7 @@ void reel_span_engine_reset(struct reel_span_engine *engine)
 		.output = engine->output,
 		.rules = engine->rules,
 		.sched = engine->sched,
+		.range = REEL_ALL_TIME,
 		.finish_after = UINT64_MAX,
 	};
 }
@@ -181,7 +184,7 @@ static bool shows_open_spans(const struct reel_span_engine *engine, const struct
 {
 	// Where returns to a CPU go unseen, a thread that seems to wait may well be running.
 	if (rule->definition->flavor == REEL_SPAN_OFFCPU || rule->definition->flavor == REEL_SPAN_WAKEUP)
-		return engine->sched.missed_returns <= rule->counts.matched && !engine->sched.scope.misses_cpus;
+		return engine->sched.missed_returns <= rule->closed && !engine->sched.scope.misses_cpus;
 	// The last event is no wait for another one.
 	return !(rule->definition->is_delta && is_final);
 }
@@ -199,22 +202,36 @@ struct reel_error *reel_span_engine_cut(struct reel_span_engine *engine, uint64_
 	return NULL;
 }
 
+struct reel_error *reel_span_engine_replay(struct reel_span_port *port, struct reel_span_edge *side)
+{
+	// These records are far apart, so threads seem to leave a CPU twice in a row.
+	uint64_t missed_returns = port->engine->sched.missed_returns;
+	for (struct reel_record record; reel_span_edge_next(side, &record);)
+		REEL_TRY(reel_span_engine_see(port, &record));
+	port->engine->sched.missed_returns = missed_returns;
+	return NULL;
+}
+
 struct reel_error *reel_span_engine_finish(struct reel_span_engine *engine)
 {
 	if (engine->is_finished)
 		return NULL;
+	if (engine->last_port) {
+		engine->finish_after = UINT64_MAX;
+		REEL_TRY(reel_span_engine_replay(engine->last_port, &engine->edges.last));
+		REEL_TRY(reel_sched_advance(&engine->sched, engine->end));
+	}
 	engine->is_finished = true;
-	struct reel_range range = engine->output->range;
 	uint64_t end = REEL_MAX(engine->end, engine->sched.now.time);
-	uint64_t edge = REEL_MIN(end, range.end);
-	// Edges that a recorder or a selector gave lie just outside. One that a record gave is that record's time.
-	uint64_t stamp = REEL_MAX(engine->sched.now.time, reel_sub_saturating(edge, 1));
-	if (edge > range.start)
-		REEL_TRY(reel_span_engine_cut(engine, edge, stamp, end <= range.end));
+	// An end that a recorder gave lies just outside. One that a record gave is that record's time.
+	uint64_t stamp = REEL_MAX(engine->sched.now.time, reel_sub_saturating(end, 1));
+	if (end > engine->range.start)
+		REEL_TRY(reel_span_engine_cut(engine, end, stamp, true));
 	REEL_EACH(rule, &engine->rules)
 		while (rule->newest) {
-			rule->counts.unmatched_starts +=
-				rule->newest->visibility <= REEL_TENTATIVE && edge > range.start;
+			rule->counts.unmatched_starts += rule->newest->visibility <= REEL_TENTATIVE &&
+							 end > engine->range.start &&
+							 rule->newest->start < engine->range.end;
 			reel_span_discard(rule->newest);
 		}
 	return NULL;

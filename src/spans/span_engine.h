@@ -17,5 +17,7 @@ void reel_span_engine_foresee(const struct reel_span_port *port, const struct re
 struct reel_error *reel_span_engine_advance(struct reel_span_engine *engine, uint64_t time);
 /** Writes the open spans, cut at `edge`. With `is_final` nothing follows the edge. */
 struct reel_error *reel_span_engine_cut(struct reel_span_engine *engine, uint64_t edge, uint64_t stamp, bool is_final);
+/** Hears of the records on one side of a cut, and uses them up. */
+struct reel_error *reel_span_engine_replay(struct reel_span_port *port, struct reel_span_edge *side);
 /** Writes and counts the open spans, and takes no more records. */
 struct reel_error *reel_span_engine_finish(struct reel_span_engine *engine);

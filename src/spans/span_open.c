@@ -214,15 +214,26 @@ void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
 
 static bool is_counting(const struct reel_span_engine *engine)
 {
-	return engine->sched.now.time >= engine->output->range.start;
+	return engine->sched.now.time >= engine->range.start && engine->sched.now.time < engine->range.end;
+}
+
+/** Whether a span that ends now has a part in the range. */
+static bool reaches_range(const struct reel_open_span *span)
+{
+	const struct reel_span_engine *engine = span->port->engine;
+	return span->visibility <= REEL_TENTATIVE && engine->sched.now.time >= engine->range.start &&
+	       span->start < engine->range.end;
 }
 
 struct reel_error *reel_span_close(struct reel_open_span *span, const struct reel_record *end)
 {
 	struct reel_span_engine *engine = span->port->engine;
 	struct reel_error *error = NULL;
-	if (REEL_LIKELY(span->visibility <= REEL_TENTATIVE && is_counting(engine))) {
-		if (REEL_UNLIKELY(span->open_start))
+	span->rule->closed += span->visibility <= REEL_TENTATIVE && !span->open_start;
+	if (REEL_LIKELY(reaches_range(span))) {
+		if (REEL_UNLIKELY(engine->sched.now.time >= engine->range.end))
+			span->rule->counts.unmatched_starts++;
+		else if (REEL_UNLIKELY(span->open_start))
 			span->rule->counts.unmatched_ends++;
 		else
 			span->rule->counts.matched++;
@@ -235,20 +246,33 @@ struct reel_error *reel_span_close(struct reel_open_span *span, const struct ree
 	return error;
 }
 
-struct reel_error *reel_span_give_up(struct reel_open_span *span)
+static struct reel_error *give_up(struct reel_open_span *span, bool is_written)
 {
 	struct reel_span_engine *engine = span->port->engine;
 	struct reel_error *error = NULL;
 	alert_end(span, engine->sched.now.time, true);
-	if (span->visibility <= REEL_TENTATIVE && is_counting(engine)) {
+	if (reaches_range(span)) {
 		span->rule->counts.unmatched_starts++;
-		if (engine->options->show_abandoned)
+		if (is_written || engine->options->show_abandoned)
 			error = reel_span_output_write(
 				span,
 				&(struct reel_span_piece){ engine->sched.now, engine->sched.now.time, true, NULL });
 	}
 	reel_span_discard(span);
 	return error;
+}
+
+struct reel_error *reel_span_give_up(struct reel_open_span *span)
+{
+	return give_up(span, false);
+}
+
+struct reel_error *reel_span_end_by_exit(struct reel_open_span *span)
+{
+	// A thread that exits is running, so it is not waiting. And its last event is no wait for another.
+	const struct reel_span_definition *definition = span->rule->definition;
+	return give_up(span, span->visibility == REEL_SHOWN && span->dies_with_thread && definition->pair_count &&
+				     !definition->is_delta);
 }
 
 void reel_span_count_stray_start(struct reel_span_engine *engine, struct reel_span_rule *rule)

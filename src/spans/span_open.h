@@ -27,9 +27,11 @@ struct reel_error *reel_span_set_source(struct reel_open_span *span, struct reel
 struct reel_error *reel_span_copy_source(struct reel_open_span *span, const struct reel_span_source *from);
 /** Makes it start now, as the newest of its rule. */
 void reel_span_restart(struct reel_open_span *span);
-/** These three free the span. The first writes it as ending now, at `end`. */
+/** These four free the span. The first writes it as ending now, at `end`. */
 struct reel_error *reel_span_close(struct reel_open_span *span, const struct reel_record *end);
 struct reel_error *reel_span_give_up(struct reel_open_span *span);
+/** Gives it up as a thread exits. A call that the exit has cut short is written, as open until now. */
+struct reel_error *reel_span_end_by_exit(struct reel_open_span *span);
 void reel_span_discard(struct reel_open_span *span);
 void reel_span_count_stray_start(struct reel_span_engine *engine, struct reel_span_rule *rule);
 void reel_span_count_stray_end(struct reel_span_engine *engine, struct reel_span_rule *rule);

@@ -110,9 +110,17 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 	struct reel_span_output *output = span->port->engine->output;
 	const struct reel_span_outlet *outlet = &span->port->outlets.items[span->rule->index];
 	struct reel_span details = reel_span_describe(span, piece->until, piece->is_open);
-	uint64_t from = REEL_MAX(span->from, output->range.start);
-	if (details.end - details.start < options->min_duration || details.end < from)
+	struct reel_range range = span->port->engine->range;
+	uint64_t from = REEL_MAX(span->from, range.start);
+	if (details.end - details.start < options->min_duration || details.end < from || from >= range.end)
 		return NULL;
+	// As with a stored span, the range's end cuts it short, and its sample moves to just before that.
+	struct reel_span_piece cut;
+	if (REEL_UNLIKELY(details.end >= range.end)) {
+		cut = (struct reel_span_piece){ { range.end - 1, UINT64_MAX }, range.end, true, NULL };
+		piece = &cut;
+		details = reel_span_describe(span, range.end, true);
+	}
 
 	struct reel_held *place = span->place;
 	struct reel_span_sample sample = {
@@ -162,14 +170,14 @@ struct reel_error *reel_span_output_reserve(struct reel_open_span *span, bool is
 {
 	const struct reel_span_engine *engine = span->port->engine;
 	struct reel_span_output *output = engine->output;
-	if (span->visibility == REEL_MUTED)
+	if (span->visibility == REEL_MUTED || engine->sched.now.time >= engine->range.end)
 		return NULL;
 	if (span->place) {
 		span->place->is_required |= is_required;
 		return NULL;
 	}
 	struct reel_key stamp = { engine->sched.now.time, reel_sub_saturating(engine->sched.now.position, 1) };
-	if (stamp.time < output->range.start || span->visibility == REEL_CLAIMED) {
+	if (stamp.time < engine->range.start || span->visibility == REEL_CLAIMED) {
 		span->source.is_stale |= is_required;
 		return NULL;
 	}

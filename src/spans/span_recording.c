@@ -1,35 +1,13 @@
 /* The span stage in a pass over recordings. */
 #include <inttypes.h>
 
-#include "format/coverage.h"
 #include "format/features.h"
 #include "spans/span_set.h"
 #include "spans/spans.h"
+#include "store/input_coverage.h"
 
 /** How much may wait behind a span whose maps have changed. */
 #define HOLD_LIMIT REEL_MIB(32)
-
-/** What one input says that it covers. */
-struct cover {
-	bool is_known;
-	struct reel_recorder_id recorder;
-	struct reel_range range;
-};
-
-static struct cover cover_of(const struct reel_part *part)
-{
-	REEL_LOCAL(reel_coverage) coverage = { 0 };
-	if (!reel_coverage_decode(part->input->meta, &coverage))
-		return (struct cover){ 0 };
-	struct cover cover = { true, coverage.recorder, coverage.range };
-	if (cover.range.start && cover.range.end < REEL_FAKE_TIME) {
-		cover.range.start += (uint64_t)part->shift;
-		cover.range.end += (uint64_t)part->shift;
-	} else {
-		cover.range = (struct reel_range){ 0 };
-	}
-	return cover;
-}
 
 /** The files of one recorder share an engine, so that a span can start in one and end in the next. */
 static struct reel_error *connect_ports(struct reel_spans *spans)
@@ -38,8 +16,10 @@ static struct reel_error *connect_ports(struct reel_spans *spans)
 	for (size_t i = 0; i < spans->ports.count; i++) {
 		const struct reel_part *part = &spans->recording->parts.items[i];
 		struct reel_span_port *port = &spans->ports.items[i];
-		struct cover cover = cover_of(part);
-		uint64_t recorder = reel_load64(cover.recorder.bytes, false);
+		struct reel_coverage coverage = { 0 };
+		if (spans->ports.count > 1)
+			reel_input_coverage(part->input, &coverage);
+		uint64_t recorder = reel_load64(coverage.recorder.bytes, false);
 		port->meta = part->input->meta;
 		port->source.tasks = part->tasks;
 		port->engine = recorder ? reel_table_get(&by_recorder, recorder) : NULL;
@@ -182,6 +162,9 @@ static void warn(struct reel_spans *spans)
 	for (size_t i = 0; i < spans->definitions.count; i++) {
 		struct reel_span_counts counts = reel_spans_counts(spans, i);
 		enum reel_span_flavor flavor = spans->definitions.items[i].flavor;
+		uint64_t closed = 0;
+		for (size_t engine = 0; engine < spans->engines.count; engine++)
+			closed += spans->engines.items[engine]->rules.items[i].closed;
 		if (counts.after_loss)
 			reel_note(spans->observer, "%" PRIu64 " spans of %s are left out, as events %s",
 				  counts.after_loss, counts.name,
@@ -192,7 +175,7 @@ static void warn(struct reel_spans *spans)
 				  "%" PRIu64 " spans of %s were given up, as too many were open at once; "
 				  "check that the keys of its start and its end agree",
 				  counts.evicted, counts.name);
-		if (!counts.is_stored && missed_returns > counts.matched &&
+		if (!counts.is_stored && missed_returns > closed &&
 		    (flavor == REEL_SPAN_OFFCPU || flavor == REEL_SPAN_WAKEUP))
 			reel_note(spans->observer,
 				  "most spans of %s are missing, as the recording does not tell when its threads get a "
@@ -202,10 +185,34 @@ static void warn(struct reel_spans *spans)
 	spans->has_warned = true;
 }
 
+/** Of the surroundings of a cut. They end no span within it, so nothing is written. */
+static struct reel_error *replay_earlier_records(struct reel_spans *spans, struct reel_batch *batch)
+{
+	spans->has_begun = true;
+	spans->output.batch = batch;
+	spans->output.records = &batch->spare;
+	for (size_t i = 0; i < spans->engines.count; i++) {
+		struct reel_span_edge *first = &spans->engines.items[i]->edges.first;
+		if (first->part)
+			REEL_TRY(reel_span_engine_replay(
+				&spans->ports.items[first->part - spans->recording->parts.items], first));
+	}
+	return NULL;
+}
+
 static struct reel_error *run(void *context, struct reel_batch *batch)
 {
 	struct reel_spans *spans = context;
+	if (!spans->has_begun && (batch->is_last || (batch->records.count && reel_vec_last(&batch->records)->key.time)))
+		REEL_TRY(replay_earlier_records(spans, batch));
+	if (batch->is_last && spans->recording->is_streaming) { // A pipe states its coverage last.
+		struct reel_span_edges edges = { 0 };
+		reel_span_edges_add(&edges, spans->recording->parts.items);
+		spans->engines.items[0]->end = edges.end;
+	}
 	REEL_TRY(reel_spans_process(spans, batch, keep_wanted));
+	if (!batch->is_last) // Spans that end after the range are still to come.
+		batch->watermark = REEL_MIN(batch->watermark, spans->output.range.end - 1);
 	if (batch->is_last && !spans->has_warned)
 		warn(spans);
 	return NULL;
@@ -224,22 +231,43 @@ static bool may_lack_events(const struct reel_spans *spans)
 	return skips_hits(spans);
 }
 
+static int compare_starts(const void *left, const void *right, void *context)
+{
+	const struct reel_range *ranges = context;
+	return REEL_COMPARE(ranges[*(const size_t *)left].start, ranges[*(const size_t *)right].start);
+}
+
 /** The time between two files of one recorder that do not touch is like a loss on every CPU. */
 static struct reel_error *find_gaps(struct reel_spans *spans)
 {
 	REEL_LOCAL_VEC(struct reel_range) ranges = { 0 };
-	REEL_EACH(part, &spans->recording->parts)
-		REEL_TRY_ALLOC(reel_vec_push(&ranges, cover_of(part).range));
-	for (size_t i = 0; i < ranges.count; i++) {
-		struct reel_span_engine *engine = spans->ports.items[i].engine;
-		uint64_t end = ranges.items[i].end, resumes = UINT64_MAX;
-		for (size_t other = 0; other < ranges.count; other++)
-			if (spans->ports.items[other].engine == engine && ranges.items[other].end > end)
-				resumes = REEL_MIN(resumes, ranges.items[other].start);
-		if (end && resumes > end && resumes != UINT64_MAX)
-			REEL_TRY_ALLOC(reel_vec_push(&engine->sched.losses.stretches,
-						     (struct reel_sched_loss){ end - 1, resumes, REEL_NO_ID }));
+	REEL_LOCAL_VEC(size_t) order = { 0 };
+	REEL_LOCAL(reel_table) reached = { 0 }; // By engine, the latest end so far.
+	REEL_EACH(part, &spans->recording->parts) {
+		struct reel_range range = reel_part_stated_range(part);
+		REEL_TRY_ALLOC(reel_vec_push(&order, ranges.count) &&
+			       reel_vec_push(&ranges, range.end ? range : REEL_ALL_TIME));
 	}
+	if (order.count > 1)
+		qsort_r(order.items, order.count, sizeof *order.items, compare_starts, ranges.items);
+	REEL_EACH(input, &order) {
+		struct reel_span_engine *engine = spans->ports.items[*input].engine;
+		struct reel_range range = ranges.items[*input];
+		union reel_value *end = reel_table_put(&reached, (uintptr_t)engine);
+		REEL_TRY_ALLOC(end);
+		if (end->number && range.start > end->number)
+			REEL_TRY_ALLOC(
+				reel_vec_push(&engine->sched.losses.stretches,
+					      (struct reel_sched_loss){ end->number - 1, range.start, REEL_NO_ID }));
+		end->number = REEL_MAX(end->number, range.end);
+	}
+	return NULL;
+}
+
+static struct reel_error *add_outer_loss(struct reel_span_engine *engine, struct reel_lost_stretch loss)
+{
+	REEL_TRY_ALLOC(!loss.end || reel_vec_push(&engine->sched.losses.stretches,
+						  (struct reel_sched_loss){ loss.start, loss.end, REEL_NO_ID }));
 	return NULL;
 }
 
@@ -247,37 +275,40 @@ static struct reel_error *find_losses(struct reel_spans *spans)
 {
 	if (spans->knows_losses)
 		return NULL;
-	if (may_lack_events(spans)) {
+	if (!spans->recording->is_streaming && may_lack_events(spans)) {
 		struct reel_pass pass = { .order = REEL_ORDER_TIME, .phase = "finding losses" };
 		reel_pass_add(&pass, (struct reel_stage){ run_find_losses, spans, true });
 		REEL_TRY(reel_recording_run(spans->recording, &pass));
 	}
 	REEL_TRY(find_gaps(spans));
-	for (size_t i = 0; i < spans->engines.count; i++)
-		reel_sched_losses_settle(&spans->engines.items[i]->sched.losses);
+	for (size_t i = 0; i < spans->engines.count; i++) {
+		struct reel_span_engine *engine = spans->engines.items[i];
+		REEL_TRY(add_outer_loss(engine, engine->edges.first.loss));
+		REEL_TRY(add_outer_loss(engine, engine->edges.last.loss));
+		reel_sched_losses_settle(&engine->sched.losses);
+	}
 	spans->knows_losses = true;
 	return NULL;
 }
 
 static void set_edges(struct reel_spans *spans)
 {
-	for (size_t i = 0; i < spans->ports.count; i++) {
-		const struct reel_part *part = &spans->recording->parts.items[i];
-		struct reel_span_engine *engine = spans->ports.items[i].engine;
-		struct reel_range range = cover_of(part).range;
-		if (!range.end)
-			range = (struct reel_range){ part->totals.all.first_time, part->totals.all.last_time };
-		if (range.start && (!engine->sched.begin || range.start < engine->sched.begin))
-			engine->sched.begin = range.start;
-		engine->end = REEL_MAX(engine->end, range.end);
-		if (part->totals.records[REEL_RECORD_SWITCH])
-			engine->sched.scope.tasks = REEL_SCHED_SWITCHING_TASKS;
-	}
+	const struct reel_part *parts = spans->recording->parts.items;
+	for (size_t i = 0; i < spans->ports.count; i++)
+		reel_span_edges_add(&spans->ports.items[i].engine->edges, &parts[i]);
 	for (size_t i = 0; i < spans->engines.count; i++) {
 		struct reel_span_engine *engine = spans->engines.items[i];
-		engine->finish_after = REEL_MIN(spans->output.range.end, REEL_FAKE_TIME) - 1;
+		const struct reel_span_edges *edges = &engine->edges;
+		engine->range = reel_span_edges_narrow(edges, spans->output.range);
+		engine->last_port = edges->last.part ? &spans->ports.items[edges->last.part - parts] : NULL;
+		engine->sched.begin = edges->begin;
+		engine->end = edges->end;
+		if (edges->has_switch_records)
+			engine->sched.scope.tasks = REEL_SCHED_SWITCHING_TASKS;
+		engine->finish_after = REEL_FAKE_TIME - 1;
 		if (spans->engines.count > 1 && engine->end)
-			engine->finish_after = REEL_MIN(engine->finish_after, engine->end);
+			engine->finish_after =
+				REEL_MIN(engine->end, reel_span_edges_narrow(edges, REEL_ALL_TIME).end - 1);
 	}
 }
 
@@ -327,16 +358,17 @@ struct reel_error *reel_spans_join(struct reel_spans *spans, struct reel_pass *p
 	spans->finds_losses_by_batch = computes && recording->is_streaming;
 	if (!recording->is_streaming)
 		REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
-	if (computes && !recording->is_streaming)
-		REEL_TRY(find_losses(spans));
 	for (size_t i = 0; i < spans->ports.count; i++) {
 		spans->ports.items[i].source.tasks = recording->parts.items[i].tasks;
 		spans->ports.items[i].shift = recording->parts.items[i].shift;
 	}
 	set_edges(spans);
+	spans->has_begun = false;
+	if (computes)
+		REEL_TRY(find_losses(spans));
 
 	pass->order = REEL_ORDER_TIME;
-	pass->range = (struct reel_range){ 0, cuts_stored ? UINT64_MAX : range.end };
+	pass->range = REEL_ALL_TIME; // A span that reaches into the range can start and end anywhere.
 	pass->samples_only &= !computes;
 	pass->kinds = spans->read.items;
 	reel_pass_add(pass, (struct reel_stage){ run, spans, true });

@@ -23,7 +23,7 @@ struct reel_spans {
 	REEL_VEC(bool) wanted, read;	  // By event kind: what leaves the stage, and what enters it.
 	bool wants_records;		  // Other than samples.
 	bool has_stored;
-	bool knows_losses, has_warned;
+	bool knows_losses, has_begun, has_warned;
 };
 
 /** Parses the definitions, and makes room for the ports. */

@@ -7,6 +7,7 @@
 #include "format/syscalls.h"
 #include "sched/model.h"
 #include "spans/span_definition.h"
+#include "spans/span_edges.h"
 #include "spans/span_options.h"
 #include "spans/span_source.h"
 
@@ -79,8 +80,9 @@ struct reel_span_rule {
 	bool key_is_thread;			// The key is one tid.
 	struct reel_open_span *oldest, *newest; // Owned.
 	size_t open_count;
-	struct reel_table by_key; // The innermost span of each.
-	struct reel_span_counts counts;
+	struct reel_table by_key;	// The innermost span of each.
+	struct reel_span_counts counts; // Within the range.
+	uint64_t closed;		// At any time.
 	REEL_VEC(struct reel_span_watch) watches;
 };
 
@@ -123,7 +125,10 @@ struct reel_span_engine {
 
 	struct reel_sched sched; // Has the clock, the recording's start, the losses and the threads.
 	uint64_t end;		 // Of the recording, as far as that is known.
-	uint64_t finish_after;	 // Later records are of no interest.
+	struct reel_range range; // Spans are cut to it. The records outside it count too, as they start and end them.
+	struct reel_span_edges edges;	  // In a pass over recordings.
+	struct reel_span_port *last_port; // Borrowed; that of edges.last.
+	uint64_t finish_after;		  // Later records are of no interest.
 	bool is_finished;
 	bool drops_foreign; // It is live, and sorts out events that were opened for all tasks.
 	bool drop_record;   // Set by a hook.

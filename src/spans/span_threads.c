@@ -66,17 +66,18 @@ void reel_span_threads_sweep(struct reel_span_engine *engine)
 	engine->sweep_at = REEL_MAX(FIRST_SWEEP, 2 * engine->sched.threads.count);
 }
 
-/** Gives up the spans that only this thread could have ended. The others will outlast it. */
+/** Ends the spans that only this thread could have ended. The others will outlast it. */
 static struct reel_error *end_life(struct reel_span_engine *engine, struct reel_span_thread *thread, bool is_reused)
 {
+	struct reel_error *(*end)(struct reel_open_span *) = is_reused ? reel_span_give_up : reel_span_end_by_exit;
 	REEL_EACH(rule, &engine->rules)
 		for (struct reel_open_span *span;
 		     rule->key_is_thread && (span = reel_table_get(&rule->by_key, thread->sched.tid));)
-			REEL_TRY(reel_span_give_up(span));
+			REEL_TRY(end(span));
 	for (struct reel_open_span *span = thread->spans, *next; span; span = next) {
 		next = span->next;
 		if (span->dies_with_thread)
-			REEL_TRY(reel_span_give_up(span));
+			REEL_TRY(end(span));
 		else if (!engine->options->no_stacks)
 			REEL_TRY(reel_span_output_reserve(span, is_reused));
 	}

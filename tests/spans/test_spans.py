@@ -70,7 +70,7 @@ def test_a_reused_tid_does_not_end_the_dead_threads_span():
     recording.exit(20, 7)
     recording.fork(30, 1, 7)
     recording.hit(40, "test:end", 7)
-    assert injected(recording, CALL) == []
+    assert [(span.start, span.end, span.open_end) for span in injected(recording, CALL)] == [(10, 20, True)]
     assert counts(latency("--span", CALL)) == (0, 1, 1)
 
 
