@@ -1,5 +1,6 @@
 /* The tasks that exist, from /proc, as the records that would have announced them. */
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "format/task_records.h"
 #include "os/io.h"
 #include "os/proc.h"
+#include "os/timed_call.h"
 
 #define KERNEL_NAME_SIZE 16
 
@@ -20,6 +22,7 @@ struct describer {
 	uint64_t time;
 	struct reel_intern files; // Devices and inodes, numbered as in build_ids.
 	REEL_VEC(struct reel_build_id) build_ids;
+	struct reel_timed_caller caller;
 	struct reel_buffer text;
 	struct reel_proc_ids threads;
 };
@@ -28,6 +31,7 @@ static void describer_release(struct describer *describer)
 {
 	reel_intern_release(&describer->files);
 	reel_vec_release(&describer->build_ids);
+	reel_timed_caller_release(&describer->caller);
 	reel_buffer_release(&describer->text);
 	reel_proc_ids_release(&describer->threads);
 }
@@ -51,22 +55,41 @@ static void add_thread(const struct describer *describer, uint32_t pid, uint32_t
 }
 
 /** The very file that is mapped, which may be deleted, replaced, or in another mount namespace. */
-static int open_mapped_file(const struct reel_mmap_record *map)
+static int open_mapped_file(uint32_t tid, const struct reel_mmap_record *map)
 {
 	REEL_LOCAL(reel_buffer) path = { 0 };
-	reel_buffer_printf(&path, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->pid, map->start,
-			   map->start + map->length);
+	reel_buffer_printf(&path, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, map->start, map->start + map->length);
 	REEL_AUTO_CLOSE int fd = reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
 	if (fd >= 0)
 		return reel_take_fd(&fd);
 	path.size = 0;
-	reel_buffer_printf(&path, "/proc/%u/root%s", map->pid, map->path);
+	reel_buffer_printf(&path, "/proc/%u/root%s", tid, map->path);
 	fd = reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
 	struct stat status;
 	return fd >= 0 && !fstat(fd, &status) && status.st_ino == map->identity.inode ? reel_take_fd(&fd) : -1;
 }
 
-static void find_build_id(struct describer *describer, struct reel_mmap_record *map)
+/** The file's mount may hang. */
+struct id_call {
+	struct reel_timed_call call;
+	uint32_t tid;
+	struct reel_mmap_record map; // Its path is the next member.
+	char path[];
+};
+
+static void read_id(struct reel_timed_call *call)
+{
+	struct id_call *own = REEL_CONTAINER(call, struct id_call, call);
+	REEL_AUTO_CLOSE int fd = open_mapped_file(own->tid, &own->map);
+	reel_build_id_from_file(fd, &own->map.identity.build_id);
+}
+
+static void free_id_call(struct reel_timed_call *call)
+{
+	free(REEL_CONTAINER(call, struct id_call, call));
+}
+
+static void find_build_id(struct describer *describer, uint32_t tid, struct reel_mmap_record *map)
 {
 	// Device and inode alone can be the same for two files, across the subvolumes or layers of one file system.
 	const uint64_t key[] = { map->identity.major, map->identity.minor, map->identity.inode,
@@ -76,10 +99,17 @@ static void find_build_id(struct describer *describer, struct reel_mmap_record *
 	    (number >= describer->build_ids.count && !reel_vec_resize(&describer->build_ids, number + 1)))
 		return;
 	struct reel_build_id *id = &describer->build_ids.items[number];
-	if (!id->size) {
-		REEL_AUTO_CLOSE int fd = open_mapped_file(map);
-		if (fd < 0 || !reel_build_id_from_file(fd, id))
+	size_t size = strlen(map->path) + 1;
+	struct id_call *own = id->size ? NULL : malloc(sizeof *own + size);
+	if (own) {
+		*own = (struct id_call){ { read_id, free_id_call, key[0] << 32 | key[1], REEL_FILE_PATIENCE },
+					 tid,
+					 *map };
+		own->map.path = memcpy(own->path, map->path, size);
+		if (!reel_timed_call_run(&describer->caller, &own->call))
 			return;
+		*id = own->map.identity.build_id;
+		free(own);
 	}
 	map->identity.build_id = *id;
 }
@@ -108,11 +138,33 @@ static bool parse_map(char *line, struct reel_mmap_record *map)
 	return true;
 }
 
+/**
+ * A program that wants huge pages copies its text into anonymous memory at the same address. That shows as anonymous
+ * code that exactly fills a gap between two parts of one file, and this makes `gap` the file's again.
+ */
+static void restore_moved_text(const struct reel_mmap_record *before, struct reel_mmap_record *gap,
+			       const char *next_lines)
+{
+	if (!before->identity.inode || before->start + before->length != gap->start || !next_lines)
+		return;
+	char line[PATH_MAX];
+	struct reel_mmap_record after;
+	snprintf(line, sizeof line, "%.*s", (int)strcspn(next_lines, "\n"), next_lines);
+	if (!parse_map(line, &after) || after.start != gap->start + gap->length ||
+	    after.identity.inode != before->identity.inode || after.identity.minor != before->identity.minor ||
+	    after.start - before->start != after.offset - before->offset)
+		return;
+	gap->offset = before->offset + before->length;
+	gap->identity = before->identity;
+	gap->path = before->path;
+}
+
 static void add_maps(struct describer *describer, uint32_t pid, uint32_t living_tid)
 {
 	bool with_data = reel_attr_has(&first_event(describer)->attr, REEL_ATTR_MMAP_DATA);
 	const struct reel_origin origin = { .pid = pid, .tid = pid, .time = describer->time };
 	char *lines = reel_pseudo_text(&describer->text, AT_FDCWD, "/proc/%u/task/%u/maps", pid, living_tid);
+	struct reel_mmap_record before = { 0 };
 	while (lines) {
 		struct reel_mmap_record map = {
 			.type = REEL_RECORD_MMAP2, .misc = PERF_RECORD_MISC_USER, .pid = pid, .tid = pid
@@ -120,11 +172,14 @@ static void add_maps(struct describer *describer, uint32_t pid, uint32_t living_
 		if (!parse_map(strsep(&lines, "\n"), &map))
 			continue;
 		bool is_code = map.prot & PROT_EXEC;
+		if (is_code && reel_path_is_anonymous(map.path))
+			restore_moved_text(&before, &map, lines);
+		before = map;
 		if (!is_code && !(with_data && map.prot & PROT_READ))
 			continue;
 		map.misc |= is_code ? 0 : REEL_MISC_MMAP_DATA;
 		if (map.identity.inode)
-			find_build_id(describer, &map);
+			find_build_id(describer, living_tid, &map);
 		reel_mmap_encode(&map, first_event(describer), &origin, describer->out);
 	}
 }
@@ -221,7 +276,7 @@ struct reel_error *reel_capture_describe_tasks(struct reel_capture *capture, uin
 				  "tasks that run already get no names, as /proc is not that of this pid namespace");
 		return NULL;
 	}
-	REEL_LOCAL(describer) describer = { .capture = capture, .out = out, .time = time };
+	REEL_LOCAL(describer) describer = { .capture = capture, .out = out, .time = time, .caller = REEL_TIMED_CALLER };
 	REEL_LOCAL(reel_proc_ids) all = { 0 };
 	REEL_LOCAL(reel_table) chosen = { 0 };
 	bool cpu_wide = capture->plan.cpu_wide;

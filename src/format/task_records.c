@@ -25,16 +25,28 @@ bool reel_fork_decode(const struct reel_record *record, struct reel_fork_record 
 	return !body.failed;
 }
 
-static void read_identity(struct reel_cursor *body, uint16_t misc, struct reel_file_identity *identity)
+/**
+ * While one session asks for build ids, the kernel also marks other sessions' records as having one. Those hold a
+ * device and an inode, which lack the shape of a size, three zeros, and an id that is padded with zeros.
+ */
+static bool has_build_id_shape(struct reel_cursor body)
 {
-	if (misc & REEL_MISC_MMAP_BUILD_ID) {
+	static const uint8_t zeros[REEL_BUILD_ID_MAX];
+	size_t size = reel_cursor_u8(&body);
+	struct reel_bytes reserved = reel_cursor_bytes(&body, 3), id = reel_cursor_bytes(&body, REEL_BUILD_ID_MAX);
+	return !body.failed && size && size <= id.size && !memcmp(reserved.data, zeros, reserved.size) &&
+	       !memcmp(id.data + size, zeros, id.size - size);
+}
+
+static void read_identity(struct reel_cursor *body, uint16_t *misc, struct reel_file_identity *identity)
+{
+	if (*misc & REEL_MISC_MMAP_BUILD_ID && has_build_id_shape(*body)) {
 		struct reel_bytes bytes = reel_cursor_bytes(body, 4 + REEL_BUILD_ID_MAX);
-		if (bytes.size) {
-			identity->build_id.size = REEL_MIN(bytes.data[0], REEL_BUILD_ID_MAX);
-			memcpy(identity->build_id.bytes, bytes.data + 4, identity->build_id.size);
-		}
+		identity->build_id.size = bytes.data[0];
+		memcpy(identity->build_id.bytes, bytes.data + 4, identity->build_id.size);
 		return;
 	}
+	*misc &= ~REEL_MISC_MMAP_BUILD_ID;
 	identity->major = reel_cursor_u32(body);
 	identity->minor = reel_cursor_u32(body);
 	identity->inode = reel_cursor_u64(body);
@@ -51,12 +63,23 @@ bool reel_mmap_decode(const struct reel_record *record, struct reel_mmap_record 
 	map->length = reel_cursor_u64(&body);
 	map->offset = reel_cursor_u64(&body);
 	if (record->type == REEL_RECORD_MMAP2) {
-		read_identity(&body, map->misc, &map->identity);
+		read_identity(&body, &map->misc, &map->identity);
 		map->prot = reel_cursor_u32(&body);
 		map->flags = reel_cursor_u32(&body);
 	}
 	map->path = reel_cursor_string(&body);
 	return !body.failed;
+}
+
+bool reel_path_is_anonymous(const char *path)
+{
+	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
+						"[stack", "/SYSV",     "[anon:",	 "[anon_shmem:" };
+	for (size_t i = 0; i < REEL_COUNT(prefixes); i++) {
+		if (!strncmp(path, prefixes[i], strlen(prefixes[i])))
+			return true;
+	}
+	return false;
 }
 
 bool reel_ksymbol_decode(const struct reel_record *record, struct reel_ksymbol_record *symbol)

@@ -39,6 +39,9 @@ struct reel_mmap_record {
 	const char *path;
 };
 
+/** Whether a mapping of that name has no file behind it. */
+bool reel_path_is_anonymous(const char *path);
+
 struct reel_ksymbol_record {
 	uint16_t misc;
 	uint64_t address;

@@ -9,6 +9,7 @@
 
 #include "base/units.h"
 #include "os/io.h"
+#include "os/proc.h"
 
 #define PATH_SIZE 64
 #define MAX_STATUS REEL_MIB(1)
@@ -46,10 +47,23 @@ uint64_t reel_process_start_time(uint32_t pid)
 	return reel_clock_now(CLOCK_REALTIME) - reel_clock_now(CLOCK_BOOTTIME) + since_boot;
 }
 
+uint32_t reel_process_living_thread(uint32_t pid)
+{
+	struct reel_proc_task task;
+	REEL_LOCAL(reel_proc_ids) threads = { 0 };
+	if (!reel_proc_task(pid, pid, &task) || task.state != 'Z' || !reel_proc_threads(pid, &threads))
+		return pid;
+	REEL_EACH(tid, &threads.list) {
+		if (reel_proc_task(pid, *tid, &task) && task.state != 'Z')
+			return *tid;
+	}
+	return pid;
+}
+
 int reel_process_open_tmp(uint32_t pid)
 {
 	char path[PATH_SIZE];
-	snprintf(path, sizeof path, "/proc/%u/root/tmp", pid);
+	snprintf(path, sizeof path, "/proc/%u/root/tmp", reel_process_living_thread(pid));
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 

@@ -7,6 +7,8 @@
 uint32_t reel_process_own_pid(uint32_t pid);
 /** When it started, in ns since 1970, to within a clock tick. 0 if it is gone. */
 uint64_t reel_process_start_time(uint32_t pid);
+/** A thread whose folder in /proc leads to the process's files, which that of an exited leader does not. Else `pid`. */
+uint32_t reel_process_living_thread(uint32_t pid);
 /** Its /tmp, which the descriptor keeps reachable after the process has gone. -1 on failure. */
 int reel_process_open_tmp(uint32_t pid);
 /** perf-OWN_PID.map in that folder, if it is a regular file. A link is refused: the process chose where it leads. */

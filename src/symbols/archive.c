@@ -159,7 +159,7 @@ struct reel_error *reel_archive_unpack(const struct reel_meta *meta, const char 
 	REEL_AUTO_FREE char *cache = reel_cache_directory(directory);
 	if (!cache)
 		return reel_error_new(REEL_ERR_USAGE, "HOME is not set; name a cache with --buildid-dir");
-	struct reel_cache_writer writer = { cache, .limit = UINT64_MAX };
+	REEL_LOCAL(reel_cache_writer) writer = { cache, .limit = UINT64_MAX };
 	struct reel_bundle_entry entry;
 	for (size_t position = 0; reel_bundle_next(meta, &position, &entry);) {
 		REEL_TRY(unpack_as(&writer, &entry, entry.key.leaf, totals));

@@ -10,19 +10,9 @@
 #define DUMP_HEADER_SIZE 40
 #define DUMP_RECORD_HEADER_SIZE 16
 #define DUMP_COUNTER_TIMES 1 // The times are the CPU's cycle counter.
+#define SMALLEST_BUFFER 1024
 
 enum dump_record { DUMP_LOAD, DUMP_MOVE };
-
-bool reel_jit_is_anonymous(const char *path)
-{
-	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
-						"[stack", "/SYSV",     "[anon:",	 "[anon_shmem:" };
-	for (size_t i = 0; i < REEL_COUNT(prefixes); i++) {
-		if (!strncmp(path, prefixes[i], strlen(prefixes[i])))
-			return true;
-	}
-	return false;
-}
 
 bool reel_jit_is_dump(const char *path)
 {
@@ -129,21 +119,41 @@ static bool skip_blanks(char **text)
 	return blanks;
 }
 
-/** A line is "START SIZE NAME". One without its newline may still be being written. */
+/** A line is "START SIZE NAME". */
+static bool parse_line(char *line, const char *end, struct reel_jit_code *code)
+{
+	uint64_t size;
+	skip_blanks(&line);
+	if (!reel_hex_read(&line, &code->start) || !skip_blanks(&line) || !reel_hex_read(&line, &size) ||
+	    !skip_blanks(&line))
+		return false;
+	code->end = code->start + size;
+	code->name = line;
+	code->name_length = strnlen(line, end - line);
+	while (code->name_length && strchr(" \t\r", line[code->name_length - 1]))
+		code->name_length--;
+	return true;
+}
+
 static bool parse_map(struct reel_jit *jit)
 {
 	struct reel_cursor steps = reel_cursor_make(jit->growth.data, jit->growth.size, REEL_HOST_BIG_ENDIAN);
 	struct reel_jit_growth step = { 0 };
-	char *text = (char *)jit->map.data;
-	for (char *line = text, *end; text && (end = memchr(line, '\n', text + jit->map.size - line)); line = end + 1) {
-		uint64_t start, size;
-		if (!reel_hex_read(&line, &start) || !skip_blanks(&line) || !reel_hex_read(&line, &size) ||
-		    !skip_blanks(&line))
-			continue;
-		follow_growth(&steps, &step, end + 1 - text);
-		struct reel_jit_code code = { start, start + size, .after = step.after, .by = step.by, .name = line };
-		code.name_length = strnlen(line, end - line - (end > line && end[-1] == '\r'));
-		if (!add_code(&jit->mapped, code))
+	char *text = (char *)reel_buffer_string(&jit->map);
+	if (jit->map.failed)
+		return false;
+	for (size_t at = 0, next; at < jit->map.size; at = next) {
+		const char *newline = memchr(text + at, '\n', jit->map.size - at),
+			   *end = newline ? newline : text + jit->map.size;
+		next = end - text + (newline != NULL);
+		// A runtime that was killed has written whole buffers, the last of which can end inside a name.
+		if (!newline && jit->map.size % SMALLEST_BUFFER == 0)
+			break;
+		follow_growth(&steps, &step, next);
+		struct reel_jit_code code = { .after = step.after, .by = step.by };
+		if (!parse_line(text + at, end, &code))
+			jit->malformed_lines += text + at + strspn(text + at, " \t\r") < end;
+		else if (!add_code(&jit->mapped, code))
 			return false;
 	}
 	return true;

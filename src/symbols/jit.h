@@ -11,6 +11,9 @@ struct reel_jit_growth {
 	uint64_t size;	    // the file grew to this size.
 };
 
+/** Stands in the cache for a process's map if the file under its pid has another program's lines. */
+#define REEL_JIT_NO_MAP "\n"
+
 struct reel_jit_code {
 	uint64_t start, end;
 	uint64_t reach;	    // The highest end in its subtree; see jit.c.
@@ -26,14 +29,16 @@ struct reel_jit_codes {
 	size_t count, capacity;
 };
 
+enum reel_runtime { REEL_RUNTIME_OTHER, REEL_RUNTIME_JVM, REEL_RUNTIME_NODE, REEL_RUNTIME_DOTNET, REEL_RUNTIME_COUNT };
+
 /** A zeroed one is empty. Fill the buffers with whatever files there are, then parse. */
 struct reel_jit {
 	struct reel_buffer dump, map, growth;
 	struct reel_jit_codes dumped, mapped;
+	size_t malformed_lines;	   // Of the map.
+	enum reel_runtime runtime; // For the caller to fill in.
 };
 
-/** Whether a mapping of that name has no file behind it. */
-bool reel_jit_is_anonymous(const char *path);
 /** Whether the base name is jit-PID.dump. */
 bool reel_jit_is_dump(const char *path);
 

@@ -1,6 +1,7 @@
 #include "symbols/jit_files.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -63,7 +64,7 @@ static int open_dump(const struct reel_symbols *symbols, const struct reel_sight
 static bool still_lives(uint32_t pid, const struct reel_maps *maps)
 {
 	char path[NAME_SIZE];
-	snprintf(path, sizeof path, "/proc/%u/exe", pid);
+	snprintf(path, sizeof path, "/proc/%u/exe", reel_process_living_thread(pid));
 	char program[PATH_MAX] = "";
 	if (readlink(path, program, sizeof program - 1) <= 0)
 		return false;
@@ -83,16 +84,81 @@ static int open_map_under(const char *root, uint32_t pid)
 	return reel_process_open_jit_map(tmp, pid);
 }
 
-static int open_map(const struct reel_symbols *symbols, const struct reel_sighting *sighting,
-		    const struct reel_maps *maps)
+static bool generates_code(const struct reel_maps *maps)
+{
+	for (const struct reel_mapping *mapping = reel_maps_next(maps, 0); mapping;
+	     mapping = reel_maps_next(maps, mapping->end)) {
+		const char *path = mapping->image->path;
+		if (!(mapping->misc & REEL_MISC_MMAP_DATA) &&
+		    (reel_path_is_anonymous(path) || reel_path_is_memfd(path)))
+			return true;
+	}
+	return false;
+}
+
+/** Whether a later program of the same pid can have written its own map over the sighted one's. */
+static bool has_successor(const struct reel_sighting *sighting)
+{
+	struct reel_task then, last;
+	reel_tasks_find(sighting->tasks, sighting->pid, sighting->pid, sighting->key, &then);
+	reel_tasks_find(sighting->tasks, sighting->pid, sighting->pid, REEL_KEY_LAST, &last);
+	return last.program - then.program > 1 || (last.program != then.program && generates_code(last.maps));
+}
+
+static int open_map(const struct reel_symbols *symbols, const struct reel_sighting *sighting, bool is_alive)
 {
 	int fd = symbols->options.symfs ? open_map_under(symbols->options.symfs, sighting->pid) : -1;
 	if (fd >= 0 || !reel_is_from_here(sighting->meta))
 		return fd;
-	if (!still_lives(sighting->pid, maps))
+	if (!is_alive)
 		return open_map_under("", sighting->pid);
 	REEL_AUTO_CLOSE int tmp = reel_process_open_tmp(sighting->pid);
 	return reel_process_open_jit_map(tmp, reel_process_own_pid(sighting->pid));
+}
+
+/** From where the process wrote them. */
+static void read_originals(const struct reel_symbols *symbols, const struct reel_sighting *sighting,
+			   struct reel_jit *jit)
+{
+	const struct reel_maps *maps = latest_maps(sighting);
+	bool is_alive = reel_is_from_here(sighting->meta) && still_lives(sighting->pid, maps);
+	read_file(open_dump(symbols, sighting, maps), &jit->dump);
+	read_file(open_map(symbols, sighting, is_alive), &jit->map);
+	while (is_alive && jit->map.size && jit->map.data[jit->map.size - 1] != '\n')
+		jit->map.size--; // The line is still being written.
+	if (!jit->map.size || !has_successor(sighting))
+		return;
+	jit->map.size = 0;
+	reel_buffer_text(&jit->map, REEL_JIT_NO_MAP);
+}
+
+bool reel_jit_has_map(const struct reel_symbols *symbols, const struct reel_sighting *sighting)
+{
+	struct reel_file_identity process = reel_jit_identity(sighting->pid, &sighting->mapping->image->identity);
+	struct reel_cache_key key = { reel_cache_made_up_id(sighting->meta, REEL_JIT_NAME, &process), REEL_JIT_NAME,
+				      REEL_LEAF_JIT_MAP };
+	REEL_AUTO_CLOSE int bundled = reel_bundle_open(sighting->meta, &key);
+	REEL_AUTO_CLOSE int original = open_map(symbols, sighting, still_lives(sighting->pid, latest_maps(sighting)));
+	return bundled >= 0 || original >= 0;
+}
+
+/** Looks for the library or program of a runtime that we have advice for. */
+static enum reel_runtime find_runtime(const struct reel_maps *maps)
+{
+	static const struct {
+		const char *pattern;
+		enum reel_runtime runtime;
+	} files[] = { { "libjvm.so*", REEL_RUNTIME_JVM },   { "libcoreclr.so*", REEL_RUNTIME_DOTNET },
+		      { "libnode.so*", REEL_RUNTIME_NODE }, { "node", REEL_RUNTIME_NODE },
+		      { "node[0-9 ]*", REEL_RUNTIME_NODE }, { "nodejs*", REEL_RUNTIME_NODE } };
+	for (const struct reel_mapping *mapping = reel_maps_next(maps, 0); mapping;
+	     mapping = reel_maps_next(maps, mapping->end)) {
+		for (size_t i = 0; i < REEL_COUNT(files); i++) {
+			if (!fnmatch(files[i].pattern, reel_path_base_name(mapping->image->path), 0))
+				return files[i].runtime;
+		}
+	}
+	return REEL_RUNTIME_OTHER;
 }
 
 /** Runtimes stamp their dumps with the monotonic clock. */
@@ -119,16 +185,18 @@ bool reel_jit_load(struct reel_symbols *symbols, struct reel_object *object, con
 	read_stored(symbols, object, REEL_LEAF_JIT_MAP, &jit->map);
 	if (jit->map.size)
 		read_stored(symbols, object, REEL_LEAF_JIT_TIMES, &jit->growth);
-	if (!jit->dump.size && !jit->map.size) {
-		const struct reel_maps *maps = latest_maps(sighting);
-		read_file(open_dump(symbols, sighting, maps), &jit->dump);
-		read_file(open_map(symbols, sighting, maps), &jit->map);
-	}
+	if (!jit->dump.size && !jit->map.size)
+		read_originals(symbols, sighting, jit);
+	struct reel_task task;
+	reel_tasks_find(sighting->tasks, sighting->pid, sighting->pid, sighting->key, &task);
+	jit->runtime = find_runtime(task.maps);
 	if (jit->dump.failed || jit->map.failed || jit->growth.failed ||
 	    !reel_jit_parse(jit, has_monotonic_times(sighting->meta)))
 		return false;
 	object->problem = REEL_PROBLEM_NONE;
 	if (!jit->dumped.count && !jit->mapped.count)
-		object->problem = jit->dump.size || jit->map.size ? REEL_PROBLEM_MALFORMED : REEL_PROBLEM_MISSING;
+		object->problem = jit->dump.size || jit->malformed_lines ? REEL_PROBLEM_MALFORMED :
+				  jit->map.size				 ? REEL_PROBLEM_OTHER_BUILD :
+									   REEL_PROBLEM_MISSING;
 	return true;
 }

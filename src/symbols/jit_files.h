@@ -5,3 +5,5 @@
 
 /** Fills in a new object. False when memory runs out. */
 bool reel_jit_load(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting);
+/** Whether the sighted process has left a perf map. */
+bool reel_jit_has_map(const struct reel_symbols *symbols, const struct reel_sighting *sighting);

@@ -7,7 +7,8 @@
 struct complaints {
 	struct reel_intern lines;    // Distinct, as many objects can share a cause.
 	struct reel_intern stripped; // Names.
-	bool lacks_names, needs_files, needs_kallsyms, needs_jit_map, needs_jit_times;
+	bool lacks_names, needs_files, needs_kallsyms, needs_jit_times;
+	bool needs_jit_map[REEL_RUNTIME_COUNT];
 };
 
 static void complaints_release(struct complaints *complaints)
@@ -64,9 +65,15 @@ static void describe_kernel(const struct reel_object *object, struct complaints 
 static void describe_jit(const struct reel_object *object, struct complaints *complaints, struct reel_buffer *line)
 {
 	if (object->problem) {
-		reel_buffer_printf(line, "no symbols for generated code: %s is %s", object->unknown->dso->path,
-				   object->problem == REEL_PROBLEM_MALFORMED ? "malformed" : "missing");
-		complaints->needs_jit_map = true;
+		reel_buffer_printf(
+			line, "no symbols for generated code: %s is %s", object->unknown->dso->path,
+			object->problem == REEL_PROBLEM_MALFORMED   ? "malformed" :
+			object->problem == REEL_PROBLEM_OTHER_BUILD ? "empty, or from another program of that pid" :
+								      "missing");
+		complaints->needs_jit_map[object->jit->runtime] = true;
+	} else if (object->jit->malformed_lines) {
+		reel_buffer_printf(line, "%zu lines of %s are not of the form START SIZE NAME, and name nothing",
+				   object->jit->malformed_lines, object->unknown->dso->path);
 	} else if (object->had_ambiguous) {
 		reel_buffer_printf(line, "some code of %s has no name: several functions had its address in turn",
 				   object->unknown->dso->name);
@@ -105,9 +112,21 @@ static void give_remedies(const struct reel_observer *observer, const struct com
 		reel_note(observer,
 			  "to supply kernel symbols, copy /proc/kallsyms as root on the recording machine, and "
 			  "use --kallsyms FILE");
-	if (complaints->needs_jit_map)
-		reel_note(observer, "to name generated code, have the runtime write a jitdump or a perf map "
-				    "(Node.js: --perf-prof); --symfs DIR finds DIR/tmp/perf-PID.map");
+	static const char *const jit_advice[REEL_RUNTIME_COUNT] = {
+		[REEL_RUNTIME_OTHER] =
+			"to name generated code, have the runtime write a jitdump or a perf map; --symfs DIR "
+			"finds DIR/tmp/perf-PID.map",
+		[REEL_RUNTIME_JVM] =
+			"to name Java methods, run `jcmd PID Compiler.perfmap` while the JVM lives (JDK 17 and "
+			"later); start it with -XX:+PreserveFramePointer for whole stacks",
+		[REEL_RUNTIME_NODE] = "to name JavaScript functions, start Node.js with --perf-basic-prof "
+				      "--interpreted-frames-native-stack",
+		[REEL_RUNTIME_DOTNET] = "to name .NET methods, start the program with DOTNET_PerfMapEnabled=1",
+	};
+	for (size_t i = 0; i < REEL_RUNTIME_COUNT; i++) {
+		if (complaints->needs_jit_map[i])
+			reel_note(observer, "%s", jit_advice[i]);
+	}
 	if (complaints->needs_jit_times)
 		reel_note(observer, "a jitdump tells them apart (Node.js: --perf-prof), if the recording uses the "
 				    "monotonic clock");

@@ -8,20 +8,25 @@ static bool is_executable(const struct reel_mapping *mapping)
 	return !(mapping->misc & REEL_MISC_MMAP_DATA);
 }
 
+static bool is_unlinked(const char *path)
+{
+	return path[reel_path_live_length(path)];
+}
+
 static bool load_user(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting)
 {
 	const struct reel_mapping *mapping = sighting->mapping;
 	const char *path = mapping->image->path;
-	bool is_anonymous = reel_jit_is_anonymous(path);
-	// A memfd that the recorder has tagged holds generated code.
-	is_anonymous |= reel_path_is_memfd(path) && reel_jit_identity(0, &mapping->image->identity).generation;
+	// A file that the recorder has tagged holds generated code.
+	bool is_anonymous = reel_path_is_anonymous(path) || reel_jit_identity(0, &mapping->image->identity).generation;
 	if (!is_anonymous && (path[0] != '[' || !strcmp(path, REEL_VDSO_NAME))) {
 		object->kind = REEL_OBJECT_FILE;
 		object->ignores_offset = path[0] == '[';
 		object->binary = reel_symbols_binary(symbols, &object->wanted, &object->problem);
 	}
 	// Some runtimes map their code twice, to write it and to run it, and so need a file that is no ELF.
-	bool is_shared_code = reel_path_is_memfd(path) && !object->binary && !object->wanted.identity.build_id.size;
+	bool is_shared_code = !is_anonymous && !object->binary && !object->wanted.identity.build_id.size &&
+			      (reel_path_is_memfd(path) || (is_unlinked(path) && reel_jit_has_map(symbols, sighting)));
 	if ((is_anonymous || is_shared_code) && is_executable(mapping))
 		return reel_jit_load(symbols, object, sighting);
 	if (object->binary && !reel_object_use_table(object, &object->binary->table))
@@ -63,7 +68,11 @@ static void describe(const struct reel_sighting *sighting, struct reel_buffer *k
 	const struct reel_image *image = mapping->image;
 	const struct reel_file_identity *identity = &image->identity;
 	bool is_kernel = image->kind == REEL_IMAGE_KERNEL;
-	bool is_per_process = reel_jit_is_anonymous(image->path) || reel_path_is_memfd(image->path);
+	bool is_per_process = reel_path_is_anonymous(image->path) || reel_path_is_memfd(image->path) ||
+			      (is_unlinked(image->path) && !identity->build_id.size);
+	struct reel_task task = { 0 };
+	if (is_per_process)
+		reel_tasks_find(sighting->tasks, sighting->pid, sighting->pid, sighting->key, &task);
 	const uint64_t words[] = {
 		(uintptr_t)sighting->meta,
 		(uint64_t)image->kind << 1 | is_executable(mapping),
@@ -72,7 +81,7 @@ static void describe(const struct reel_sighting *sighting, struct reel_buffer *k
 		identity->generation,
 		is_kernel ? mapping->start : 0,
 		is_kernel ? mapping->offset : 0,
-		is_per_process ? sighting->pid : 0,
+		(uint64_t)task.program << 32 | task.pid,
 		!strcmp(image->path, REEL_VDSO_NAME) && mapping->start > UINT32_MAX,
 	};
 	reel_buffer_add(key, words, sizeof words);

@@ -23,6 +23,7 @@ struct thread {
 struct space_version {
 	struct reel_key from;
 	struct reel_maps *maps; // Counted.
+	uint32_t program;
 };
 
 struct space {
@@ -130,15 +131,26 @@ static struct reel_error *set_maps(struct reel_tasks *tasks, struct space *space
 		return reel_error_nomem();
 	}
 	key = not_before(key, space->versions.count ? &reel_vec_last(&space->versions)->from : NULL);
+	uint32_t program = space->versions.count ? reel_vec_last(&space->versions)->program : 0;
 	if (!tasks->keeps_history && space->versions.count)
 		reel_maps_drop(space->versions.items[--space->versions.count].maps);
-	space->versions.items[space->versions.count++] = (struct space_version){ key, maps };
+	space->versions.items[space->versions.count++] = (struct space_version){ key, maps, program };
 	return NULL;
 }
 
 static struct space *obtain_space(struct reel_tasks *tasks, uint32_t pid)
 {
 	return obtain(&tasks->spaces, pid, sizeof(struct space));
+}
+
+/* Consumes `maps`. A restated record only repeats the start of a program. */
+static struct reel_error *start_program(struct reel_tasks *tasks, uint32_t pid, uint16_t misc, struct reel_key key,
+					struct reel_maps *maps)
+{
+	struct space *space = obtain_space(tasks, pid);
+	REEL_TRY(set_maps(tasks, space, key, maps));
+	reel_vec_last(&space->versions)->program += !(misc & REEL_MISC_RESTATED);
+	return NULL;
 }
 
 static void leave_space(struct reel_tasks *tasks, uint32_t pid)
@@ -200,7 +212,7 @@ static struct reel_error *apply_comm(struct reel_tasks *tasks, const struct reel
 	// A thread that execs takes over the tid of its leader, which has just exited.
 	version.exited = version.exited && comm->misc & REEL_MISC_RESTATED;
 	REEL_TRY(set_thread(tasks, comm->tid, version));
-	return comm->misc & REEL_MISC_COMM_EXEC ? set_maps(tasks, obtain_space(tasks, comm->pid), key, NULL) : NULL;
+	return comm->misc & REEL_MISC_COMM_EXEC ? start_program(tasks, comm->pid, comm->misc, key, NULL) : NULL;
 }
 
 static struct reel_error *apply_fork(struct reel_tasks *tasks, const struct reel_fork_record *fork, struct reel_key key)
@@ -219,7 +231,7 @@ static struct reel_error *apply_fork(struct reel_tasks *tasks, const struct reel
 		const struct space *parent =
 			fork->misc & REEL_MISC_FORK_NO_MAPS ? NULL : reel_table_get(&tasks->spaces, fork->parent_pid);
 		struct reel_maps *maps = reel_maps_hold(latest_maps(parent));
-		REEL_TRY(set_maps(tasks, obtain_space(tasks, fork->pid), key, maps));
+		REEL_TRY(start_program(tasks, fork->pid, fork->misc, key, maps));
 	} else if (fork->tid == fork->pid && fork->misc & REEL_MISC_FORK_NO_MAPS) {
 		REEL_TRY(set_maps(tasks, obtain_space(tasks, fork->pid), key, NULL));
 	}
@@ -235,12 +247,41 @@ static struct reel_error *apply_exit(struct reel_tasks *tasks, const struct reel
 	return set_thread(tasks, exit->tid, version);
 }
 
+/** The program itself lies below its libraries. */
+static const struct reel_image *find_program(const struct reel_maps *maps)
+{
+	const struct reel_mapping *mapping = reel_maps_next(maps, 0);
+	while (mapping && reel_path_is_anonymous(mapping->image->path))
+		mapping = reel_maps_next(maps, mapping->end);
+	return mapping ? mapping->image : NULL;
+}
+
+/**
+ * A program that wants huge pages copies its own text into anonymous memory at the same address, so the file still
+ * describes it. For a library that would be a guess: no record tells when one is unloaded and its place reused.
+ */
+static bool keep_moved_text(struct reel_maps **maps, const struct reel_maps *before,
+			    const struct reel_mapping *anonymous)
+{
+	for (const struct reel_mapping *old = reel_maps_next(before, anonymous->start);
+	     old && old->start < anonymous->end; old = reel_maps_next(before, old->end)) {
+		bool is_text = old->image->path[0] == '/' && !reel_path_is_anonymous(old->image->path) &&
+			       !(old->misc & REEL_MISC_MMAP_DATA);
+		if (is_text && !strstr(old->image->path, ".so") && old->image == find_program(before) &&
+		    !reel_maps_assign(maps, old))
+			return false;
+	}
+	return true;
+}
+
 /* Consumes the mapping's image. */
 static struct reel_error *change_maps(struct reel_tasks *tasks, struct space *space, struct reel_key key,
 				      struct reel_mapping mapping)
 {
 	struct reel_maps *maps = reel_maps_hold(latest_maps(space));
 	bool assigned = reel_maps_assign(&maps, &mapping);
+	if (assigned && mapping.image && reel_path_is_anonymous(mapping.image->path))
+		assigned = keep_moved_text(&maps, latest_maps(space), &mapping);
 	reel_image_drop(mapping.image);
 	REEL_TRY(set_maps(tasks, space, key, maps));
 	return assigned ? NULL : reel_error_nomem();
@@ -378,13 +419,13 @@ static const void *find_version(const struct reel_tasks *tasks, const void *vers
 	return KEY_OF(low - 1);
 }
 
-static const struct reel_maps *find_maps(const struct reel_tasks *tasks, const struct space *space, struct reel_key key,
-					 struct reel_key *from, struct reel_key *until)
+static struct space_version find_space(const struct reel_tasks *tasks, const struct space *space, struct reel_key key,
+				       struct reel_key *from, struct reel_key *until)
 {
 	const struct space_version *version = space ? find_version(tasks, space->versions.items, space->versions.count,
 								   sizeof *version, key, from, until) :
 						      NULL;
-	return version ? version->maps : NULL;
+	return version ? *version : (struct space_version){ 0 };
 }
 
 void reel_tasks_find(const struct reel_tasks *tasks, uint32_t pid, uint32_t tid, struct reel_key key,
@@ -408,16 +449,19 @@ void reel_tasks_find(const struct reel_tasks *tasks, uint32_t pid, uint32_t tid,
 	}
 	if (!tid && !task->comm)
 		task->comm = IDLE_NAME;
-	if (task->pid != REEL_NO_ID)
-		task->maps =
-			find_maps(tasks, reel_table_get(&tasks->spaces, task->pid), key, &task->from, &task->until);
+	if (task->pid == REEL_NO_ID)
+		return;
+	struct space_version space =
+		find_space(tasks, reel_table_get(&tasks->spaces, task->pid), key, &task->from, &task->until);
+	task->maps = space.maps;
+	task->program = space.program;
 }
 
 const struct reel_maps *reel_tasks_kernel(const struct reel_tasks *tasks, struct reel_key key, struct reel_key *from,
 					  struct reel_key *until)
 {
 	struct reel_key since = { 0 }, till = REEL_KEY_LAST;
-	const struct reel_maps *maps = find_maps(tasks, &tasks->kernel, key, &since, &till);
+	const struct reel_maps *maps = find_space(tasks, &tasks->kernel, key, &since, &till).maps;
 	if (from)
 		*from = since;
 	if (until)

@@ -36,6 +36,7 @@ struct reel_task {
 	const char *comm;		 // NULL if not known. In HISTORY mode, equal names are one pointer.
 	const struct reel_maps *maps;	 // Of its process.
 	struct reel_key born;		 // The first record about it: this tells apart the users of one tid.
+	uint32_t program;		 // Grows with each fork or exec that gives its pid a new program.
 	bool exited;
 	struct reel_key from, until; // All of the above holds for from <= key < until, given the records so far.
 };

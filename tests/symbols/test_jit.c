@@ -106,7 +106,7 @@ static void a_map_is_timed_by_its_growth(void **state)
 	REEL_LOCAL(reel_jit) jit = { 0 };
 	add_line(&jit, "1000 20 old one\n", 90, 100);
 	add_line(&jit, "junk\n0x1000 0x10 new\r\n", 190, 200);
-	reel_buffer_text(&jit.map, "1000 8 unwatched\n2000 10 unfinished");
+	reel_buffer_text(&jit.map, "1000 8 unwatched\n  0X00000000000000002000\t10  last one ");
 	require(reel_jit_parse(&jit, true));
 	assert_string_equal(name_at(&jit, 0x1008, 50), "old one");
 	assert_string_equal(name_at(&jit, 0x1008, 189), "old one");
@@ -114,7 +114,20 @@ static void a_map_is_timed_by_its_growth(void **state)
 	assert_string_equal(name_at(&jit, 0x1008, 200), "new");
 	assert_string_equal(name_at(&jit, 0x1000, 300), "ambiguous");
 	assert_string_equal(name_at(&jit, 0x1018, 300), "old one");
-	assert_string_equal(name_at(&jit, 0x2000, 300), "none");
+	assert_string_equal(name_at(&jit, 0x2000, 300), "last one");
+	assert_int_equal(jit.malformed_lines, 1);
+}
+
+static void a_line_that_ends_with_a_full_buffer_is_taken_to_be_cut_short(void **state)
+{
+	(void)state;
+	static const char lines[] = "1000 8 whole\n2000 8 cut_sho";
+	REEL_LOCAL(reel_jit) jit = { 0 };
+	reel_buffer_fill(&jit.map, '\n', 4096 - strlen(lines));
+	reel_buffer_text(&jit.map, lines);
+	require(reel_jit_parse(&jit, true));
+	assert_string_equal(name_at(&jit, 0x1000, 1), "whole");
+	assert_string_equal(name_at(&jit, 0x2000, 1), "none");
 }
 
 static void an_untimed_map_names_only_what_it_agrees_on(void **state)
@@ -155,6 +168,7 @@ int main(void)
 		cmocka_unit_test(a_dump_agrees_with_replaying_it),
 		cmocka_unit_test(times_on_another_clock_decide_nothing),
 		cmocka_unit_test(a_map_is_timed_by_its_growth),
+		cmocka_unit_test(a_line_that_ends_with_a_full_buffer_is_taken_to_be_cut_short),
 		cmocka_unit_test(an_untimed_map_names_only_what_it_agrees_on),
 		cmocka_unit_test(damage_costs_only_what_follows_it),
 	};

@@ -1,12 +1,13 @@
 """Names for generated code, from Node.js and from a JIT that reuses an address. Threaded test."""
 import collections
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 
 from harness import need, perf, perfreel
-from programs import build, in_container, perf_record, perfreel_record, profile, stacks
+from programs import add_map, build, in_container, perf_record, perfreel_record, profile, recording, stacks
 
 RECORD = ("-e", "cpu-clock:u", "-F", "2000", "-k", "monotonic")
 SCRIPT = """
@@ -66,6 +67,48 @@ def test_a_map_without_times_names_no_reused_address():
         os.remove(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
 
 
+@pytest.fixture
+def generated():
+    """Records one_code, and gives the names of its generated code in time order."""
+    maps = []
+
+    def names(recorder, *arguments):
+        build("jit", source="one_code.c")
+        maps.append(Path(f"/tmp/perf-{recorder(*RECORD, '--', './jit', *arguments).stdout.split()[0]}.map"))
+        found = [frames[0].symbol for frames in stacks("perf.data") if frames[0].address >> 16 == 0x1000]
+        return [name for name, _ in itertools.groupby(found)]
+    yield names
+    for path in maps:
+        path.unlink()
+
+
+@pytest.mark.parametrize("recorder", [perfreel_record, perf_record])
+def test_code_in_an_unlinked_file_is_named_by_a_map_without_a_last_newline(generated, recorder):
+    assert generated(recorder, "compiled", "unlinked") == ["compiled"]
+
+
+@pytest.mark.parametrize("recorder", [perfreel_record, perf_record])
+def test_a_map_that_is_started_again_after_an_exec_names_no_earlier_code(generated, recorder):
+    names = generated(recorder, "old", "anonymous", "./jit", "the_new_one", "anonymous")
+    assert names in (["old", "the_new_one"], ["[unknown]", "the_new_one"])
+
+
+@pytest.mark.parametrize("recorder", [perfreel_record, perf_record])
+def test_a_map_still_names_its_code_after_an_exec_of_a_plain_program(generated, recorder):
+    assert generated(recorder, "old", "anonymous", "true") == ["old"]
+
+
+@pytest.mark.parametrize("library, advice", [("libjvm.so", "jcmd PID Compiler.perfmap"), ("node", "--perf-basic-prof"),
+                                             ("libcoreclr.so", "DOTNET_PerfMapEnabled"), ("lua", "a jitdump or")])
+def test_the_advice_on_missing_names_fits_the_runtime(library, advice):
+    made = recording("elsewhere")
+    add_map(made, 1, 0x400000, 0x1000, f"/opt/{library}")
+    add_map(made, 1, 0x500000, 0x1000, "//anon")
+    made.sample(1, 1, ip=0x500010)
+    lines = [line for line in perfreel("report", "-i", made.save()).stderr.splitlines() if "to name" in line]
+    assert len(lines) == 1 and advice in lines[0]
+
+
 def node(flag):
     return f"{need('node')} {flag} --no-turbo-inlining -e '{SCRIPT}'"
 
@@ -98,4 +141,4 @@ def test_perfs_recording_of_node_agrees_with_perf():
         os.remove(f"/tmp/perf-{Path('pid').read_text().strip()}.map")
     pairs = [(a[0], b[0]) for a, b in zip(ours, theirs) if "innerWork" in a[0].symbol + b[0].symbol]
     assert sum(a == b for a, b in pairs) >= 0.99 * len(pairs) > 100
-    assert "--perf-prof" in perfreel("report").stderr
+    assert "--perf-basic-prof" in perfreel("report").stderr

@@ -3,13 +3,15 @@ import os
 import platform
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
+import perfdata
 from harness import PERFREEL, need, perfreel, run
-from programs import Spinner, add_map, build, build_id, perfreel_record, profile, recording, stacks
+from programs import HAS_BUILD_ID, Spinner, add_map, build, build_id, perfreel_record, profile, recording, stacks
 
 RECORD = ("-e", "cpu-clock:u", "-F", "2000")
 X86 = platform.machine() == "x86_64"
@@ -111,3 +113,36 @@ def test_a_large_file_may_be_written_over_while_it_is_read(replacement):
         os.truncate("app", 100 if replacement == "shorter" else 80 << 20)
         rest = script.stdout.read()
     assert script.returncode == 0 and " main" in rest[-300:] and "never_ran" not in rest
+
+
+def test_text_that_moves_to_anonymous_memory_keeps_its_names():
+    build("app", "-fno-toplevel-reorder", source="moved_text.c")
+    perfreel_record(*RECORD, "--", "./app")
+    assert profile("perf.data", keys="dso,sym").most_common(1)[0][0] == ("app", "moved")
+    with subprocess.Popen(["./app", "wait"], stdout=subprocess.PIPE) as running:
+        try:
+            running.stdout.readline()
+            perfreel_record(*RECORD, "-p", running.pid, "--", "sleep", "0.3")
+        finally:
+            running.kill()
+    assert profile("perf.data", keys="dso,sym").most_common(1)[0][0] == ("app", "moved")
+
+
+def test_anonymous_code_where_a_library_was_does_not_take_its_names():
+    library, made = Spinner(build("library")), recording()
+    add_map(made, 1, 0x1000, 0x1000, "/bin/program")
+    add_map(made, 1, library.start, library.end - library.start, library.path, library.offset)
+    add_map(made, 1, library.start, library.end - library.start, "//anon")
+    made.sample(1, 1, ip=library.spin)
+    assert profile(made.save()) == {"[unknown]": 1}
+
+
+@pytest.mark.parametrize("major", [0, 8, 254, 259])
+def test_an_inode_that_the_kernel_marked_as_a_build_id_is_read_as_an_inode(major):
+    program, made = Spinner(build("app")), recording()
+    body = struct.pack("<IIQQQIIQQII", 1, 1, program.start, program.end - program.start, program.offset,
+                       major, 1, os.stat("app").st_ino, 77, 5, 2)
+    made.add(perfdata.MMAP2, body + perfdata.padded(str(program.path)), 0, 1, 1, perfdata.USER | HAS_BUILD_ID)
+    made.sample(1, 1, ip=program.spin)
+    text = perfreel("script", "-i", made.save(), "--show-mmap-events").stdout
+    assert f" {major:02x}:01 {os.stat('app').st_ino} 77]" in text

@@ -13,6 +13,7 @@
 #define START_SLACK REEL_MS(30)
 // A process that has gone by the time that we look cannot have lived long.
 #define BRIEF_LIFE REEL_SECONDS(1)
+#define ENDING_SIZE 512
 
 static void free_watched(struct reel_jit_process *process)
 {
@@ -75,6 +76,12 @@ struct reel_jit_process *reel_jit_watch_get(struct reel_jit_watch *watch, uint32
 	    !(process = malloc(sizeof *process)))
 		return NULL;
 	*process = describe(pid, time);
+	const struct reel_table_slot *slot;
+	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));) {
+		const struct reel_jit_process *earlier = slot->value.pointer;
+		if (earlier->pid == pid)
+			process->started = REEL_MAX(process->started, earlier->ended);
+	}
 	union reel_value *by_tag = reel_table_put(&watch->by_tag, process->tag);
 	union reel_value *by_pid = by_tag ? reel_table_put(&watch->by_pid, pid) : NULL;
 	if (!by_pid) {
@@ -83,14 +90,6 @@ struct reel_jit_process *reel_jit_watch_get(struct reel_jit_watch *watch, uint32
 	}
 	by_tag->pointer = by_pid->pointer = process;
 	return process;
-}
-
-void reel_jit_watch_succeed(struct reel_jit_watch *watch, uint32_t pid, uint64_t time)
-{
-	// Records from different CPUs come in any order, so this may be the start of the very process that we watch.
-	const struct reel_jit_process *process = reel_table_get(&watch->by_pid, pid);
-	if (process && process->since < time)
-		reel_table_remove(&watch->by_pid, pid);
 }
 
 /** Joins the steps of the older half in pairs. Their lines' times get less exact, but not wrong. */
@@ -104,6 +103,32 @@ static void thin_out(struct reel_jit_process *process)
 	process->growth.count -= at - kept;
 }
 
+static uint64_t written_at(const struct stat *status)
+{
+	return REEL_SECONDS(status->st_mtim.tv_sec) + status->st_mtim.tv_nsec;
+}
+
+/** A digest of the bytes that come last in the map's first `size`. */
+static uint64_t ending_at(const struct reel_jit_process *process, uint64_t size)
+{
+	char bytes[ENDING_SIZE];
+	size_t wanted = REEL_MIN(size, sizeof bytes);
+	ssize_t got = pread(process->map_fd, bytes, wanted, (off_t)(size - wanted));
+	return reel_hash_bytes(bytes, REEL_MAX(got, 0));
+}
+
+static uint64_t known_size(const struct reel_jit_process *process)
+{
+	return process->growth.count ? reel_vec_last(&process->growth)->size : 0;
+}
+
+uint64_t reel_jit_process_map_size(const struct reel_jit_process *process)
+{
+	uint64_t size = known_size(process);
+	return size && ending_at(process, size) == process->map_ending ? size : 0;
+}
+
+/** Gives whether the map has changed. */
 static bool note_size(const struct reel_jit_watch *watch, struct reel_jit_process *process)
 {
 	uint64_t before = reel_clock_now(watch->clock);
@@ -111,16 +136,37 @@ static bool note_size(const struct reel_jit_watch *watch, struct reel_jit_proces
 	if (fstat(process->map_fd, &status))
 		return false;
 	struct reel_jit_growth step = { process->looked_at, reel_clock_now(watch->clock), status.st_size };
-	uint64_t known = process->growth.count ? reel_vec_last(&process->growth)->size : 0;
-	if (step.size < known) { // It was written anew.
-		process->growth.count = 0;
-		step.after = 0;
-	}
+	bool has_changed = step.size != known_size(process) || written_at(&status) != process->map_written;
+	process->looked_at = before;
+	if (!has_changed)
+		return false;
+	if (process->growth.count && !reel_jit_process_map_size(process)) // It was written anew.
+		process->growth.count = step.after = 0;
+	if (!process->growth.count)
+		process->map_begun = written_at(&status);
 	if (process->growth.count == MAX_GROWTH_STEPS)
 		thin_out(process);
-	if (step.size == known || reel_vec_push(&process->growth, step))
-		process->looked_at = before;
-	return step.size != known;
+	if (step.size != known_size(process) && !reel_vec_push(&process->growth, step))
+		process->looked_at = step.after;
+	process->map_written = written_at(&status);
+	process->map_ending = ending_at(process, known_size(process));
+	return true;
+}
+
+void reel_jit_watch_succeed(struct reel_jit_watch *watch, uint32_t pid, uint64_t time)
+{
+	// Records from different CPUs come in any order, so this may be the start of the very process that we watch.
+	struct reel_jit_process *process = reel_table_get(&watch->by_pid, pid);
+	if (!process || process->since >= time)
+		return;
+	reel_jit_watch_reopen(watch, process);
+	reel_table_remove(&watch->by_pid, pid);
+	process->ended = reel_clock_now(CLOCK_REALTIME) - reel_sub_saturating(reel_clock_now(watch->clock), time);
+	// The next program has been running for a moment, and may have started the map anew.
+	if (process->map_fd < 0 || process->map_begun + START_SLACK > process->ended) {
+		process->growth.count = 0;
+		process->has_foreign_map = true;
+	}
 }
 
 static bool is_same_file(const struct stat *status, int fd)
@@ -136,8 +182,9 @@ void reel_jit_watch_reopen(const struct reel_jit_watch *watch, struct reel_jit_p
 		return;
 	REEL_AUTO_CLOSE int fd = reel_process_open_jit_map(process->tmp_fd, process->own_pid);
 	struct stat status;
-	if (fd >= 0 && !fstat(fd, &status) && !is_same_file(&status, process->map_fd) &&
-	    REEL_SECONDS(status.st_mtim.tv_sec) + status.st_mtim.tv_nsec + START_SLACK >= process->started) {
+	bool is_new = fd >= 0 && !fstat(fd, &status) && !is_same_file(&status, process->map_fd);
+	process->has_foreign_map = is_new && written_at(&status) + START_SLACK < process->started;
+	if (is_new && !process->has_foreign_map) {
 		reel_auto_close(&process->map_fd);
 		process->map_fd = reel_take_fd(&fd);
 		process->growth.count = process->looked_at = 0;

@@ -6,7 +6,7 @@
 #include "os/io.h"
 #include "os/parallel.h"
 #include "recorder/binaries/keeper_state.h"
-#include "symbols/files/cache_writer.h"
+#include "symbols/files/cache.h"
 #include "symbols/files/identity.h"
 
 #define BUSY_POLL REEL_MS(10)
@@ -15,17 +15,12 @@
 // Early copies may take this much of the disk's bandwidth on average, in bursts of up to COPY_BURST.
 #define COPY_BYTES_PER_SECOND REEL_MIB(8)
 #define COPY_BURST REEL_SECONDS(32)
+// No record is this late. One that seems so describes what was there from the start.
+#define LONGEST_DELAY REEL_SECONDS(60)
+// As reel_identity_stamp gives only odd stamps, this one fits no file.
+#define UNKNOWN_CONTENT (UINT64_C(2) << 32)
 
 /* The keeper's thread */
-
-static int copy_of(const struct reel_open_file *loan)
-{
-	REEL_AUTO_CLOSE int copy = -1;
-	REEL_AUTO(reel_error) error = reel_io_temporary(&copy);
-	if (!error)
-		error = reel_copy_range(loan->fd, copy, "a temporary file", 0, loan->size);
-	return !error && reel_open_file_is_intact(loan) ? reel_take_fd(&copy) : -1;
-}
 
 /** Lets go of the lock meanwhile. *paid_until is when the copies so far will have been within the average. */
 static bool copy_next(struct reel_keeper *keeper, uint64_t now, uint64_t *paid_until)
@@ -33,19 +28,19 @@ static bool copy_next(struct reel_keeper *keeper, uint64_t now, uint64_t *paid_u
 	struct reel_open_file loan;
 	if (*paid_until > now + COPY_BURST || !reel_open_files_next_to_copy(&keeper->files, &loan))
 		return false;
-	*paid_until = REEL_MAX(*paid_until, now) + REEL_SECONDS(loan.size) / COPY_BYTES_PER_SECOND;
+	*paid_until = REEL_MAX(*paid_until, now) + REEL_SECONDS(loan.file.size) / COPY_BYTES_PER_SECOND;
 	pthread_mutex_unlock(&keeper->lock);
-	int copy = copy_of(&loan);
+	int copy = reel_mapped_file_copy(&keeper->caller, &loan.file);
 	pthread_mutex_lock(&keeper->lock);
 	if (copy >= 0)
 		reel_open_files_use_copy(&keeper->files, &loan, copy);
-	close(loan.fd);
 	return true;
 }
 
 static void *tend(void *argument)
 {
 	struct reel_keeper *keeper = argument;
+	pthread_setname_np(pthread_self(), "reel-keeper");
 	uint64_t paid_until = 0, busy_until = 0;
 	pthread_mutex_lock(&keeper->lock);
 	while (!keeper->is_stopping) {
@@ -77,6 +72,8 @@ struct reel_error *reel_keeper_new(const struct reel_keeper_options *options, co
 		.cache = options->no_cache ? NULL : reel_cache_directory(options->buildid_dir),
 		.vdso = reel_elf_own_vdso(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.caller = REEL_TIMED_CALLER,
+		.files.caller = &made->caller,
 		.watch.clock = options->clock,
 		.saving = PTHREAD_MUTEX_INITIALIZER,
 	};
@@ -108,6 +105,7 @@ void reel_keeper_free(struct reel_keeper *keeper)
 	pthread_cond_destroy(&keeper->work);
 	reel_open_files_release(&keeper->files);
 	reel_jit_watch_release(&keeper->watch);
+	reel_timed_caller_release(&keeper->caller);
 	reel_elf_free(keeper->vdso);
 	free(keeper->cache);
 	free(keeper);
@@ -147,39 +145,41 @@ static bool renew_hold(struct reel_keeper *keeper, const struct reel_file_identi
 	return hold;
 }
 
-static bool is_elf(int fd)
+/** Whether the file got new content between the time at which it was mapped and now. */
+static bool was_written_over(const struct reel_keeper *keeper, const struct reel_mapped_file *file, uint64_t time)
 {
-	char magic[SELFMAG];
-	return pread(fd, magic, sizeof magic, 0) == sizeof magic && !memcmp(magic, ELFMAG, sizeof magic);
+	uint64_t delay = reel_clock_now(keeper->watch.clock) - time;
+	uint64_t age = reel_clock_now(CLOCK_REALTIME) - (REEL_SECONDS(file->written.tv_sec) + file->written.tv_nsec);
+	return time && delay < LONGEST_DELAY && age < delay && !file->is_unlinked;
 }
 
 static void identify_file(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time)
 {
-	struct reel_file_identity *identity = &map->identity;
-	if (identity->build_id.size && (!keeper->cache || renew_hold(keeper, identity)))
+	if (map->identity.build_id.size && (!keeper->cache || renew_hold(keeper, &map->identity)))
 		return;
-	REEL_AUTO_CLOSE int fd = reel_open_mapped(map);
-	if (fd < 0)
+	struct reel_mapped_file file = reel_mapped_file_open(&keeper->caller, map);
+	if (file.fd < 0)
 		return;
-	if (!is_elf(fd)) {
+	if (!file.is_elf) {
 		if (reel_jit_is_dump(map->path))
-			watch_process(keeper, map, time, reel_take_fd(&fd));
-		else if (reel_path_is_memfd(map->path))
+			watch_process(keeper, map, time, reel_take_fd(&file.fd));
+		else if (file.is_unlinked || reel_path_is_memfd(map->path))
 			watch_process(keeper, map, time, -1);
-		return;
+		else if (was_written_over(keeper, &file, time))
+			map->identity.generation |= UNKNOWN_CONTENT;
+	} else if (!map->identity.build_id.size && was_written_over(keeper, &file, time)) {
+		map->identity.generation |= UNKNOWN_CONTENT;
+	} else {
+		map->identity = file.identity;
+		if (keeper->cache && !renew_hold(keeper, &file.identity)) {
+			pthread_mutex_lock(&keeper->lock);
+			reel_open_files_add(&keeper->files, &file, map->path);
+			pthread_cond_signal(&keeper->work);
+			pthread_mutex_unlock(&keeper->lock);
+			return;
+		}
 	}
-	// A file without a build id keeps its inode. An id of our making would stop perf from using the file at all.
-	struct reel_file_identity by_id = { 0 };
-	if (!identity->build_id.size && reel_build_id_from_file(fd, &by_id.build_id))
-		*identity = by_id;
-	else if (!identity->build_id.size)
-		identity->generation = reel_identity_stamp(identity, fd);
-	if (!keeper->cache || renew_hold(keeper, identity))
-		return;
-	pthread_mutex_lock(&keeper->lock);
-	reel_open_files_add(&keeper->files, identity, map->path, reel_take_fd(&fd));
-	pthread_cond_signal(&keeper->work);
-	pthread_mutex_unlock(&keeper->lock);
+	reel_mapped_file_close(&keeper->caller, &file);
 }
 
 static void identify(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time)
@@ -192,7 +192,7 @@ static void identify(struct reel_keeper *keeper, struct reel_mmap_record *map, u
 	} else if (!strcmp(map->path, REEL_VDSO_NAME)) {
 		if (!has_id && keeper->vdso && reel_vdso_is_like_ours(map->start))
 			map->identity.build_id = keeper->vdso->build_id;
-	} else if (reel_jit_is_anonymous(map->path)) {
+	} else if (reel_path_is_anonymous(map->path)) {
 		watch_process(keeper, map, time, -1);
 	} else if (map->path[0] == '/') {
 		identify_file(keeper, map, time);

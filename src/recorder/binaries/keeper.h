@@ -1,6 +1,9 @@
 /*
- * The recorder's hold on what its samples will need for their names. It opens each mapped file while that still
- * exists, and copies those that a saved recording uses into perf's build-id cache. Any thread may make any call.
+ * Keeps what a recorder's samples will need for their names. When a file is mapped, the keeper opens it, writes its
+ * build id into the map record, and holds the descriptor for as long as an unsaved record can name the file. Its own
+ * thread copies files that could be written over, and watches perf maps grow. Once a recording is saved, the files that
+ * it uses go into perf's build-id cache, where they stay for as long as the recording does. Any thread may make any
+ * call, and none waits long for a mount that hangs.
  */
 #pragma once
 
@@ -26,7 +29,7 @@ REEL_DEFINE_AUTO(reel_keeper)
 /**
  * Takes each record that is not a sample, the synthesized ones too, in any order but as soon as it arrives, and before
  * anything else uses it. `bytes` is record->data, writable: an MMAP2 that lacks a build id is given one in place.
- * It opens a file the first time that it is mapped, so keep it off the threads that drain samples.
+ * It opens the file, so keep it off the threads that drain samples.
  */
 void reel_keeper_see(struct reel_keeper *keeper, const struct reel_record *record, uint8_t *bytes);
 /**

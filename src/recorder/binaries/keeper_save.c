@@ -4,14 +4,19 @@
 
 #include "elf/kallsyms.h"
 #include "os/io.h"
+#include "os/proc.h"
+#include "os/process.h"
+#include "recorder/binaries/cache_binary.h"
 #include "recorder/binaries/keeper.h"
-#include "recorder/binaries/keeper_state.h"
 #include "recorder/binaries/usage.h"
 #include "symbols/files/cache_writer.h"
 #include "symbols/files/identity.h"
 
 // A cache that is full or broken stays so. Saying it for each rotated file would drown all else.
 #define COMPLAINT_INTERVAL REEL_SECONDS(600)
+#define LONGEST_LINE REEL_KIB(16)
+// Look for recordings that have gone once for every so many that are saved.
+#define SAVES_PER_TIDYING 64
 
 struct saving {
 	struct reel_keeper *keeper;   // Borrowed.
@@ -31,44 +36,6 @@ static void note_failure(struct saving *saving, const char *what, struct reel_er
 		reel_error_free(error);
 }
 
-static struct reel_cache_key key_for(const struct saving *saving, const char *path,
-				     const struct reel_file_identity *identity, const char *leaf)
-{
-	struct reel_wanted wanted = { saving->meta, path, .identity = *identity };
-	return (struct reel_cache_key){ reel_wanted_id(&wanted), path, leaf };
-}
-
-static struct reel_error *save_file(struct saving *saving, const struct reel_image *image)
-{
-	REEL_AUTO_FREE char *path = strndup(image->path, reel_path_live_length(image->path));
-	REEL_TRY_ALLOC(path);
-	struct reel_cache_key key = key_for(saving, path, &image->identity, REEL_LEAF_ELF);
-	struct reel_build_id id;
-	// perf caches by hard link, so its entry can have been written over since.
-	REEL_AUTO_CLOSE int cached = reel_cache_open(saving->writer.directory, &key);
-	if (cached >= 0 && reel_cache_touch(&saving->writer, &key) &&
-	    (!image->identity.build_id.size ||
-	     (reel_build_id_from_file(cached, &id) && reel_build_id_matches(&id, &key.id))))
-		return NULL;
-	struct reel_open_file loan;
-	pthread_mutex_lock(&saving->keeper->lock);
-	bool is_held = reel_open_files_borrow(&saving->keeper->files, &image->identity, &loan);
-	pthread_mutex_unlock(&saving->keeper->lock);
-	REEL_AUTO_CLOSE int held = is_held ? loan.fd : -1;
-	if (is_held && reel_open_file_is_intact(&loan))
-		return reel_cache_put_file(&saving->writer, &key, held);
-	struct reel_mmap_record map = { .identity = image->identity, .path = path };
-	REEL_AUTO_CLOSE int found = image->identity.build_id.size ? reel_open_mapped(&map) : -1;
-	if (found >= 0)
-		return reel_cache_put_file(&saving->writer, &key, found);
-	if (is_held)
-		return reel_error_new(REEL_ERR_CORRUPT, "it was written over");
-	// Without a build id, it may never have been an ELF file.
-	return image->identity.build_id.size ?
-		       reel_error_new(REEL_ERR_SYSTEM, "it had gone before it could be opened") :
-		       NULL;
-}
-
 static struct reel_error *save_vdso(struct saving *saving, const struct reel_image *image)
 {
 	const struct reel_elf *vdso = saving->keeper->vdso;
@@ -78,39 +45,80 @@ static struct reel_error *save_vdso(struct saving *saving, const struct reel_ima
 	return reel_cache_put_bytes(&saving->writer, &key, reel_elf_bytes(vdso));
 }
 
-static void borrow_jit_files(struct reel_keeper *keeper, uint64_t tag, int *map, int *dump, struct reel_buffer *times)
+/** A process's JIT files, for use outside the keeper's lock. */
+struct jit_files {
+	int map, dump; // Owned; or -1.
+	uint64_t map_size;
+	struct reel_buffer times;
+	bool is_current; // No other program has had its pid yet.
+	bool is_map_lost;
+	uint32_t pid;
+};
+
+static void jit_files_release(struct jit_files *files)
+{
+	reel_auto_close(&files->map);
+	reel_auto_close(&files->dump);
+	reel_buffer_release(&files->times);
+}
+
+static void borrow_jit_files(struct reel_keeper *keeper, uint64_t tag, struct jit_files *files)
 {
 	pthread_mutex_lock(&keeper->lock);
 	struct reel_jit_process *process = reel_table_get(&keeper->watch.by_tag, tag);
 	if (process) {
 		reel_jit_watch_reopen(&keeper->watch, process);
-		*map = fcntl(process->map_fd, F_DUPFD_CLOEXEC, 0);
-		*dump = fcntl(process->dump_fd, F_DUPFD_CLOEXEC, 0);
+		files->map = fcntl(process->map_fd, F_DUPFD_CLOEXEC, 0);
+		files->dump = fcntl(process->dump_fd, F_DUPFD_CLOEXEC, 0);
+		files->map_size = reel_jit_process_map_size(process);
+		files->is_current = !process->ended;
+		files->is_map_lost = !files->map_size && (process->ended || process->has_foreign_map);
+		files->pid = process->pid;
 		REEL_EACH(step, &process->growth) {
-			reel_buffer_u64(times, step->after);
-			reel_buffer_u64(times, step->by);
-			reel_buffer_u64(times, step->size);
+			reel_buffer_u64(&files->times, step->after);
+			reel_buffer_u64(&files->times, step->by);
+			reel_buffer_u64(&files->times, step->size);
 		}
 	}
 	pthread_mutex_unlock(&keeper->lock);
 }
 
+/** While the process lives, a last line without its newline may still be being written. */
+static uint64_t finished_size(const struct jit_files *files)
+{
+	struct reel_proc_task task;
+	if (!files->is_current || !reel_proc_task(files->pid, reel_process_living_thread(files->pid), &task) ||
+	    task.state == 'Z')
+		return files->map_size;
+	char tail[LONGEST_LINE];
+	size_t size = REEL_MIN(files->map_size, sizeof tail);
+	uint64_t start = files->map_size - size;
+	const char *newline =
+		pread(files->map, tail, size, (off_t)start) == (ssize_t)size ? memrchr(tail, '\n', size) : NULL;
+	return newline ? start + (newline + 1 - tail) : start;
+}
+
 static struct reel_error *save_jit(struct saving *saving, const struct reel_file_identity *identity)
 {
-	REEL_AUTO_CLOSE int map = -1;
-	REEL_AUTO_CLOSE int dump = -1;
-	REEL_LOCAL(reel_buffer) times = { .swap = REEL_HOST_BIG_ENDIAN };
-	borrow_jit_files(saving->keeper, identity->generation, &map, &dump, &times);
-	struct reel_cache_key key = key_for(saving, REEL_JIT_NAME, identity, REEL_LEAF_JIT_DUMP);
-	if (dump >= 0)
-		REEL_TRY(reel_cache_put_log(&saving->writer, &key, dump));
-	if (map < 0)
+	REEL_LOCAL(jit_files) files = { -1, -1, .times.swap = REEL_HOST_BIG_ENDIAN };
+	borrow_jit_files(saving->keeper, identity->generation, &files);
+	struct reel_cache_writer *writer = &saving->writer;
+	struct reel_build_id id = reel_cache_made_up_id(saving->meta, REEL_JIT_NAME, identity);
+	const struct reel_cache_key dump = { id, REEL_JIT_NAME, REEL_LEAF_JIT_DUMP },
+				    map = { id, REEL_JIT_NAME, REEL_LEAF_JIT_MAP },
+				    times = { id, REEL_JIT_NAME, REEL_LEAF_JIT_TIMES };
+	if (files.dump >= 0)
+		REEL_TRY(reel_cache_put_log(writer, &dump, files.dump, UINT64_MAX));
+	if (files.map_size) {
+		REEL_TRY(reel_cache_put_log(writer, &map, files.map, finished_size(&files)));
+		REEL_TRY(reel_buffer_check(&files.times));
+		return reel_cache_put_bytes(writer, &times, reel_buffer_bytes(&files.times));
+	}
+	reel_cache_touch(writer, &times);
+	if (reel_cache_touch(writer, &map) || !files.is_map_lost)
 		return NULL;
-	key.leaf = REEL_LEAF_JIT_MAP;
-	REEL_TRY(reel_cache_put_log(&saving->writer, &key, map));
-	key.leaf = REEL_LEAF_JIT_TIMES;
-	REEL_TRY(reel_buffer_check(&times));
-	return reel_cache_put_bytes(&saving->writer, &key, reel_buffer_bytes(&times));
+	return reel_cache_put_bytes(writer, &map,
+				    (struct reel_bytes){ (const uint8_t *)REEL_JIT_NO_MAP, strlen(REEL_JIT_NO_MAP) });
 }
 
 static struct reel_error *read_kallsyms(struct saving *saving)
@@ -175,7 +183,7 @@ static struct reel_error *save_image(struct saving *saving, const struct reel_ma
 		return save_jit(saving, &process);
 	if (!strcmp(image->path, REEL_VDSO_NAME))
 		return save_vdso(saving, image);
-	return image->path[0] == '/' ? save_file(saving, image) : NULL;
+	return image->path[0] == '/' ? reel_cache_binary(saving->keeper, &saving->writer, saving->meta, image) : NULL;
 }
 
 static struct reel_error *save_all(struct saving *saving, const char *path)
@@ -185,16 +193,11 @@ static struct reel_error *save_all(struct saving *saving, const char *path)
 	REEL_TRY(reel_recording_open(&path, 1, &(struct reel_recording_options){ .threads = 1 }, &recording));
 	REEL_TRY(reel_usage_find(recording, &usage));
 	saving->meta = recording->parts.items->input->meta;
-	// What is cached already must not make way for what is not.
-	REEL_EACH(mapping, &usage) {
-		struct reel_cache_key key = { mapping->image->identity.build_id, mapping->image->path, REEL_LEAF_ELF };
-		reel_cache_touch(&saving->writer, &key);
-	}
 	REEL_EACH(mapping, &usage)
 		note_failure(saving, mapping->image->path, save_image(saving, mapping));
 	if (saving->needs_kallsyms)
 		note_failure(saving, "kallsyms", save_kallsyms(saving, recording->parts.items->tasks));
-	return NULL;
+	return reel_cache_finish(&saving->writer, path, saving->keeper->saved++ % SAVES_PER_TIDYING == 0);
 }
 
 static void report(struct saving *saving)
@@ -202,10 +205,17 @@ static void report(struct saving *saving)
 	struct reel_keeper *keeper = saving->keeper;
 	if (saving->writer.removed && !keeper->told_of_removal) {
 		reel_note(keeper->observer,
-			  "the build-id cache is at its limit of %s, so the files unused for longest are "
+			  "the build-id cache is at its limit of %s, so files that no recording needs any more are "
 			  "being removed; --buildid-cache-limit raises it",
 			  reel_format_size(saving->writer.limit).text);
 		keeper->told_of_removal = true;
+	}
+	if (saving->writer.used > saving->writer.limit && !keeper->told_of_excess) {
+		reel_note(keeper->observer,
+			  "the build-id cache holds %s, more than its limit, as recordings that still exist "
+			  "need it all; delete some of them, or raise --buildid-cache-limit",
+			  reel_format_size(saving->writer.used).text);
+		keeper->told_of_excess = true;
 	}
 	uint64_t now = reel_clock_now(CLOCK_MONOTONIC);
 	if (!saving->failures || (keeper->complained_at && now - keeper->complained_at < COMPLAINT_INTERVAL))
@@ -214,8 +224,6 @@ static void report(struct saving *saving)
 	REEL_LOCAL(reel_buffer) more = { 0 };
 	if (saving->failures > 1)
 		reel_buffer_printf(&more, " (nor %zu more files)", saving->failures - 1);
-	if (saving->first_failure->code == REEL_ERR_LIMIT)
-		reel_buffer_text(&more, "; raise --buildid-cache-limit");
 	pthread_mutex_lock(&keeper->lock);
 	if (keeper->files.refused)
 		reel_buffer_text(&more, "; more files were mapped than could be held open");
@@ -234,4 +242,5 @@ void reel_keeper_save(struct reel_keeper *keeper, const char *path)
 	pthread_mutex_unlock(&keeper->saving);
 	reel_error_free(saving.first_failure);
 	reel_buffer_release(&saving.kallsyms);
+	reel_cache_writer_release(&saving.writer);
 }

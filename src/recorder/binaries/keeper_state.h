@@ -14,14 +14,16 @@ struct reel_keeper {
 	struct reel_elf *vdso;		      // Owned; or NULL.
 	pthread_t thread;		      // Copies files early, and watches perf maps grow.
 	bool has_thread;
+	struct reel_timed_caller caller; // For files whose mount may hang.
 
-	pthread_mutex_t lock; // Guards the next group. Nobody reads or writes a file's content under it.
+	pthread_mutex_t lock; // Guards the next group. No file is copied under it.
 	pthread_cond_t work;
 	struct reel_open_files files;
 	struct reel_jit_watch watch;
 	bool is_stopping;
 
 	pthread_mutex_t saving; // Guards the rest: one recording is saved at a time.
+	uint64_t saved;		// Recordings so far.
 	uint64_t complained_at;
-	bool told_of_removal;
+	bool told_of_removal, told_of_excess;
 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "format/task_records.h"
+#include "recorder/binaries/mapped_file.h"
 
 /** When something stopped being mapped. Until then, the time is UINT64_MAX. */
 struct reel_lease {
@@ -22,24 +22,20 @@ static inline bool reel_lease_expire(struct reel_lease *lease, uint64_t now, uin
 }
 
 struct reel_open_file {
-	int fd; // Owned.
-	struct reel_file_identity identity;
-	struct timespec written; // When the file was last changed.
-	uint64_t size;
+	struct reel_mapped_file file;
 	bool is_copy; // It is our own nameless copy, which nobody can write over.
 	struct reel_lease lease;
 };
 
-/** A zeroed set is empty. */
+/** Zeroed, but for its caller, it is empty. */
 struct reel_open_files {
-	struct reel_table by_identity; // Owns the files.
-	REEL_VEC(uint64_t) to_copy;    // Keys.
-	uint64_t copied;	       // Bytes in copies that are held now.
-	uint64_t refused;	       // Files that were not held, or let go early, for lack of descriptors.
+	struct reel_timed_caller *caller; // Borrowed.
+	struct reel_table by_identity;	  // Owns the files.
+	REEL_VEC(uint64_t) to_copy;	  // Keys.
+	uint64_t copied;		  // Bytes in copies that are held now.
+	uint64_t refused;		  // Files that were not held, or let go early, for lack of descriptors.
 };
 
-/** Opens the very file that the record maps, by whichever way still leads to it. -1 if none does. */
-int reel_open_mapped(const struct reel_mmap_record *map);
 /** Makes sure that there are descriptors for `count` held files, with plenty left for the recorder's other needs. */
 bool reel_may_keep_open(size_t count);
 
@@ -47,17 +43,14 @@ bool reel_may_keep_open(size_t count);
 struct reel_open_file *reel_open_files_find(const struct reel_open_files *files,
 					    const struct reel_file_identity *identity);
 /** Takes over the descriptor. */
-void reel_open_files_add(struct reel_open_files *files, const struct reel_file_identity *identity, const char *path,
-			 int fd);
-/** Lets go of the holds whose leases have run out. */
+void reel_open_files_add(struct reel_open_files *files, const struct reel_mapped_file *file, const char *path);
+/** Closes the files whose leases have run out. */
 void reel_open_files_expire(struct reel_open_files *files, uint64_t now, uint64_t oldest);
 void reel_open_files_release(struct reel_open_files *files);
 
-/** Gives a snapshot of a hold, with a descriptor of its own, for use outside the lock. */
+/** Describes a held file, with a descriptor of its own, for use outside the lock. */
 bool reel_open_files_borrow(const struct reel_open_files *files, const struct reel_file_identity *identity,
 			    struct reel_open_file *loan);
-/** Whether the file still has the content that was mapped. */
-bool reel_open_file_is_intact(const struct reel_open_file *hold);
 
 /* A descriptor is no defence against `cp new old`. So files that package managers do not own are copied early. */
 

@@ -147,7 +147,7 @@ static uint64_t key_of(const struct reel_image *image)
 static struct code_file *file_of(struct process *process, const struct reel_mapping *mapping)
 {
 	const char *path = mapping->image->path;
-	if (reel_jit_is_anonymous(path) || (path[0] == '[' && strcmp(path, REEL_VDSO_NAME) != 0))
+	if (reel_path_is_anonymous(path) || (path[0] == '[' && strcmp(path, REEL_VDSO_NAME) != 0))
 		return NULL;
 	struct reel_table *files = &process->unwinder->files;
 	uint64_t key = key_of(mapping->image);
@@ -207,7 +207,7 @@ static struct reel_unwind_step step_at(void *context, uint64_t address)
 	struct code_file *file = process->file;
 	const struct reel_image *image = process->mapping->image;
 	if (!file || !file->elf) {
-		bool is_generated = reel_jit_is_anonymous(image->path) || (file && file->is_generated) ||
+		bool is_generated = reel_path_is_anonymous(image->path) || (file && file->is_generated) ||
 				    (reel_path_is_memfd(image->path) && !image->identity.build_id.size);
 		return (struct reel_unwind_step){ .kind = is_generated ? REEL_STEP_GENERATED : REEL_STEP_UNKNOWN };
 	}

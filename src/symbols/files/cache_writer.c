@@ -1,17 +1,22 @@
 #include "symbols/files/cache_writer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "base/arena.h"
+#include "base/intern.h"
 #include "os/io.h"
 #include "os/outfile.h"
+#include "os/pseudo.h"
 
 #define LEDGER ".perfreel"
+#define NEEDS ".perfreel-needs"
+#define MAX_NEEDS REEL_MIB(16)
 #define LINKS ".build-id"
 #define MAX_ORIGIN 2048
 #define COPY_STEP REEL_KIB(256)
@@ -51,15 +56,38 @@ static struct path ledger_path(const char *directory, const struct reel_cache_ke
 	return path_of("%s/" LEDGER "/%s.%s", directory, reel_build_id_hex(&key->id).text, key->leaf);
 }
 
+/** Makes the folders that lead to `path`. */
+static void make_parents(struct path path)
+{
+	for (char *slash = path.text; *slash && (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(path.text, 0755);
+		*slash = '/';
+	}
+}
+
 static void mark_used(struct reel_cache_writer *writer, const struct reel_cache_key *key)
 {
-	// Not the kernel's coarse clock, which can be behind `started`.
+	bool is_first = !writer->needs.size;
+	reel_buffer_printf(&writer->needs, "%s.%s%c", reel_build_id_hex(&key->id).text, key->leaf, '\0');
+	if (is_first && writer->needs.size) {
+		writer->lock = open(writer->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		// If it is refused, a process is removing files right now, and a file that it takes is only put back
+		// later.
+		flock(writer->lock, LOCK_SH | LOCK_NB);
+	}
+	// Not the kernel's coarse clock, under which the files of two recordings could look equally old.
 	struct timespec now[2];
 	clock_gettime(CLOCK_REALTIME, &now[0]);
 	now[1] = now[0];
-	if (!writer->started)
-		writer->started = REEL_SECONDS(now->tv_sec) + now->tv_nsec;
 	utimensat(AT_FDCWD, ledger_path(writer->directory, key).text, now, AT_SYMLINK_NOFOLLOW);
+}
+
+void reel_cache_writer_release(struct reel_cache_writer *writer)
+{
+	if (writer->needs.size)
+		reel_auto_close(&writer->lock);
+	reel_buffer_release(&writer->needs);
 }
 
 bool reel_cache_touch(struct reel_cache_writer *writer, const struct reel_cache_key *key)
@@ -78,43 +106,69 @@ struct owned_file {
 };
 
 struct ledger {
+	struct reel_names names;
 	REEL_VEC(struct owned_file) files;
-	struct reel_arena names;
+	struct reel_intern needed; // Names.
 };
 
 static void ledger_release(struct ledger *ledger)
 {
+	reel_names_release(&ledger->names);
 	reel_vec_release(&ledger->files);
-	reel_arena_release(&ledger->names);
-}
-
-static bool list_entry(DIR *folder, const char *name, struct ledger *ledger)
-{
-	struct stat link, file;
-	if (fstatat(dirfd(folder), name, &link, AT_SYMLINK_NOFOLLOW) || !S_ISLNK(link.st_mode))
-		return true;
-	if (fstatat(dirfd(folder), name, &file, 0)) {
-		unlinkat(dirfd(folder), name, 0); // Someone has purged the file.
-		return true;
-	}
-	struct owned_file owned = { REEL_SECONDS(link.st_mtim.tv_sec) + link.st_mtim.tv_nsec, file.st_size,
-				    reel_arena_string(&ledger->names, name, strlen(name)) };
-	return owned.name && reel_vec_push(&ledger->files, owned);
+	reel_intern_release(&ledger->needed);
 }
 
 static struct reel_error *read_ledger(struct reel_cache_writer *writer, struct ledger *ledger)
 {
-	DIR *folder = opendir(path_of("%s/" LEDGER, writer->directory).text);
-	bool has_memory = true;
-	for (const struct dirent *entry; folder && has_memory && (entry = readdir(folder));)
-		has_memory = list_entry(folder, entry->d_name, ledger);
-	if (folder)
-		closedir(folder);
-	REEL_TRY_ALLOC(has_memory);
-	writer->has_measured = true;
-	writer->used = 0;
-	REEL_EACH(file, &ledger->files)
-		writer->used += file->size;
+	REEL_AUTO_CLOSE int folder = open(path_of("%s/" LEDGER, writer->directory).text, O_PATH | O_CLOEXEC);
+	REEL_TRY_ALLOC(reel_pseudo_list(&ledger->names, folder, "."));
+	REEL_EACH(name, &ledger->names.names) {
+		struct stat link, file;
+		if (fstatat(folder, *name, &link, AT_SYMLINK_NOFOLLOW) || !S_ISLNK(link.st_mode))
+			continue;
+		if (fstatat(folder, *name, &file, 0)) {
+			unlinkat(folder, *name, 0); // Someone has purged the file.
+			continue;
+		}
+		struct owned_file owned = { REEL_SECONDS(link.st_mtim.tv_sec) + link.st_mtim.tv_nsec, file.st_size,
+					    *name };
+		REEL_TRY_ALLOC(reel_vec_push(&ledger->files, owned));
+		writer->used += owned.size;
+	}
+	return NULL;
+}
+
+/** In doubt, it may. Its server is not asked, as that may hang. */
+static bool may_have_inode(const char *path, uint64_t inode)
+{
+	struct statx status;
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &status))
+		return errno != ENOENT && errno != ENOTDIR;
+	return status.stx_ino == inode;
+}
+
+/** Removes the lists of recordings that have gone. */
+static struct reel_error *read_needs(const char *directory, struct ledger *ledger)
+{
+	REEL_AUTO_CLOSE int folder = open(path_of("%s/" NEEDS, directory).text, O_PATH | O_CLOEXEC);
+	REEL_LOCAL(reel_names) lists = { 0 };
+	REEL_TRY_ALLOC(reel_pseudo_list(&lists, folder, "."));
+	REEL_EACH(name, &lists.names) {
+		REEL_LOCAL(reel_buffer) list = { 0 };
+		REEL_AUTO(reel_error) ignored = reel_io_slurp(folder, *name, MAX_NEEDS, &list);
+		struct reel_cursor cursor = reel_cursor_make(list.data, list.size, false);
+		uint64_t inode = strtoull(reel_cursor_string(&cursor), NULL, 10);
+		const char *path = reel_cursor_string(&cursor);
+		if (!cursor.failed && !may_have_inode(path, inode) &&
+		    !may_have_inode(path_of("%s.old", path).text, inode)) {
+			unlinkat(folder, *name, 0);
+			continue;
+		}
+		while (cursor.left) {
+			const char *link = reel_cursor_string(&cursor);
+			REEL_TRY_ALLOC(reel_intern_add(&ledger->needed, link, strlen(link)) != REEL_INTERN_NONE);
+		}
+	}
 	return NULL;
 }
 
@@ -144,22 +198,18 @@ static int compare_use(const void *left, const void *right)
 	return REEL_COMPARE(((const struct owned_file *)left)->used_at, ((const struct owned_file *)right)->used_at);
 }
 
-static struct reel_error *make_room(struct reel_cache_writer *writer, uint64_t size)
+static struct reel_error *make_room(struct reel_cache_writer *writer, bool tidies)
 {
-	if (writer->has_measured && reel_add_saturating(writer->used, size) <= writer->limit)
-		return NULL;
 	REEL_LOCAL(ledger) ledger = { 0 };
 	REEL_TRY(read_ledger(writer, &ledger));
-	uint64_t needed = size;
-	REEL_EACH(file, &ledger.files)
-		needed += file->used_at >= writer->started ? file->size : 0;
-	if (needed > writer->limit)
-		return reel_error_new(REEL_ERR_LIMIT, "the build-id cache would outgrow its limit of %s",
-				      reel_format_size(writer->limit).text);
+	if (tidies || writer->used > writer->limit)
+		REEL_TRY(read_needs(writer->directory, &ledger));
 	reel_vec_sort(&ledger.files, compare_use);
 	REEL_EACH(file, &ledger.files) {
-		if (writer->used + size <= writer->limit)
+		if (writer->used <= writer->limit)
 			break;
+		if (reel_intern_find(&ledger.needed, file->name, strlen(file->name)) != REEL_INTERN_NONE)
+			continue;
 		remove_owned(writer->directory, file->name);
 		writer->used -= file->size;
 		writer->removed++;
@@ -167,17 +217,36 @@ static struct reel_error *make_room(struct reel_cache_writer *writer, uint64_t s
 	return NULL;
 }
 
-/* Adding */
-
-/** Makes the folders that lead to `path`. */
-static void make_parents(struct path path)
+static struct reel_error *write_needs(const struct reel_cache_writer *writer, const char *recording)
 {
-	for (char *slash = path.text; *slash && (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		mkdir(path.text, 0755);
-		*slash = '/';
-	}
+	REEL_AUTO_FREE char *whole = realpath(recording, NULL);
+	struct stat status;
+	if (!whole || stat(whole, &status))
+		return NULL;
+	REEL_LOCAL(reel_buffer) list = { 0 };
+	reel_buffer_printf(&list, "%" PRIu64 "%c%s%c", (uint64_t)status.st_ino, '\0', whole, '\0');
+	XXH64_hash_t digest = XXH3_64bits(list.data, list.size);
+	struct path path = path_of("%s/" NEEDS "/%016" PRIx64, writer->directory, (uint64_t)digest);
+	reel_buffer_add(&list, writer->needs.data, writer->needs.size);
+	make_parents(path);
+	REEL_AUTO(reel_outfile) file = NULL;
+	REEL_TRY(reel_outfile_create_in(AT_FDCWD, path.text, &file));
+	REEL_TRY(reel_io_flush(file->fd, file->name, &list));
+	return reel_outfile_commit(file);
 }
+
+struct reel_error *reel_cache_finish(struct reel_cache_writer *writer, const char *path, bool tidies)
+{
+	REEL_TRY(reel_buffer_check(&writer->needs));
+	if (!writer->needs.size)
+		return NULL;
+	REEL_TRY(write_needs(writer, path));
+	// Another process that is saving has yet to list its needs. It will make room itself.
+	bool is_alone = writer->lock < 0 || !flock(writer->lock, LOCK_EX | LOCK_NB) || errno != EWOULDBLOCK;
+	return is_alone && (writer->has_added || tidies) ? make_room(writer, tidies) : NULL;
+}
+
+/* Adding */
 
 /** The original path, made relative. It comes from a recording, so no part of it may lead out or hide. */
 static struct path origin_of(const struct reel_cache_key *key)
@@ -212,23 +281,27 @@ static bool is_valid(const struct reel_cache_key *key)
 	return key->id.size > 1 && *key->leaf && !key->leaf[strspn(key->leaf, "abcdefghijklmnopqrstuvwxyz0123456789-")];
 }
 
+static struct reel_error *admit(struct reel_cache_writer *writer, uint64_t size)
+{
+	if (size > writer->limit)
+		return reel_error_new(REEL_ERR_LIMIT,
+				      "it is larger than the cache's limit of %s; raise --buildid-cache-limit",
+				      reel_format_size(writer->limit).text);
+	writer->has_added = true;
+	return NULL;
+}
+
 static struct reel_error *prepare(struct reel_cache_writer *writer, const struct reel_cache_key *key, uint64_t size)
 {
 	if (!is_valid(key))
 		return reel_error_new(REEL_ERR_CORRUPT, "%s has no valid name for the cache", key->path);
-	mark_used(writer, key);
+	REEL_TRY(admit(writer, size));
 	struct path path = file_path(writer->directory, key);
 	struct stat old;
-	bool exists = !lstat(path.text, &old);
 	// A link or a FIFO would be written through.
-	if (exists && !S_ISREG(old.st_mode))
+	if (!lstat(path.text, &old) && !S_ISREG(old.st_mode))
 		unlink(path.text);
-	bool is_counted = exists && !access(ledger_path(writer->directory, key).text, F_OK);
-	uint64_t growth = reel_sub_saturating(size, is_counted ? old.st_size : 0);
-	REEL_TRY(make_room(writer, growth));
-	REEL_TRY(make_folder(writer->directory, key));
-	writer->used += growth;
-	return NULL;
+	return make_folder(writer->directory, key);
 }
 
 static struct reel_error *finish_file(struct reel_cache_writer *writer, const struct reel_cache_key *key,
@@ -275,15 +348,20 @@ static uint64_t size_of(int fd)
 	return fstat(fd, &status) ? 0 : (uint64_t)status.st_size;
 }
 
-struct reel_error *reel_cache_put_file(struct reel_cache_writer *writer, const struct reel_cache_key *key, int fd)
+/** A copy, never a hard link: writing over the original would change that too. */
+static struct reel_error *put_start(struct reel_cache_writer *writer, const struct reel_cache_key *key, int fd,
+				    uint64_t size)
 {
-	// A copy, never a hard link: writing over the original would change that too.
-	uint64_t size = size_of(fd);
 	REEL_AUTO(reel_outfile) file = NULL;
 	REEL_TRY(prepare(writer, key, size));
 	REEL_TRY(reel_outfile_create(file_path(writer->directory, key).text, &file));
 	REEL_TRY(reel_copy_range(fd, file->fd, file->name, 0, size));
 	return finish_file(writer, key, file);
+}
+
+struct reel_error *reel_cache_put_file(struct reel_cache_writer *writer, const struct reel_cache_key *key, int fd)
+{
+	return put_start(writer, key, fd, size_of(fd));
 }
 
 static bool ends_alike(int copy, int original, uint64_t end)
@@ -294,15 +372,16 @@ static bool ends_alike(int copy, int original, uint64_t end)
 	       pread(original, theirs, size, (off_t)(end - size)) == (ssize_t)size && !memcmp(ours, theirs, size);
 }
 
-struct reel_error *reel_cache_put_log(struct reel_cache_writer *writer, const struct reel_cache_key *key, int fd)
+struct reel_error *reel_cache_put_log(struct reel_cache_writer *writer, const struct reel_cache_key *key, int fd,
+				      uint64_t end)
 {
 	struct path path = file_path(writer->directory, key);
 	REEL_AUTO_CLOSE int copy =
 		reel_cache_touch(writer, key) ? open(path.text, O_RDWR | O_NOFOLLOW | O_CLOEXEC) : -1;
 	uint64_t size = size_of(fd), done = copy < 0 ? 0 : size_of(copy);
+	size = REEL_MIN(size, end);
 	if (copy < 0 || done > size || !ends_alike(copy, fd, done))
-		return reel_cache_put_file(writer, key, fd);
-	REEL_TRY(make_room(writer, size - done));
-	writer->used += size - done;
+		return put_start(writer, key, fd, size);
+	REEL_TRY(admit(writer, size));
 	return reel_copy_range(fd, copy, path.text, done, size);
 }

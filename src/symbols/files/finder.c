@@ -33,11 +33,11 @@ static int open_view(const struct reel_wanted *wanted, enum view view)
 {
 	if (wanted->path[0] != '/' || (view != VIEW_OURS && (!wanted->pid || !reel_is_from_here(wanted->meta))))
 		return -1;
+	uint32_t tid = view == VIEW_OURS ? 0 : reel_process_living_thread(wanted->pid);
 	if (view == VIEW_PROCESS_ROOT)
-		return reel_open_formatted("/proc/%u/root%s", wanted->pid, wanted->path);
+		return reel_open_formatted("/proc/%u/root%s", tid, wanted->path);
 	if (view == VIEW_PROCESS_MAP)
-		return reel_open_formatted("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, wanted->pid, wanted->start,
-					   wanted->end);
+		return reel_open_formatted("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, wanted->start, wanted->end);
 	return reel_io_open_regular(AT_FDCWD, wanted->path);
 }
 

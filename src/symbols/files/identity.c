@@ -187,7 +187,7 @@ static bool was_replaced(const struct reel_meta *meta, const struct reel_image *
 	return born >= boot && born - boot <= last + BUILD_ID_DELAY;
 }
 
-/** Whether the recording also maps another file of that path and device. */
+/** Whether the recording also maps another file of that path: on the same device, or known by its build id. */
 static bool has_namesake(const struct reel_tasks *tasks, const struct reel_image *image)
 {
 	const struct reel_file_identity *ours = &image->identity;
@@ -196,8 +196,9 @@ static bool has_namesake(const struct reel_tasks *tasks, const struct reel_image
 		const struct reel_file_identity *theirs = &other->identity;
 		// Maps that were read from /proc have no generation.
 		bool is_reborn = ours->generation && theirs->generation && ours->generation != theirs->generation;
-		if (theirs->inode && (theirs->inode != ours->inode || is_reborn) && theirs->major == ours->major &&
-		    theirs->minor == ours->minor && !strcmp(other->path, image->path))
+		bool is_other_inode = theirs->inode && (theirs->inode != ours->inode || is_reborn) &&
+				      theirs->major == ours->major && theirs->minor == ours->minor;
+		if ((is_other_inode || theirs->build_id.size) && !strcmp(other->path, image->path))
 			return true;
 	}
 	return false;

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import PERFREEL, need_recording, perf, perfreel, run
-from programs import (MODULE, TEXT, Spinner, add_kernel_samples, build, build_id, in_container, perf_record,
+from harness import PERFREEL, need, need_recording, perf, perfreel, run
+from programs import (MODULE, SOURCES, TEXT, Spinner, add_kernel_samples, build, build_id, in_container, perf_record,
                       perfreel_record, profile, recording, stacks, write_kallsyms)
+from recorder import stamped, wait_until
 
 NO_ID = "-Wl,--build-id=none"
 RECORD = ("-e", "cpu-clock", "-F", "2000")
@@ -99,17 +100,85 @@ def test_the_cache_can_be_turned_off():
     assert not Path(".debug").exists() and own_names("perf.data") == ["spin"]
 
 
+def build_large(name):
+    """Static, so that its samples need no other file."""
+    os.truncate(build(name, f"-DSPIN={name}", "-static"), 9 << 20)
+
+
+def record_with_limit(name, limit, *options):
+    return perfreel_record("-e", "cpu-clock:u", "--buildid-cache-limit", limit, *options, "--", f"./{name}",
+                           "0.05").stderr
+
+
+def test_the_cache_keeps_what_a_recording_needs_for_as_long_as_that_exists():
+    for name in ("first", "second", "third"):
+        build_large(name)
+        notes = record_with_limit(name, "12M", "-o", f"{name}.data")
+        os.remove(name)
+    assert "more than its limit" in notes
+    assert [profile(f"{name}.data").most_common(1)[0][0] for name in ("first", "third")] == ["first", "third"]
+    os.remove("second.data")
+    build_large("fourth")
+    record_with_limit("fourth", "12M")
+    assert {"first/elf", "third/elf"} <= cached() and "second/elf" not in cached()
+
+
+def test_a_debug_file_is_kept_with_its_program():
+    run("objcopy", "--only-keep-debug", build("app", "-g"), "app.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", "app")
+    record("./app 0.1")
+    shutil.copyfile(build("app", "-g", "-DSPIN=upgraded"), "app.debug")
+    assert own_names("perf.data") == ["spin"]
+    assert profile("perf.data", keys="srcline").most_common(1)[0][0].startswith("spinner.c:")
+
+
+@pytest.mark.parametrize("order", [("stripped", "whole"), ("whole", "stripped")])
+def test_of_two_files_of_one_build_the_cache_keeps_the_one_with_symbols(order):
+    run("strip", build("whole"), "-o", "stripped")
+    for name in order:
+        record(f"mv {name} app; ./app 0.1; rm app")
+    assert own_names("perf.data") == ["spin"]
+
+
+def test_an_unlinked_library_is_reached_after_the_main_thread_has_exited():
+    if os.geteuid():
+        pytest.skip("only root may open a deleted file through /proc")
+    build("main", "-pthread", source="leaderless.c")
+    build("library", "-shared", "-fPIC", source="leaderless.c")
+    record("./main library")
+    assert own_names("perf.data", dso="library") == ["in_library"]
+
+
+@pytest.mark.parametrize("attaches", [False, True])
+def test_recording_goes_on_while_the_mount_of_a_mapped_file_hangs(attaches):
+    need_recording()
+    if not os.access("/dev/fuse", os.W_OK) or run(need("unshare"), "-m", "true", status=None).returncode:
+        pytest.skip("FUSE cannot be mounted here")
+    workload = ["unshare", "-m", sys.executable, SOURCES / "hung_mount.py"]
+    command = [PERFREEL, "record", *RECORD, "--switch-output=200ms", "--no-socket"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(workload if attaches else [*command, "--", *workload], **pipes) as started:
+        pid = int(started.stdout.readline())
+        recorder = subprocess.Popen([*command, "-p", str(pid)]) if attaches else started
+        try:
+            before = len(stamped())
+            wait_until(lambda: len(stamped()) > before + 2, "more files")
+        finally:
+            started.stdin.close()
+            recorder.wait()
+    assert recorder.returncode == 0 and sum(sum(profile(path).values()) for path in stamped()[before:]) > 10
+
+
 def test_the_cache_keeps_to_its_limit_and_removes_only_its_own_files():
     perf("buildid-cache", "--add", build("theirs", "-DSPIN=theirs"))
-    Path("padding").write_bytes(bytes(8 << 20))
     for name in ("first", "second", "third"):
-        run("objcopy", "--add-section", ".padding=padding", build(name, f"-DSPIN={name}"))
-    options = ("-e", "cpu-clock:u", "--buildid-cache-limit")
+        build_large(name)
     for name in ("first", "second", "first"):
-        assert "limit" not in perfreel_record(*options, "22M", "--", f"./{name}", "0.05").stderr
-    assert "being removed" in perfreel_record(*options, "22M", "--", "./third", "0.05").stderr
+        assert "limit" not in record_with_limit(name, "22M")
+        os.remove("perf.data")
+    assert "being removed" in record_with_limit("third", "22M")
     assert {"theirs/elf", "first/elf", "third/elf"} <= cached() and "second/elf" not in cached()
-    assert "--buildid-cache-limit" in perfreel_record(*options, "4M", "--", "./second", "0.05").stderr
+    assert "--buildid-cache-limit" in record_with_limit("second", "4M")
     assert "second/elf" not in cached()
     assert [link for link in Path(".debug").rglob("*") if link.is_symlink() and not link.exists()] == []
 
