@@ -78,6 +78,8 @@ static const struct reel_option options[] = {
 	{ 0, "no-children", NULL, refuse, FIELD(children), NULL },
 	{ 'g', "call-graph", "[=ORDER,MIN%]", reel_option_graph, FIELD(graph),
 	  "call trees: from the callee up, or the caller down; branches of at least 0.5%" },
+	{ 0, "whole-waits", FLAG(profile.whole_waits),
+	  "keep the kernel's and the system libraries' frames at the top of a wait's stack" },
 	{ 0, "percent-limit", "PERCENT", reel_option_percent, FIELD(report.least_percent), "leave out cheaper rows" },
 	{ 0, "top", "ROWS", reel_option_u64, FIELD(report.most_rows), "at most this many rows for each event" },
 	{ 0, "inline", NULL, choose, FIELD(inlines), "give inlined functions rows and frames of their own" },

@@ -1,5 +1,6 @@
 #include "analysis/profile/collector.h"
 
+#include "analysis/own_code.h"
 #include "format/counters.h"
 #include "format/span_payload.h"
 #include "symbols/resolve_batch.h"
@@ -114,6 +115,14 @@ static struct reel_frame own_frame(struct reel_collector *collector, const struc
 	return own;
 }
 
+/* Every wait ends in the scheduler, so its row is the program's own function that it started in. */
+static bool leads_with_own_code(const struct reel_profile_options *options, const struct reel_event *event)
+{
+	return !options->whole_waits && !options->style && reel_span_role(event) == REEL_ROLE_SPAN &&
+	       (reel_span_flavor(event) == REEL_SPAN_OFFCPU || reel_span_flavor(event) == REEL_SPAN_WAKEUP ||
+		reel_span_flavor(event) == REEL_SPAN_STAT);
+}
+
 /* The number of the sample's stack, or without stacks the label of its code. */
 static uint32_t number_place(const struct reel_collecting *collecting, struct reel_collector *collector,
 			     const struct reel_tasks *tasks, const struct reel_record *record)
@@ -121,16 +130,20 @@ static uint32_t number_place(const struct reel_collecting *collecting, struct re
 	const struct reel_profile_options *options = &collecting->profile->options;
 	struct reel_stack stack = { 0 };
 	collector->levels.count = 0;
+	bool is_wait = leads_with_own_code(options, record->event);
 	if (options->style ? collecting->with_stacks && record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN :
-			     collecting->with_stacks || options->inlines)
+			     collecting->with_stacks || options->inlines || is_wait)
 		stack = reel_resolver_stack(collector->resolver, tasks, record);
+	size_t skipped = is_wait ? reel_stack_first_own(stack) : 0;
+	if (skipped)
+		stack = (struct reel_stack){ stack.frames + skipped, stack.count - skipped };
 	if (options->max_stack && stack.count > options->max_stack)
 		stack = (struct reel_stack){ stack.frames +
 						     (options->keeps_outermost ? stack.count - options->max_stack : 0),
 					     options->max_stack };
 	// Own cost belongs to the sample's ip, with which a call chain need not start.
 	if (options->style || !stack.count ||
-	    (stack.frames[0].ip != reel_sample_ip(record) && record->event->layout.ip)) {
+	    (!skipped && stack.frames[0].ip != reel_sample_ip(record) && record->event->layout.ip)) {
 		struct reel_frame own = own_frame(collector, tasks, record);
 		if (!options->style && stack.count && stack.frames[0].function == own.function)
 			stack = (struct reel_stack){ stack.frames + 1,
@@ -216,6 +229,10 @@ static bool is_flat(const struct reel_collecting *collecting)
 	const struct reel_profile_options *options = &collecting->profile->options;
 	const unsigned slow_keys =
 		1U << REEL_SORT_ADDR | 1U << REEL_SORT_SRCLINE | 1U << REEL_SORT_TRACE | 1U << REEL_SORT_SPAN;
+	REEL_EACH(part, &collecting->query->recording->parts)
+		REEL_EACH(event, &part->input->meta->events)
+			if (leads_with_own_code(options, *event) && (!options->kinds || options->kinds[(*event)->kind]))
+				return false;
 	return !collecting->has_counters && !collecting->with_stacks && !options->inlines && !options->style &&
 	       !options->sums_squares && !options->code_filter && !options->task_filter &&
 	       !(options->sort.mask & slow_keys);

@@ -15,6 +15,7 @@ struct reel_profile_options {
 	bool children;	   // Rows have inclusive costs too.
 	bool trees;	   // Stacks are kept, for analysis/profile/call_tree.h.
 	bool inlines;	   // Own cost goes to the innermost inlined function.
+	bool whole_waits;  // The stacks of waits keep the frames inside the program's own innermost function.
 	const bool *kinds; // Borrowed; the events to report, or NULL for all.
 	/** In perf's styles, a stack is the sample's own address and then its whole call chain, if it has one. */
 	enum reel_label_style style;

@@ -133,3 +133,13 @@ def test_probes_have_whole_stacks():
     found = lines()
     check("wait_briefly " + TO_START, found, "")
     assert len(found) == 20
+
+
+def test_a_report_of_waits_leads_with_the_programs_own_function():
+    perfreel_record("-g", "--span", "offcpu", shapes(), "waits")
+
+    def first_row(*options):
+        return perfreel_json("report", "--event", "span:offcpu", "--where", "state == 'S'", "-s", "sym",
+                             *options)["events"][0]["rows"][0]["sym"]
+    assert first_row() == first_row("-g") == "wait_long"
+    assert re.search("sched", first_row("--whole-waits"))
