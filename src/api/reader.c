@@ -3,6 +3,7 @@
 #include "format/counters.h"
 #include "format/tracing.h"
 #include "symbols/resolver.h"
+#include "symbols/stack_names.h"
 
 struct perfreel_reader {
 	struct reel_observer observer;
@@ -10,6 +11,7 @@ struct perfreel_reader {
 	struct reel_recording *recording; // These four are owned.
 	struct reel_query *query;
 	struct reel_symbols *symbols;
+	struct reel_stack_namer *namer; // Owned.
 	struct reel_resolver *resolver;
 	struct reel_batch_iterator iterator;
 
@@ -31,6 +33,7 @@ void perfreel_reader_close(struct perfreel_reader *reader)
 	reel_resolver_free(reader->resolver);
 	reel_symbols_free(reader->symbols);
 	reel_query_free(reader->query);
+	reel_stack_namer_free(reader->namer);
 	reel_recording_free(reader->recording);
 	reel_arena_release(&reader->answers);
 	reel_arena_release(&reader->options);
@@ -57,9 +60,12 @@ static struct reel_error *open_reader(struct perfreel_reader *reader, const char
 						  .spans = &options.span,
 						  .span_count = options.span != NULL };
 	REEL_TRY(reel_recording_open(&path, 1, &opening, &reader->recording));
+	const struct reel_symbol_options naming = { .symfs = options.symfs };
+	REEL_TRY_ALLOC(reader->namer = reel_stack_namer_new(&naming, 0));
+	REEL_EACH(part, &reader->recording->parts)
+		part->input->meta->namer = reader->namer;
 	REEL_TRY(reel_query_open(reader->recording, &query, &reader->query));
-	REEL_TRY(reel_symbols_new(&(struct reel_symbol_options){ .symfs = options.symfs }, &reader->observer,
-				  &reader->symbols));
+	REEL_TRY(reel_symbols_new(&naming, &reader->observer, &reader->symbols));
 	REEL_TRY_ALLOC(reader->resolver = reel_resolver_new(reader->symbols));
 	return reel_batch_iterator_start(&reader->iterator, reader->query);
 }

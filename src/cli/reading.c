@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "os/parallel.h"
+#include "symbols/stack_names.h"
 
 #define FIELD(member) offsetof(struct reel_reading, member)
 
@@ -141,6 +142,9 @@ struct reel_error *reel_reading_open(struct reel_reading *reading)
 		.stream = reading->uses & REEL_READING_STREAM,
 	};
 	REEL_TRY(reel_recording_open(reading->inputs.items, reading->inputs.count, &options, &reading->recording));
+	REEL_TRY_ALLOC(reading->namer = reel_stack_namer_new(&reading->symbol_options, 0));
+	REEL_EACH(part, &reading->recording->parts)
+		part->input->meta->namer = reading->namer;
 	if (reading->prepare)
 		REEL_TRY(reading->prepare(reading));
 	if (reading->uses & REEL_READING_SYMBOLS)
@@ -205,6 +209,7 @@ void reel_reading_release(struct reel_reading *reading)
 {
 	reel_symbols_free(reading->symbols);
 	reel_query_free(reading->query);
+	reel_stack_namer_free(reading->namer);
 	reel_recording_free(reading->recording);
 	reel_vec_release(&reading->inputs);
 	reel_vec_release(&reading->spans);

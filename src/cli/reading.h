@@ -32,6 +32,7 @@ struct reel_reading {
 	struct reel_recording *recording; // Owned.
 	struct reel_query *query;	  // Owned.
 	struct reel_symbols *symbols;	  // Owned; NULL without REEL_READING_SYMBOLS.
+	struct reel_stack_namer *namer;	  // Owned.
 };
 
 /** Parses the command's own options, which are stored in `target`, along with the shared ones. */

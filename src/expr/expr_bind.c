@@ -23,6 +23,7 @@ static const struct own_name own_names[] = {
 	{ "@addr", REEL_OP_ADDR, PERF_SAMPLE_ADDR },
 	{ "@weight", REEL_OP_WEIGHT, PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT },
 	{ "@kernel", REEL_OP_KERNEL, 0 },
+	{ "@stack", REEL_OP_STACK, PERF_SAMPLE_CALLCHAIN },
 };
 
 static const struct own_name *find_own(const char *name)
@@ -78,8 +79,9 @@ static struct reel_error *refuse_name(const struct reel_expr *expr, const struct
 				      const struct reel_event *const *events, size_t count)
 {
 	if (count && find_own(node->name))
-		return reel_fail_at(expr->source, node->place, "%s was not recorded in %s", node->name,
-				    count == 1 ? events[0]->name : "any event");
+		return reel_fail_at(expr->source, node->place, "%s was not recorded in %s%s", node->name,
+				    count == 1 ? events[0]->name : "any event",
+				    find_own(node->name)->op == REEL_OP_STACK ? "; record with -g" : "");
 	REEL_LOCAL(reel_buffer) message = { 0 };
 	if (!count || node->name[0] == '@') {
 		reel_buffer_printf(&message, "'%s' means nothing here", node->name);
@@ -156,7 +158,8 @@ static struct reel_error *bind_name(const struct reel_expr *expr, struct reel_ex
 	if (!own)
 		return bind_field(expr, node, reel_tracepoint_field(payload_of(event), node->name));
 	node->op = own->op;
-	node->kind = own->op == REEL_OP_COMM || own->op == REEL_OP_CONSTANT ? REEL_DATUM_TEXT : REEL_DATUM_NUMBER;
+	bool is_text = own->op == REEL_OP_COMM || own->op == REEL_OP_CONSTANT || own->op == REEL_OP_STACK;
+	node->kind = is_text ? REEL_DATUM_TEXT : REEL_DATUM_NUMBER;
 	if (own->op == REEL_OP_CONSTANT)
 		node->constant = reel_datum_string(event->name);
 	return NULL;
@@ -176,10 +179,22 @@ static const char *type_fault(enum reel_expr_op op, enum reel_datum_kind left, e
 	return has_text ? "arithmetic needs numbers, not text" : NULL;
 }
 
+static struct reel_error *refuse_stack(const struct reel_expr *expr, const struct reel_expr_node *stack)
+{
+	return reel_fail_at(expr->source, stack->place,
+			    "@stack is a list of functions; compare it, as in @stack ~ \"pthread_mutex_*\"");
+}
+
 static struct reel_error *bind_operator(const struct reel_expr *expr, const struct reel_formula *formula,
 					struct reel_expr_node *node, const struct reel_event *event)
 {
 	enum reel_datum_kind left = formula->nodes[node->left].kind, right = formula->nodes[node->right].kind;
+	bool compares = node->op == REEL_OP_EQUAL || node->op == REEL_OP_UNEQUAL || node->op == REEL_OP_MATCHES ||
+			node->op == REEL_OP_MISMATCHES;
+	if (formula->nodes[node->left].op == REEL_OP_STACK && !compares)
+		return refuse_stack(expr, &formula->nodes[node->left]);
+	if (node->op >= REEL_OP_OR && formula->nodes[node->right].op == REEL_OP_STACK)
+		return refuse_stack(expr, &formula->nodes[node->right]);
 	const char *fault = type_fault(node->op, left, right);
 	if (fault)
 		return reel_fail_at(expr->source, node->place, "%s%s%s", fault, event ? " in " : "",
@@ -209,6 +224,8 @@ struct reel_error *reel_expr_bind(const struct reel_expr *expr, const struct ree
 		if (node->has_index && node->op != REEL_OP_ELEMENT)
 			return reel_fail_at(expr->source, node->place, "%s is no array", node->name);
 	}
+	if (made->nodes[made->count - 1].op == REEL_OP_STACK)
+		return refuse_stack(expr, &made->nodes[made->count - 1]);
 	*formula = REEL_TAKE(made);
 	return NULL;
 }

@@ -3,6 +3,7 @@
 #include "expr/expr_tree.h"
 #include "expr/glob.h"
 #include "format/sample.h"
+#include "format/stack_namer.h"
 
 #define NO_VALUE ((struct reel_datum){ .kind = REEL_DATUM_NONE })
 
@@ -226,8 +227,36 @@ static struct reel_datum apply_unary(enum reel_expr_op op, const struct reel_dat
 	return reel_datum_signed((int64_t)~operand->number);
 }
 
+struct name_test {
+	enum reel_expr_op op;
+	struct reel_datum wanted;
+};
+
+static bool name_passes(const void *context, const char *name)
+{
+	const struct name_test *test = context;
+	const struct reel_datum datum = reel_datum_string(name);
+	return relates(test->op, &datum, &test->wanted);
+}
+
+/** == and ~ hold if some function of the stack fits; != and !~ if none does. */
+static struct reel_datum search_stack(struct evaluation *evaluation, const struct reel_expr_node *node)
+{
+	const struct reel_subject *subject = evaluation->subject;
+	struct reel_stack_namer *namer = subject->record->event->meta->namer;
+	bool is_pattern = node->op == REEL_OP_MATCHES || node->op == REEL_OP_MISMATCHES;
+	const struct name_test test = { is_pattern ? REEL_OP_MATCHES : REEL_OP_EQUAL,
+					evaluate(evaluation, node->right) };
+	if (!namer || !subject->tasks || !test.wanted.kind)
+		return NO_VALUE;
+	return reel_datum_unsigned(namer->has(namer, subject->tasks, subject->record, name_passes, &test) ==
+				   (test.op == node->op));
+}
+
 static struct reel_datum apply(struct evaluation *evaluation, const struct reel_expr_node *node)
 {
+	if (REEL_UNLIKELY(evaluation->nodes[node->left].op == REEL_OP_STACK))
+		return search_stack(evaluation, node);
 	struct reel_datum left = evaluate(evaluation, node->left);
 	if (node->op < REEL_OP_OR)
 		return apply_unary(node->op, &left);

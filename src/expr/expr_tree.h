@@ -23,6 +23,7 @@ enum reel_expr_op {
 	REEL_OP_ADDR,
 	REEL_OP_WEIGHT,
 	REEL_OP_KERNEL,
+	REEL_OP_STACK, // Has no value of its own: it is the left operand of a comparison, made with each function.
 
 	REEL_OP_NOT, // From here on they have a left operand,
 	REEL_OP_NEGATE,

@@ -35,6 +35,7 @@ struct reel_meta {
 	struct reel_tracing *tracing;		      // Owned; parsed from its feature, or NULL.
 	bool forgives_ids;   // It was stored with one event, which therefore takes all unknown ids. Not cloned.
 	uint64_t written_ns; // When its file was last written, since 1970; or 0. Not cloned.
+	struct reel_stack_namer *namer; // Borrowed, for `@stack` in expressions; or NULL. Not cloned.
 	struct reel_table by_id;
 	uint64_t first_near_id;			// The kernel counts ids up, so most lie close together:
 	REEL_VEC(struct reel_event *) near_ids; // a shortcut to by_id, from first_near_id on.

@@ -2,6 +2,10 @@
 #include "format/task_records.h"
 #include "recorder/files/destination.h"
 #include "recorder/recorder_parts.h"
+#include "symbols/stack_names.h"
+
+/** The symbols behind `@stack` are read anew this often: code is generated, and programs come and go. */
+#define NAMES_LIFETIME REEL_SECONDS(300)
 
 struct watch {
 	struct reel_polled polled;	// Its descriptor is borrowed.
@@ -28,6 +32,8 @@ struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settin
 	REEL_TRY_ALLOC(recorder->tasks = reel_tasks_new(REEL_TASKS_PRESENT));
 	REEL_TRY(reel_meta_clone(source->meta, &recorder->meta));
 	REEL_TRY(reel_meta_set_string(recorder->meta, REEL_FEATURE_VERSION, REEL_RECORDER_MARK REEL_VERSION));
+	const struct reel_symbol_options naming = { .buildid_dir = settings->buildid_dir };
+	REEL_TRY_ALLOC(recorder->meta->namer = recorder->namer = reel_stack_namer_new(&naming, NAMES_LIFETIME));
 	*out = REEL_TAKE(recorder);
 	return NULL;
 }
@@ -42,6 +48,7 @@ void reel_recorder_free(struct reel_recorder *recorder)
 		free(slot->value.pointer);
 	reel_table_release(&recorder->watches);
 	reel_poller_release(&recorder->poller);
+	reel_stack_namer_free(recorder->namer);
 	reel_tasks_free(recorder->tasks);
 	reel_meta_free(recorder->meta);
 	reel_work_queue_close(&recorder->queue);

@@ -19,6 +19,7 @@ struct reel_recorder {
 	struct reel_ring_source *source; // Borrowed.
 	struct reel_meta *meta;		 // Owned.
 	struct reel_tasks *tasks;	 // Owned.
+	struct reel_stack_namer *namer;	 // Owned.
 	bool is_stream;
 	struct reel_recorder_hooks hooks;
 	struct reel_poller poller;
