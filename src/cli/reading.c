@@ -51,7 +51,7 @@ static const struct reel_option selector_options[] = {
 
 static const struct reel_option span_options[] = {
 	{ 0, "span", "SPAN", reel_option_list, FIELD(spans),
-	  "offcpu, wakeup, syscall, block, irq, sched-stat, or 'NAME = START -> END'; repeatable" },
+	  "offcpu, wakeup, cpu-wait, syscall, block, irq, sched-stat, or 'NAME = START -> END'; repeatable" },
 	{ 0, "min-duration", "TIME", reel_option_duration, FIELD(span_options.min_duration),
 	  "leave out shorter spans" },
 	{ 0 },
