@@ -3,7 +3,7 @@
 _perfreel() {
 	local program=${COMP_WORDS[0]} word=${COMP_WORDS[COMP_CWORD]} choices=
 	if ((COMP_CWORD == 1)); then
-		choices=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\).*/\1/p')
+		choices=$("$program" --help | sed -n '/^Commands/,/^$/s/^  \([a-z-]*\).*/\1/p')
 	elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --span ]]; then
 		choices="offcpu wakeup cpu-wait syscall block irq sched-stat"
 	elif [[ $word == -* && " ${COMP_WORDS[*]:0:COMP_CWORD} " != *" -- "* ]]; then

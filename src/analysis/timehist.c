@@ -75,7 +75,10 @@ static struct reel_error *sum_stay(struct reel_timehist_summary *summary, struct
 	task->migrations += thread->moved;
 	task->wait_total += line->wait;
 	task->delay_total += line->delay;
-	task->delay_max = REEL_MAX(task->delay_max, line->delay);
+	if (line->delay > task->delay_max) {
+		task->delay_max = line->delay;
+		task->delay_max_end = thread->in;
+	}
 	if (!thread->in)
 		return NULL;
 	task->run_min = task->runs++ ? REEL_MIN(task->run_min, line->run) : line->run;
@@ -204,7 +207,7 @@ static struct reel_error *on_batch(void *context, struct reel_batch *batch)
 	return history->options->flush ? history->options->flush(history->options->context) : NULL;
 }
 
-struct reel_error *reel_timehist_check(const struct reel_recording *recording)
+static struct reel_error *check_events(const struct reel_recording *recording)
 {
 	REEL_EACH(part, &recording->parts) {
 		const struct reel_meta *meta = part->input->meta;
@@ -288,4 +291,11 @@ void reel_timehist_summary_release(struct reel_timehist_summary *summary)
 {
 	reel_vec_release(&summary->tasks);
 	reel_vec_release(&summary->cpus);
+}
+
+/* A wait within --time can have begun anywhere before it, so an index must not shorten the scan. */
+struct reel_error *reel_timehist_scan(struct reel_recording *recording)
+{
+	REEL_TRY(check_events(recording));
+	return reel_recording_scan(recording, REEL_ALL_TIME);
 }

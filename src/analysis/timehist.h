@@ -34,6 +34,7 @@ struct reel_timehist_task {
 	uint64_t runs, run_total, run_min, run_max; // Of the stays whose length is known.
 	double run_squares;
 	uint64_t wait_total, delay_total, delay_max;
+	uint64_t delay_max_end; // When the longest delay ended.
 };
 
 struct reel_timehist_cpu {
@@ -56,8 +57,8 @@ struct reel_timehist_options {
 	void *context;
 };
 
-/** Fails if the recording cannot give a history, and says how to record one. */
-struct reel_error *reel_timehist_check(const struct reel_recording *recording);
+/** Fails if the recording cannot give a history, and says how to record one. Else scans it whole. */
+struct reel_error *reel_timehist_scan(struct reel_recording *recording);
 /** The recording must be scanned whole: the selectors choose lines, but all events count towards their times. */
 struct reel_error *reel_timehist_run(struct reel_query *query, const struct reel_timehist_options *options,
 				     struct reel_timehist_summary *summary);

@@ -60,11 +60,9 @@ static struct reel_error *flush(void *context)
 	return reel_io_flush(printer->file->fd, printer->file->name, &printer->text);
 }
 
-/** A wait within --time can have begun anywhere before it, so an index must not shorten the scan. */
 static struct reel_error *scan_whole(struct reel_reading *reading)
 {
-	REEL_TRY(reel_timehist_check(reading->recording));
-	return reel_recording_scan(reading->recording, REEL_ALL_TIME);
+	return reel_timehist_scan(reading->recording);
 }
 
 static struct reel_error *print_history(struct reel_reading *reading, struct arguments *arguments)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/arith.h"
 #include "base/suggest.h"
 #include "cli/console.h"
 #include "cli/options.h"
@@ -22,18 +23,38 @@ static const struct reel_command *const commands[] = {
 	NULL
 };
 
+static void print_commands(FILE *out, bool for_perf_scripts)
+{
+	for (const struct reel_command *const *command = commands; *command; command++)
+		if ((*command)->is_for_perf_scripts == for_perf_scripts)
+			fprintf(out, "  %-*s%s\n", for_perf_scripts ? 14 : 10, (*command)->name, (*command)->summary);
+}
+
 static void print_usage(FILE *out)
 {
 	fputs("perfreel: a flight recorder for Linux perf events, and a fast reader of perf.data\n\n"
 	      "Usage: perfreel COMMAND [OPTIONS]\n\nCommands:\n",
 	      out);
-	for (const struct reel_command *const *command = commands; *command; command++)
-		fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
+	print_commands(out, false);
+	fputs("\nCommands for scripts that were written for perf:\n", out);
+	print_commands(out, true);
 	fputs("\nExamples:\n"
 	      "  perfreel record -g --window 30s -- ./server    # kill -USR2 saves the last 30 s\n"
 	      "  perfreel report -i perf.data\n\n"
 	      "'perfreel COMMAND --help' describes a command, and 'perfreel --version' names the release.\n",
 	      out);
+}
+
+static bool is_perfs_alone(const char *name)
+{
+	static const char *const names[] = { "annotate", "bench", "buildid-cache", "c2c",	"check",
+					     "config",	 "data",  "ftrace",	   "iostat",	"kallsyms",
+					     "kmem",	 "kvm",	  "kwork",	   "lock",	"mem",
+					     "probe",	 "stat",  "test",	   "timechart", "top" };
+	for (size_t i = 0; i < REEL_COUNT(names); i++)
+		if (strcmp(names[i], name) == 0)
+			return true;
+	return false;
 }
 
 static struct reel_error *run_command(int argc, char **argv, int *status)
@@ -44,6 +65,10 @@ static struct reel_error *run_command(int argc, char **argv, int *status)
 			return (*command)->run(argc, argv, status);
 		reel_suggestion_offer(&suggestion, (*command)->name);
 	}
+	if (is_perfs_alone(argv[0]))
+		return reel_error_new(REEL_ERR_USAGE,
+				      "'%s' is not a command of perfreel's; run 'perf %s' with perf itself", argv[0],
+				      argv[0]);
 	if (suggestion.best)
 		return reel_error_new(REEL_ERR_USAGE, "unknown command '%s'; did you mean '%s'?", argv[0],
 				      suggestion.best);
@@ -52,6 +77,8 @@ static struct reel_error *run_command(int argc, char **argv, int *status)
 
 static struct reel_error *dispatch(int argc, char **argv, int *status)
 {
+	while (argc > 1 && !strcmp(argv[1], "--no-pager")) // perf's, and there is no pager here.
+		argc--, argv++;
 	bool wants_help =
 		argc > 1 && (!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
 	if (argc < 2) {
@@ -61,7 +88,7 @@ static struct reel_error *dispatch(int argc, char **argv, int *status)
 		print_usage(stdout);
 	} else if (wants_help) {
 		return run_command(2, (char *[]){ argv[2], "--help", NULL }, status);
-	} else if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
+	} else if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-v") || !strcmp(argv[1], "version")) {
 		puts("perfreel " REEL_VERSION);
 	} else {
 		return run_command(argc - 1, argv + 1, status);

@@ -42,11 +42,12 @@ reel_option_fn reel_option_refuse;
 
 struct reel_command {
 	const char *name;
-	const char *summary;  // One line, in lower case.
-	const char *usage;    // What follows "perfreel NAME".
-	const char *details;  // Paragraphs for the help; or NULL.
-	const char *examples; // Lines.
-	bool runs_program;    // Options end at the first plain word.
+	const char *summary;	  // One line, in lower case.
+	const char *usage;	  // What follows "perfreel NAME".
+	const char *details;	  // Paragraphs for the help; or NULL.
+	const char *examples;	  // Lines.
+	bool runs_program;	  // Options end at the first plain word.
+	bool is_for_perf_scripts; // It is there so that scripts written for perf run, and the help lists it apart.
 	/** argv[0] is the command's name. An error is printed and decides the exit status; otherwise *status does. */
 	struct reel_error *(*run)(int argc, char **argv, int *status);
 };

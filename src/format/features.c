@@ -155,3 +155,18 @@ void reel_build_id_entry_encode(const struct reel_build_id_entry *entry, uint32_
 	reel_buffer_add(out, entry->path, length);
 	reel_buffer_fill(out, 0, size - BUILD_ID_PATH_OFFSET - length);
 }
+
+const char *reel_event_group(const struct reel_event *leader, size_t *members)
+{
+	struct reel_bytes feature = leader->meta->features[REEL_FEATURE_GROUP_DESC];
+	struct reel_cursor cursor = reel_cursor_make(feature.data, feature.size, leader->meta->swap);
+	for (uint32_t groups = reel_cursor_u32(&cursor); groups && !cursor.failed; groups--) {
+		const char *name = reel_feature_read_string(&cursor);
+		uint32_t first = reel_cursor_u32(&cursor);
+		*members = reel_cursor_u32(&cursor);
+		if (!cursor.failed && first == leader->index && *members > 1 &&
+		    *members <= leader->meta->events.count - first)
+			return name;
+	}
+	return NULL;
+}

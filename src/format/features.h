@@ -33,6 +33,10 @@ bool reel_meta_clock(const struct reel_meta *meta, struct reel_clock_reference *
 /** Sets CLOCK_DATA and CLOCKID. */
 struct reel_error *reel_meta_set_clock(struct reel_meta *meta, const struct reel_clock_reference *clock);
 
+#define REEL_ANONYMOUS_GROUP "{anon_group}"
+/** The name of the group that an event leads, or NULL. *members counts the leader and the events after it. */
+const char *reel_event_group(const struct reel_event *leader, size_t *members);
+
 /** An entry of the BUILD_ID feature. */
 struct reel_build_id_entry {
 	uint16_t cpumode;

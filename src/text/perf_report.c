@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "format/features.h"
 #include "os/io.h"
 #include "text/header_text.h"
 #include "text/perf_table.h"
@@ -227,7 +228,7 @@ static void put_totals(struct report *report, const char *group)
 	reel_buffer_printf(&report->out, "# Samples: %" PRIu64 "%c of event%s '", total.samples, *unit,
 			   group ? "s" : "");
 	if (group) {
-		reel_text_name(&report->out, strcmp(group, "{anon_group}") == 0 ? "anon group" : group, 0);
+		reel_text_name(&report->out, strcmp(group, REEL_ANONYMOUS_GROUP) == 0 ? "anon group" : group, 0);
 		reel_buffer_text(&report->out, " { ");
 	}
 	for (size_t i = 0; i < table->event_count; i++) {
@@ -270,22 +271,12 @@ static void put_preamble(struct report *report)
 static const char *find_group(const struct reel_profile_event *events, size_t *count)
 {
 	const struct reel_event *leader = events->event;
-	struct reel_bytes feature = leader->meta->features[REEL_FEATURE_GROUP_DESC];
-	struct reel_cursor cursor = reel_cursor_make(feature.data, feature.size, leader->meta->swap);
-	size_t available = *count;
-	*count = 1;
-	for (uint32_t groups = reel_cursor_u32(&cursor); groups && !cursor.failed; groups--) {
-		const char *name = reel_feature_read_string(&cursor);
-		uint32_t first = reel_cursor_u32(&cursor), members = reel_cursor_u32(&cursor);
-		if (cursor.failed || first != leader->index || members < 2 || members > available)
-			continue;
-		const struct reel_event *last = events[members - 1].event;
-		if (last->meta == leader->meta && last->index == first + members - 1) {
-			*count = members;
-			return name;
-		}
-	}
-	return NULL;
+	size_t members, available = *count;
+	const char *name = reel_event_group(leader, &members);
+	const struct reel_event *last = name && members <= available ? events[members - 1].event : NULL;
+	bool is_whole = last && last->meta == leader->meta && last->index == leader->index + members - 1;
+	*count = is_whole ? members : 1;
+	return is_whole ? name : NULL;
 }
 
 static struct reel_error *put_table(struct report *report, const char *group)

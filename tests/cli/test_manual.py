@@ -6,7 +6,8 @@ import pytest
 
 from harness import BUILD, PERFREEL, ROOT, need, perfreel, run
 
-COMMANDS = sorted(path.stem.removeprefix("cmd_") for path in (ROOT / "src/cli").glob("cmd_*.c"))
+COMMANDS = sorted(path.stem.removeprefix("cmd_").replace("_", "-")
+                  for path in (ROOT / "src/cli").glob("cmd_*.c"))
 PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -40,7 +41,7 @@ def test_bash_completes_commands_and_flags():
     def complete(*words):
         script = '. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _perfreel; echo "${COMPREPLY[@]}"'
         return run("bash", "-c", script, ROOT / "packaging/completion/perfreel.bash", PERFREEL, *words).stdout.split()
-    assert complete("") == COMMANDS
+    assert sorted(complete("")) == COMMANDS
     assert complete("report", "--") == flags("report")
     assert complete("record", "--span", "of") == ["offcpu"]
 
@@ -50,5 +51,5 @@ def test_zsh_completes_commands_and_flags():
         script = '_describe() { print -l -- ${choices%%:*} }; words=("$@"); CURRENT=$#; PREFIX=$words[-1]; . $FILE'
         environment = dict(os.environ, FILE=ROOT / "packaging/completion/_perfreel")
         return run(need("zsh"), "-c", script, "zsh", PERFREEL, *words, env=environment).stdout.split()
-    assert complete("") == COMMANDS
+    assert sorted(complete("")) == COMMANDS
     assert complete("report", "--") == flags("report")

@@ -18,6 +18,7 @@ SOURCES = ROOT / "tests" / "programs"
 HAS_BUILD_ID = 0x4000
 BUILD_ID_FEATURE, HOSTNAME, OSRELEASE, ARCH = 2, 3, 4, 6
 KERNEL_PID, TEXT, MODULE = 2**32 - 1, 0xffffffff9a000000, 0xffffffffc0100000
+BASE = 0x10000000
 Frame = collections.namedtuple("Frame", "address symbol dso")
 
 
@@ -41,6 +42,12 @@ def build(output, *flags, source="spinner.c", compiler="cc"):
 
 def build_id(path):
     return bytes.fromhex(re.search(r"Build ID: (\w+)", run(need("readelf"), "-n", path).stdout)[1])
+
+
+def function_addresses(program):
+    """An address within each function of a position-independent program that is mapped whole at BASE."""
+    return {name: BASE + int(address, 16) + 1
+            for address, name in re.findall(r"^(\w+) [Tt] (\S+)$", run("nm", program).stdout, re.M)}
 
 
 def recording(host=None, more=0):

@@ -1,12 +1,15 @@
 """report --stdio against perf 6.1's own text. docs/reading.md lists where the two are meant to differ."""
 import os
+import random
 from pathlib import Path
 
 import pytest
 
 import perfdata
-from harness import PERFREEL, corpus_cases, need_recording, perf, perfreel, run, workload
+import programs
+from harness import PERFREEL, corpus_cases, perf, perfreel, run, workload
 from perfdata import Recording
+from programs import BASE, function_addresses
 from report_text import check_corpus_file, is_comparable, same_as_perf
 
 LAYOUTS = ["", "-n --no-children", "--show-total-period -g none", "-g callee", "-g fractal,0.5,caller -s dso,comm",
@@ -19,9 +22,21 @@ WHOLE_TEXTS = ["-q --no-children -g folded", "-g folded,0,caller,count -n -t ,",
                "-F sym,period --no-children -g none", "-F +period -g none"]
 
 
-def test_every_layout_of_a_real_recording():
-    need_recording()
-    perf("record", "-e", "cpu-clock:u", "-g", "-c", "2000000", "-o", "perf.data", "--", workload("calls"))
+def make_calls():
+    """Chains through a real program's functions. Each has a cost of its own, so that no order is left to chance."""
+    chance, made = random.Random(1), programs.recording(more=perfdata.CALLCHAIN)
+    places = function_addresses(workload("calls"))
+    made.comm(1, 7, "calls")
+    made.mmap(1, 7, BASE, 1 << 20, workload("calls"))
+    for number in range(60):
+        names = [*chance.choices(["spin", "heavy", "light", "recurse"], [4, 1, 1, 2], k=chance.randint(1, 4)), "main"]
+        chain = (perfdata.CONTEXT_USER, *(places[name] for name in names))
+        made.sample(10 + number, pid=7, ip=chain[1], period=chance.randint(10**5, 10**7), chain=chain)
+    made.save()
+
+
+def test_every_layout():
+    make_calls()
     for options in LAYOUTS:
         same_as_perf(*options.split())
     for options in WHOLE_TEXTS:

@@ -1,6 +1,5 @@
 """diff, on made-up recordings whose costs are known. bench/diff.py measures its verdicts on real ones."""
 import random
-import re
 import shutil
 
 import pytest
@@ -8,19 +7,14 @@ import pytest
 import perfdata
 from harness import perfreel, perfreel_json, run, workload
 from perfdata import Recording
-from programs import recording
+from programs import BASE, function_addresses, recording
 
-BASE, MS = 0x10000000, 1_000_000
-
-
-def addresses(program):
-    return {name: BASE + int(address, 16) + 1
-            for address, name in re.findall(r"^(\w+) [Tt] (\S+)$", run("nm", program).stdout, re.M)}
+MS = 1_000_000
 
 
 def make(path, counts, program=workload("stages"), event="cpu-clock", gap=MS):
     """Each sample weighs a millisecond, and is called from main."""
-    made, places = recording(more=perfdata.CALLCHAIN), addresses(program)
+    made, places = recording(more=perfdata.CALLCHAIN), function_addresses(program)
     made.events = (event,)
     made.comm(1, 7, "app")
     made.mmap(1, 7, BASE, 1 << 20, program)
