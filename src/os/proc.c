@@ -6,7 +6,7 @@
 #include "base/units.h"
 
 /* Fields of a stat file, counted from 1 as in proc(5). */
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_THREADS = 20, STAT_START = 22 };
+enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_THREADS = 20, STAT_START = 22, STAT_CPU = 39 };
 
 bool reel_proc_task(uint32_t pid, uint32_t tid, struct reel_proc_task *task)
 {
@@ -24,7 +24,7 @@ bool reel_proc_task(uint32_t pid, uint32_t tid, struct reel_proc_task *task)
 	*task = (struct reel_proc_task){ .state = closing[2] };
 	snprintf(task->name, sizeof task->name, "%.*s", (int)(closing - opening - 1), opening + 1);
 	char *fields = closing + 2;
-	for (int number = STAT_STATE; fields && number <= STAT_START; number++) {
+	for (int number = STAT_STATE; fields && number <= STAT_CPU; number++) {
 		uint64_t value = strtoull(strsep(&fields, " "), NULL, 10);
 		if (number == STAT_PARENT)
 			task->parent_pid = value;
@@ -32,6 +32,8 @@ bool reel_proc_task(uint32_t pid, uint32_t tid, struct reel_proc_task *task)
 			task->thread_count = value;
 		else if (number == STAT_START)
 			task->start_ticks = value;
+		else if (number == STAT_CPU)
+			task->cpu = value;
 	}
 	return true;
 }

@@ -7,6 +7,7 @@ struct reel_proc_task {
 	char name[64];
 	char state;
 	uint32_t parent_pid, thread_count;
+	uint32_t cpu; // That it last ran on.
 	uint64_t start_ticks;
 };
 
