@@ -7,6 +7,7 @@
 enum reel_call_graph {
 	REEL_CALL_GRAPH_UNSET, // None, or for a request, whatever the options say.
 	REEL_CALL_GRAPH_NONE,
+	REEL_CALL_GRAPH_KERNEL, // The kernel's frames alone.
 	REEL_CALL_GRAPH_FP,
 	REEL_CALL_GRAPH_WHOLE, // Registers and a copy of the stack, which the recorder turns into a call chain.
 	REEL_CALL_GRAPH_DWARF, // Registers and a copy of the stack, to be unwound later.

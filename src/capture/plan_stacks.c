@@ -74,7 +74,8 @@ struct reel_error *reel_stacks_plan(struct reel_spec *spec, struct reel_stack_op
 	attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
 	if (stacks->mode == REEL_CALL_GRAPH_DWARF)
 		return plan_dwarf(spec, is_for_others);
-	if (stacks->mode == REEL_CALL_GRAPH_FP) {
+	if (stacks->mode <= REEL_CALL_GRAPH_FP) {
+		reel_attr_set(attr, REEL_ATTR_EXCLUDE_CALLCHAIN_USER, stacks->mode == REEL_CALL_GRAPH_KERNEL);
 		attr->sample_max_stack = attr->sample_max_stack ?: stacks->size;
 	} else if (CAN_UNWIND) {
 		spec->is_unwound = true;

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "cli/console.h"
-#include "cli/record_spans.h"
 #include "cli/record_summary.h"
+#include "cli/record_waits.h"
 #include "format/features.h"
 #include "recorder/source.h"
 
@@ -23,7 +23,8 @@ extern const struct reel_command reel_command_record;
 struct session {
 	struct reel_record_options options;
 	struct reel_record_spans spans;
-	struct reel_capture *capture; // Owned.
+	struct reel_capture *capture;	 // Owned.
+	struct reel_wait_watcher *waits; // Owned; or NULL.
 	struct reel_ring_source source;
 	struct reel_recorder *recorder; // Owned.
 	int snapshot_signals;		// Owned; counts SIGUSR2.
@@ -90,6 +91,7 @@ static struct reel_error *snapshot_signalled(void *context, int fd, short revent
 static void session_release(struct session *session)
 {
 	signalled_session = NULL;
+	reel_wait_watcher_free(session->waits);
 	reel_record_spans_release(&session->spans);
 	reel_recorder_free(session->recorder);
 	reel_capture_free(session->capture);
@@ -132,6 +134,8 @@ static struct reel_error *open_session(struct session *session)
 	REEL_TRY(reel_recorder_new(&options->settings, &session->source, &session->recorder));
 	struct reel_recorder_hook announcer = { .context = options, .saved = reel_record_announce };
 	REEL_TRY(reel_recorder_add_hook(session->recorder, &announcer));
+	REEL_TRY(reel_record_waits_attach(options, &session->spans, session->capture, session->recorder,
+					  &session->waits));
 	REEL_TRY(reel_record_spans_attach(&session->spans, options, session->recorder));
 	struct reel_trigger_scope scope = {
 		.recorder = session->recorder,
@@ -196,7 +200,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 {
 	REEL_LOCAL(session) session = { .snapshot_signals = -1 };
 	REEL_TRY(reel_record_options_parse(&session.options, &reel_command_record, NULL, argc, argv));
-	REEL_TRY(reel_record_spans_plan(&session.spans, &session.options));
+	REEL_TRY(reel_record_plan(&session.options, &session.spans));
 	if (session.options.is_dry_run)
 		return NULL;
 	hold_signals(SIG_BLOCK);
@@ -207,6 +211,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	hold_signals(SIG_UNBLOCK);
 
 	struct reel_error *error = reel_recorder_run(session.recorder);
+	reel_record_waits_summarize(session.waits);
 	reel_record_spans_summarize(&session.spans);
 	reel_record_summarize(session.recorder, &session.options, outgrown_ring_size(session.capture));
 	reel_watching_finish(&session.options.watching);
@@ -232,6 +237,7 @@ const struct reel_command reel_command_record = {
 		"With a window, rotation or a trigger, 'perfreel ctl snapshot' (or status, mark, stop, ...) finds the\n"
 		"recorder by itself. To choose the place, give --socket PATH to both.",
 	.examples = "perfreel record -g -- ./server\n"
+		    "perfreel record --explain --window 30s --trigger 'stall > 100ms' -p 1234\n"
 		    "perfreel record -a -g --window 30s --budget 256M -o out/perf.data\n"
 		    "perfreel record -p 1234 -g --window 10s --span offcpu --spool /var/tmp/spool\n"
 		    "perfreel record -g --window 10s --trigger 'offcpu > 100ms' --after 2s --cooldown 1m -- ./server\n"

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "cli/console.h"
+#include "sched/wait_rules.h"
 #include "store/writer.h"
 
 #define FIELD(member) offsetof(struct reel_record_options, member)
@@ -41,6 +42,12 @@ static struct reel_error *set_output(void *field, const char *value)
 static struct reel_error *add_offcpu(void *field, const char *value)
 {
 	return reel_option_list(field, value ?: "offcpu");
+}
+
+static struct reel_error *add_wait_rule(void *field, const char *value)
+{
+	REEL_TRY(reel_wait_rule_check(value));
+	return reel_option_list(field, value);
 }
 
 static struct reel_error *set_frequency(void *field, const char *value)
@@ -151,6 +158,10 @@ static const struct reel_option event_options[] = {
 	{ 'g', NULL, NULL, set_stacks, FIELD(capture.stacks), "whole call stacks, unwound while recording" },
 	{ 0, "call-graph", "MODE", set_stacks, FIELD(capture.stacks),
 	  "whole[,BYTES] (as -g), fp[,FRAMES] or dwarf[,BYTES]" },
+	{ 0, "explain", NULL, reel_option_flag, FIELD(explain),
+	  "all that tells the cause of a stall, cheap enough to leave on" },
+	{ 0, "wait", "KIND=FUNCTION", add_wait_rule, FIELD(wait_rules),
+	  "a wait in FUNCTION is for work, a lock, ...; repeatable" },
 	{ 0, "span", "SPAN", reel_option_list, FIELD(spans), "record durations too, such as offcpu; repeatable" },
 	{ 0, "min-duration", "TIME", reel_option_duration, FIELD(span_options.min_duration),
 	  "leave out shorter spans" },
@@ -292,5 +303,6 @@ void reel_record_options_release(struct reel_record_options *options)
 	reel_watching_release(&options->watching);
 	reel_vec_release(&options->events);
 	reel_vec_release(&options->spans);
+	reel_vec_release(&options->wait_rules);
 	reel_vec_release(&options->command);
 }

@@ -18,12 +18,12 @@ struct reel_record_options {
 	struct reel_recorder_settings settings;
 	struct reel_capture_options capture; // All but its events, which are the next member.
 	struct reel_event_requests events;
-	struct reel_words_list spans;
+	struct reel_words_list spans, wait_rules;
 	struct reel_span_options span_options;
 	struct reel_watching watching;
 	struct reel_words_list command; // Ends with a NULL that is not counted.
 	char *output;			// Owned; or NULL for the default.
-	bool overwrite, is_quiet, is_dry_run;
+	bool explain, overwrite, is_quiet, is_dry_run;
 };
 
 /** argv[0] is the command's name. `command` gives the help. `more` is a further group of options, or NULL. */

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "cli/console.h"
+#include "spans/span_loop.h"
 
 static struct reel_stack_options stacks_for(const struct reel_span_need *need, struct reel_stack_options usual,
 					    struct reel_stack_options asked)
@@ -11,6 +12,13 @@ static struct reel_stack_options stacks_for(const struct reel_span_need *need, s
 	if (need->stack)
 		return usual;
 	return need->stack_if_asked && asked.mode ? asked : (struct reel_stack_options){ .mode = REEL_CALL_GRAPH_NONE };
+}
+
+/** --explain opens these itself, for all tasks and without stacks. */
+static bool is_of_scheduler(const char *event)
+{
+	return !strcmp(event, "sched:sched_switch") || !strcmp(event, "sched:sched_waking") ||
+	       !strcmp(event, "sched:sched_wakeup_new");
 }
 
 struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct reel_record_options *options)
@@ -27,14 +35,21 @@ struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct
 	struct reel_event_request usual = { .stacks = live->needs.sample_stacks ? stacks : capture->stacks };
 	REEL_TRY_ALLOC(options->events.count || reel_vec_push(&options->events, usual));
 	// Only switch records tell which tasks are in a cgroup, and when one goes on to a CPU that is not recorded.
-	bool needs_switches = live->needs.switch_records || capture->cpus;
+	bool needs_switches = (live->needs.switch_records && !options->explain) || capture->cpus;
 	REEL_EACH(need, &live->needs.events)
 		needs_switches |= need->cpu_wide && capture->cgroups;
 	live->has_private_switches = needs_switches && !capture->switch_events;
 	capture->switch_events |= needs_switches;
 	REEL_EACH(need, &live->needs.events) {
+		if (options->explain && is_of_scheduler(need->event))
+			continue;
+		if (need->only_loop_calls && !live->loop_filter.size)
+			reel_loop_filter(&live->loop_filter);
 		struct reel_event_request request = {
 			.text = need->event,
+			.filter = need->only_loop_calls && live->loop_filter.size ?
+					  reel_buffer_string(&live->loop_filter) :
+					  NULL,
 			.stacks = stacks_for(need, stacks, capture->stacks),
 			.cpu_wide = need->cpu_wide,
 			.task_field = need->task_field,
@@ -146,6 +161,7 @@ void reel_record_spans_release(struct reel_record_spans *live)
 {
 	reel_spans_free(REEL_TAKE(live->spans));
 	reel_span_needs_release(&live->needs);
+	reel_buffer_release(&live->loop_filter);
 	reel_batch_release(&live->edge);
 	reel_vec_release(&live->landmarks);
 }

@@ -13,6 +13,7 @@ struct reel_record_spans {
 	struct reel_landmarks landmarks;
 	struct reel_spans *spans; // Owned; or NULL.
 	struct reel_stage stage;
+	struct reel_buffer loop_filter;
 	struct reel_batch edge;
 };
 

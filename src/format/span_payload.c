@@ -73,6 +73,7 @@ static const struct reel_field block_fields[] = { SHARED_FIELDS, NUMBER("dev", A
 						  NUMBER("bytes", AT_VALUE, 8, false), LABEL("rwbs") };
 static const struct reel_field irq_fields[] = { SHARED_FIELDS, LABEL("name"), NUMBER("irq", AT_KEY2, 8, true) };
 static const struct reel_field stat_fields[] = { SHARED_FIELDS, LABEL("name") };
+static const struct reel_field stall_fields[] = { SHARED_FIELDS, LABEL("kind") };
 
 #define FIELD_SET(flavor, list)                                                                                        \
 	{                                                                                                              \
@@ -88,6 +89,8 @@ static const struct reel_tracepoint field_sets[REEL_SPAN_FLAVORS] = {
 	[REEL_SPAN_BLOCK] = FIELD_SET("block", block_fields),
 	[REEL_SPAN_IRQ] = FIELD_SET("irq", irq_fields),
 	[REEL_SPAN_STAT] = FIELD_SET("sched-stat", stat_fields),
+	[REEL_SPAN_STALL] = FIELD_SET("stall", stall_fields),
+	[REEL_SPAN_LOOP] = FIELD_SET("loop", stat_fields),
 };
 
 enum reel_span_role reel_span_role(const struct reel_event *event)
@@ -293,6 +296,10 @@ static void print_details(const struct reel_event *event, const struct reel_span
 				   span->key[1], span->value);
 		print_label("rwbs", span, out);
 		break;
+	case REEL_SPAN_STALL:
+		print_label("kind", span, out);
+		break;
+	case REEL_SPAN_LOOP:
 	case REEL_SPAN_IRQ:
 	case REEL_SPAN_STAT:
 		print_label("name", span, out);

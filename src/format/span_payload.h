@@ -23,6 +23,8 @@ enum reel_span_flavor {
 	REEL_SPAN_BLOCK,   // key: device, sector. value: bytes. label: such as "WS".
 	REEL_SPAN_IRQ,	   // key: CPU, number. label: the handler's name, or "softirq:TIMER" and the like.
 	REEL_SPAN_STAT,	   // key: tid. label: "sleep", "wait", "blocked" or "iowait".
+	REEL_SPAN_STALL,   // key: tid. label: "cpu", "lock", "disk", "page" or "stopped".
+	REEL_SPAN_LOOP,	   // key: tid. label: the call that returned.
 	REEL_SPAN_FLAVORS,
 };
 
@@ -48,7 +50,7 @@ struct reel_span {
 	uint32_t peer_pid, peer_tid; // The waker; in a companion, the thread woken. REEL_NO_ID if not known.
 	bool open_start;	     // It began before the recording did.
 	bool open_end;		     // It had not ended when this sample was made.
-	bool approximate;	     // The stack is from an earlier sample of the thread.
+	bool approximate;	     // The stack is not its own, but an earlier one of the thread.
 	uint8_t interrupt;	     // The reel_waker_kind of the interrupt that ended a wait; or 0.
 	struct reel_bytes label;     // Borrowed; untrusted text with no NUL. May be empty.
 };

@@ -1,6 +1,7 @@
 #include "sched/events.h"
 
 #include "format/event_lookup.h"
+#include "format/wait_notes.h"
 
 /** Which bit means which state has changed between kernels, but the print format lists them: { 0x02, "D" }. */
 static void read_letters(const char *format, struct reel_sched_fields *fields)
@@ -78,8 +79,12 @@ struct reel_error *reel_sched_source_bind(struct reel_sched_source *source, cons
 	source->has_switch_records = reel_sched_switch_recorder(meta);
 	source->has_switch_samples = use(source, meta, "sched:sched_switch", REEL_SCHED_SWITCHES);
 	source->has_new_wakeups = use(source, meta, "sched:sched_wakeup_new", REEL_SCHED_WAKES_NEW);
+	REEL_EACH(event, &meta->events)
+		if (reel_event_is_wait_note(*event))
+			source->readers.items[(*event)->index].use = REEL_SCHED_WAIT_NOTES;
 	if (!reads_wakeups)
 		return NULL;
+	use(source, meta, REEL_SOFTIRQ_WAKING, REEL_SCHED_WAKES);
 	// sched_waking runs as the waker. sched_wakeup can run later, on the woken thread's CPU.
 	source->has_wakeups = use(source, meta, "sched:sched_waking", REEL_SCHED_WAKES) ||
 			      use(source, meta, "sched:sched_wakeup", REEL_SCHED_WAKES);

@@ -6,6 +6,8 @@
 #include "tasks/tasks.h"
 
 #define REEL_SCHED_MAX_STATES 16
+/** `record --explain` gives this name to the hits of sched_waking in a softirq, the only ones that have a stack. */
+#define REEL_SOFTIRQ_WAKING "sched_waking_in_softirq"
 
 /** The fields of one scheduler tracepoint. Those that it lacks are NULL. */
 struct reel_sched_fields {
@@ -37,6 +39,7 @@ static inline uint32_t reel_sched_id(const struct reel_field *field, struct reel
 
 enum reel_sched_use {
 	REEL_SCHED_UNUSED,
+	REEL_SCHED_WAIT_NOTES,
 	REEL_SCHED_SWITCHES,
 	REEL_SCHED_WAKES,
 	REEL_SCHED_WAKES_NEW,

@@ -1,6 +1,7 @@
 #include "sched/model.h"
 
 #include "format/task_records.h"
+#include "format/wait_notes.h"
 
 /** Added to a CPU's number, this is the key of its idle task. */
 #define IDLE_KEY (UINT64_C(1) << 32)
@@ -501,6 +502,12 @@ struct reel_error *reel_sched_apply(struct reel_sched *sched, const struct reel_
 		if (!use)
 			return NULL;
 		const struct reel_sched_reader *reader = &source->readers.items[record->event->index];
+		struct reel_wait_note note;
+		if (REEL_UNLIKELY(use == REEL_SCHED_WAIT_NOTES))
+			return reel_wait_note_decode(record, &note) && note.tid && note.tid != REEL_NO_ID ?
+				       reel_sched_assume_blocked(sched, source, note.pid, note.tid, note.state,
+								 record) :
+				       NULL;
 		if (use != REEL_SCHED_SWITCHES)
 			return on_wake(sched, source, record, reader);
 		return (sched->scope.misses_cpus ? on_switch_of_some_cpus : on_switch)(sched, source, record,

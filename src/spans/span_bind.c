@@ -1,5 +1,6 @@
 #include "spans/span_bind.h"
 
+#include "spans/span_loop.h"
 #include "spans/span_needs.h"
 #include "spans/span_pairs.h"
 #include "spans/span_sched.h"
@@ -41,6 +42,8 @@ static struct reel_error *compute(struct reel_span_port *port, struct reel_span_
 	struct reel_span_stacks stacks = { 0 };
 	if (definition->pair_count)
 		REEL_TRY(reel_span_bind_pairs(port, rule, &stacks));
+	else if (definition->flavor == REEL_SPAN_LOOP)
+		REEL_TRY(reel_span_bind_loop(port, rule, &stacks));
 	else
 		REEL_TRY(reel_span_bind_sched(port, rule, &stacks));
 	outlet->is_computed = true;

@@ -16,6 +16,8 @@ static const struct preset {
 	{ .name = "offcpu", .flavor = REEL_SPAN_OFFCPU, .signs = { "sched:sched_switch" } },
 	{ .name = "wakeup", .flavor = REEL_SPAN_WAKEUP, .signs = { "sched:sched_waking", "sched:sched_wakeup" } },
 	{ .name = "cpu-wait", .flavor = REEL_SPAN_WAKEUP, .counts_preempted = true },
+	{ .name = "stall", .flavor = REEL_SPAN_STALL },
+	{ .name = "loop", .flavor = REEL_SPAN_LOOP },
 	{ .name = "syscall",
 	  .flavor = REEL_SPAN_SYSCALL,
 	  .signs = { "raw_syscalls:sys_exit" },

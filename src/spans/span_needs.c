@@ -2,11 +2,12 @@
 
 #include "base/escape.h"
 #include "base/suggest.h"
+#include "spans/span_loop.h"
 
 /** Like reel_span_need, with a borrowed name. */
 struct wish {
 	const char *event, *task_field, *without;
-	bool cpu_wide, stack, stack_if_asked;
+	bool cpu_wide, stack, stack_if_asked, only_loop_calls;
 };
 
 static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
@@ -18,6 +19,7 @@ static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
 			need->task_field = need->cpu_wide && !need->task_field ? NULL : wish.task_field;
 		need->cpu_wide |= wish.cpu_wide;
 		need->stack |= wish.stack;
+		need->only_loop_calls &= wish.only_loop_calls;
 		need->stack_if_asked |= wish.stack_if_asked;
 		need->without = need->without ? wish.without : NULL;
 		return NULL;
@@ -30,6 +32,7 @@ static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
 		.cpu_wide = wish.cpu_wide,
 		.stack = wish.stack,
 		.stack_if_asked = wish.stack_if_asked,
+		.only_loop_calls = wish.only_loop_calls,
 		.task_field = wish.task_field,
 		.without = wish.without,
 	};
@@ -117,13 +120,23 @@ struct reel_error *reel_span_needs_add(struct reel_span_needs *needs, const stru
 	case REEL_SPAN_STAT:
 		return add_stats(needs);
 	case REEL_SPAN_OFFCPU:
-		leaving.without = system_wide ? NULL : "offcpu takes its stacks from earlier samples";
+		leaving.without = system_wide ? NULL : "offcpu has stacks only for long waits";
 		waking.without = "offcpu cannot tell who woke a thread";
-		needs->sample_stacks |= !system_wide;
+		needs->first_waits = needs->wait_stacks = true;
 		break;
+	case REEL_SPAN_STALL:
+		leaving.stack = waking.stack = false;
+		leaving.without = system_wide ? NULL : "";
+		waking.without = "stall misses the waits for a CPU that follow a wake-up";
+		needs->wait_kinds = true;
+		break;
+	case REEL_SPAN_LOOP:
+		REEL_TRY(add(needs, (struct wish){ .event = REEL_LOOP_START_EVENT, .only_loop_calls = true }));
+		return add(needs, (struct wish){ .event = REEL_LOOP_END_EVENT, .only_loop_calls = true });
 	case REEL_SPAN_WAKEUP:
 		break;
 	default:
+		needs->first_waits |= definition->flavor == REEL_SPAN_SYSCALL;
 		return add_pairs(needs, definition);
 	}
 	// sched_switch runs as the task that leaves, so a process's own events never see it return.

@@ -8,6 +8,7 @@ struct reel_span_need {
 	bool cpu_wide; // It fires in other tasks' context: open it for whole CPUs even if the target is a process.
 	bool stack;    // Spans take their stack from it. The others need no call chain.
 	bool stack_if_asked;	// They would, but it is so frequent that this is left to -g.
+	bool only_loop_calls;	// Only the hits that reel_loop_filter passes matter.
 	const char *task_field; // Static. With cpu_wide: only hits that name a recorded task in this field matter.
 	const char *without;	// Static. NULL if it is required; else what to tell the user if it cannot be opened.
 };
@@ -15,7 +16,11 @@ struct reel_span_need {
 struct reel_span_needs {
 	REEL_VEC(struct reel_span_need) events; // No name twice.
 	bool switch_records;			// Set context_switch, as --switch-events does.
-	bool sample_stacks;			// Spans fall back on the stacks of ordinary samples.
+	bool sample_stacks;			// Spans take the stacks of ordinary samples.
+	/* What they need of notes about blocked threads. */
+	bool first_waits; // Those that are blocked when the recording starts.
+	bool wait_stacks; // Each long wait, if sched_switch cannot be opened.
+	bool wait_kinds;  // Each long wait.
 };
 
 /** Checks the definitions' syntax, and says what `record` must open for them. */

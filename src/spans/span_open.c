@@ -146,6 +146,8 @@ void reel_span_discard(struct reel_open_span *span)
 		thread->offcpu = NULL;
 	if (thread->wakeup == span)
 		thread->wakeup = NULL;
+	if (thread->stall == span)
+		thread->stall = NULL;
 	if (thread->cpu_wait == span)
 		thread->cpu_wait = NULL;
 	if (REEL_UNLIKELY(span->place))

@@ -1,6 +1,7 @@
 #include "spans/span_sched.h"
 
 #include "spans/span_open.h"
+#include "spans/span_stall.h"
 #include "spans/span_threads.h"
 #include "spans/span_waits.h"
 
@@ -60,13 +61,28 @@ static struct reel_error *on_process_exit(struct reel_span_engine *engine, const
 	return NULL;
 }
 
-static struct reel_error *on_any_sample(struct reel_span_engine *engine, const struct reel_span_hook *hook,
-					const struct reel_record *record)
+/** For a sample that was taken while its thread was off the CPU. The stack of the switch itself comes first. */
+static struct reel_error *on_wait_sample(struct reel_span_engine *engine, const struct reel_span_hook *hook,
+					 const struct reel_record *record)
 {
-	(void)engine;
-	struct reel_span_thread *thread =
-		reel_span_thread_get(hook->port, reel_sample_pid(record), reel_sample_tid(record));
-	REEL_TRY_ALLOC(thread && reel_span_source_set(&thread->stack, record, false));
+	struct reel_span_port *port = hook->port;
+	REEL_TRY(reel_sched_apply(&engine->sched, &port->source, record));
+	struct reel_span_thread *thread = reel_table_get(&engine->sched.threads, reel_sample_tid(record));
+	if (!thread || !reel_sched_is_current(&engine->sched, &thread->sched) ||
+	    record->key.time < thread->sched.since ||
+	    (thread->sched.state != REEL_SCHED_BLOCKED && thread->sched.state != REEL_SCHED_RUNNABLE))
+		return NULL;
+	struct reel_wait_note note;
+	if (port->stall && thread->sched.state == REEL_SCHED_BLOCKED && reel_wait_note_decode(record, &note))
+		REEL_TRY(reel_stall_follow_note(port, thread, &note));
+	if (engine->options->no_stacks)
+		return NULL;
+	struct reel_open_span *waits[] = { thread->offcpu, thread->cpu_wait, thread->stall };
+	for (size_t i = 0; i < REEL_COUNT(waits); i++)
+		if (waits[i] && !waits[i]->source.is_kept)
+			REEL_TRY(reel_span_set_source(waits[i], &waits[i]->source, record));
+	REEL_TRY_ALLOC(!(port->wakeup || port->cpu_wait) || thread->stack.is_kept ||
+		       reel_span_source_set(&thread->stack, record, false));
 	return NULL;
 }
 
@@ -111,18 +127,22 @@ static struct reel_error *bind_stats(struct reel_span_port *port)
 	return NULL;
 }
 
-/** Without sched_switch, the best guess at where a thread blocked is where it was last seen. */
-static struct reel_error *bind_approximate_stacks(struct reel_span_port *port, struct reel_span_stacks *stacks)
+/** Notes say who was blocked before the start, and give waits their stacks where sched_switch has none. */
+static struct reel_error *bind_wait_samples(struct reel_span_port *port, struct reel_span_stacks *stacks)
 {
+	bool has_own_stacks = stacks->span && reel_event_has_stacks(stacks->span);
 	for (size_t i = 0; i < port->meta->events.count; i++) {
 		const struct reel_event *event = port->meta->events.items[i];
-		struct reel_span_hook *hook;
-		if (!reel_event_is_real(event))
+		bool is_wanted = !has_own_stacks && !port->engine->options->no_stacks;
+		if (!reel_event_has_wait_stacks(event) || (!is_wanted && !reel_event_is_wait_note(event)))
 			continue;
-		if (!stacks->span || (reel_event_has_stacks(event) && !reel_event_has_stacks(stacks->span)))
-			stacks->span = event;
-		if (!port->engine->options->no_stacks)
-			REEL_TRY(reel_span_port_hook(port, event, sizeof *hook, on_any_sample, &hook));
+		port->borrows_stacks = is_wanted;
+		stacks->span = has_own_stacks ? stacks->span : event;
+		struct reel_span_hook *hook = i < port->hooks.count ? port->hooks.items[i] : NULL;
+		while (hook && hook->run != on_wait_sample)
+			hook = hook->next;
+		if (!hook)
+			REEL_TRY(reel_span_port_hook(port, event, sizeof *hook, on_wait_sample, &hook));
 	}
 	return NULL;
 }
@@ -150,7 +170,7 @@ static struct reel_error *bind_switches(struct reel_span_port *port, enum reel_s
 	bool has_records = port->source.has_switch_records;
 	stacks->span = reel_meta_match_event(port->meta, name);
 	if (!stacks->span && has_records && flavor != REEL_SPAN_STAT)
-		return flavor == REEL_SPAN_OFFCPU ? bind_approximate_stacks(port, stacks) : NULL;
+		return NULL;
 	const char *lack = flavor == REEL_SPAN_STAT ? NULL : reel_sched_lacks_returns(port->meta);
 	if (lack)
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "the recording %s", lack);
@@ -167,10 +187,12 @@ static struct reel_error *bind_wakes(struct reel_span_port *port, bool is_requir
 	if (!is_required && !port->source.has_wakeups)
 		return NULL;
 	REEL_TRY(hook_model(port, name));
+	if (reel_meta_find_event(port->meta, REEL_SOFTIRQ_WAKING))
+		REEL_TRY(hook_model(port, REEL_SOFTIRQ_WAKING));
 	stacks->waker = reel_meta_match_event(port->meta, name);
 	struct reel_span_hook *hook = model_hook(port, stacks->waker);
 	if (hook) // For offcpu, a wake-up that is missing only hides the waker.
-		hook->needs_every_hit = port->wakeup || port->cpu_wait;
+		hook->needs_every_hit = port->wakeup || port->cpu_wait || port->stall;
 	return NULL;
 }
 
@@ -182,11 +204,21 @@ struct reel_error *reel_span_bind_sched(struct reel_span_port *port, struct reel
 	bool wants_wakers = !engine->options->no_wakers || engine->sched.scope.misses_cpus;
 	REEL_TRY(reel_sched_source_bind(&port->source, port->meta,
 					definition->flavor == REEL_SPAN_WAKEUP ||
+						definition->flavor == REEL_SPAN_STALL ||
 						(definition->flavor == REEL_SPAN_OFFCPU && wants_wakers)));
 	REEL_TRY(bind_switches(port, definition->flavor, stacks));
 	if (definition->flavor == REEL_SPAN_STAT) {
 		port->stat = rule;
 		return bind_stats(port);
+	}
+	REEL_TRY(bind_wait_samples(port, stacks));
+	if (definition->flavor == REEL_SPAN_STALL) {
+		if (!reel_meta_find_event(port->meta, REEL_WAIT_EVENT))
+			return reel_error_new(
+				REEL_ERR_UNSUPPORTED,
+				"the recording has no notes about waits, which tell a lock from a wait for work (-C leaves them out)");
+		port->stall = rule;
+		return bind_wakes(port, false, &(struct reel_span_stacks){ 0 });
 	}
 	if (definition->flavor == REEL_SPAN_OFFCPU)
 		port->offcpu = rule;

@@ -20,15 +20,17 @@
 /** The model's thread, and what spans keep of it. What each switch needs comes first. */
 struct reel_span_thread {
 	struct reel_sched_thread sched;
-	struct reel_open_span *offcpu, *wakeup, *cpu_wait; // Borrowed; also among `spans`.
-	struct reel_open_span *spans;			   // Borrowed; those that have this thread's stack.
-	uint32_t listed_pid;				   // The process whose list it is in, plus one.
-	uint32_t stack_cpu;				   // Of its last switch.
-	bool has_slept;					   // `stack` is where it last left a CPU.
-	bool waits_since_start;				   // Its first news was a wake-up, and it has not run yet.
-	bool has_called;				   // It has been seen entering or leaving a system call.
+	struct reel_open_span *offcpu, *wakeup, *cpu_wait, *stall; // Borrowed; also among `spans`.
+	struct reel_open_span *spans;				   // Borrowed; those that have this thread's stack.
+	uint32_t listed_pid;					   // The process whose list it is in, plus one.
+	uint32_t stack_cpu;					   // Of its last switch.
+	bool has_slept;						   // `stack` is where it last left a CPU.
+	bool waits_since_start; // Its first news was a wake-up, and it has not run yet.
+	bool has_called;	// It has been seen entering or leaving a system call.
 	bool knows_width, is_32_bit;
-	struct reel_span_source stack; // Of its last switch, or without those of its last sample.
+	struct reel_span_source stack;	     // Of its last switch.
+	struct reel_span_source brief_stack; // Of its last brief wait that had one,
+	uint64_t brief_length;		     // and that wait's length; or 0.
 	uint64_t last_exec;
 	struct reel_span_thread *next, *previous; // Borrowed; in its process.
 };
@@ -111,9 +113,10 @@ struct reel_span_port {
 	struct reel_sched_source source; // First, so that a change's source leads to its port.
 	struct reel_span_engine *engine; // Borrowed, as is the next.
 	struct reel_meta *meta;
-	REEL_VEC(struct reel_span_hook *) hooks;		  // Owned; by event index.
-	REEL_VEC(struct reel_span_outlet) outlets;		  // By rule.
-	struct reel_span_rule *offcpu, *wakeup, *cpu_wait, *stat; // Borrowed; those that are computed here.
+	REEL_VEC(struct reel_span_hook *) hooks;			  // Owned; by event index.
+	REEL_VEC(struct reel_span_outlet) outlets;			  // By rule.
+	struct reel_span_rule *offcpu, *wakeup, *cpu_wait, *stall, *stat; // Borrowed; those that are computed here.
+	bool borrows_stacks;						  // Only some waits have a stack of their own.
 	int64_t shift; // From the clock in the file's bytes to that of the records' keys.
 	struct reel_syscalls syscalls;
 };

@@ -44,6 +44,7 @@ bool reel_span_thread_relist(struct reel_span_engine *engine, struct reel_span_t
 void reel_span_thread_release(struct reel_sched_thread *thread)
 {
 	reel_span_source_release(&((struct reel_span_thread *)thread)->stack);
+	reel_span_source_release(&((struct reel_span_thread *)thread)->brief_stack);
 }
 
 void reel_span_threads_sweep(struct reel_span_engine *engine)
@@ -107,6 +108,7 @@ static struct reel_error *remap(struct reel_span_engine *engine, uint32_t pid, u
 			if (reel_span_source_touches(&span->source, start, last))
 				REEL_TRY(reel_span_output_reserve(span, true));
 		thread->stack.is_stale |= reel_span_source_touches(&thread->stack, start, last);
+		thread->brief_stack.is_stale |= reel_span_source_touches(&thread->brief_stack, start, last);
 	}
 	return NULL;
 }

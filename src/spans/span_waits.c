@@ -1,7 +1,11 @@
 #include "spans/span_waits.h"
 
 #include "spans/span_open.h"
+#include "spans/span_stall.h"
 #include "spans/span_threads.h"
+
+/** A recorder reads the stack of every longer wait. */
+#define MAX_BRIEF_WAIT REEL_MS(50)
 
 /** A change, and where it belongs. */
 struct news {
@@ -59,15 +63,29 @@ static struct reel_error *give_up(struct reel_open_span *span)
 	return span ? reel_span_give_up(span) : NULL;
 }
 
-/** The stack of the sched_switch; without that event, of the thread's last sample. */
+/** A switch record has no stack. Such a wait may get one later, from a sample that is taken while it lasts. */
 REEL_INLINE struct reel_error *take_leaving_stack(struct news news, struct reel_open_span *span)
 {
-	if (news.change->fields)
-		return reel_span_keeps_sources(news.port->engine) ?
-			       reel_span_set_source(span, &span->source, news.change->record) :
-			       NULL;
-	span->approximate = !news.port->source.has_switch_samples;
-	return span->approximate ? reel_span_copy_source(span, &news.thread->stack) : NULL;
+	if (!news.change->fields || !reel_span_keeps_sources(news.port->engine))
+		return NULL;
+	return reel_span_set_source(span, &span->source, news.change->record);
+}
+
+/** Of brief waits only a sample has stacks. Each of those stands for the thread's next waits of about its length. */
+static struct reel_error *share_brief_stack(struct reel_span_thread *thread, uint64_t now)
+{
+	enum { LIKENESS = 4 };
+	struct reel_open_span *span = thread->offcpu;
+	uint64_t length = (span->ready ?: now) - span->start;
+	if (!length || length > MAX_BRIEF_WAIT)
+		return NULL;
+	if (span->source.is_kept) {
+		thread->brief_length = length;
+		REEL_TRY_ALLOC(reel_span_source_copy(&thread->brief_stack, &span->source));
+		return NULL;
+	}
+	span->approximate = length <= thread->brief_length * LIKENESS && thread->brief_length <= length * LIKENESS;
+	return span->approximate ? reel_span_copy_source(span, &thread->brief_stack) : NULL;
 }
 
 /** A wake-up that came while the thread was still running counts only if the thread was on its way to sleep. */
@@ -231,6 +249,8 @@ REEL_INLINE struct reel_error *on_arrive(struct news news)
 		REEL_TRY(give_up_calls(thread));
 	if (REEL_UNLIKELY(!thread->offcpu))
 		REEL_TRY(begin_first_wait(news));
+	if (REEL_UNLIKELY(port->borrows_stacks) && thread->offcpu)
+		REEL_TRY(share_brief_stack(thread, news.change->time));
 	if (REEL_LIKELY(thread->offcpu))
 		REEL_TRY(reel_span_close(thread->offcpu, news.change->record));
 	else if (port->offcpu && lacks_start)
@@ -265,6 +285,7 @@ static struct reel_error *forget(struct reel_span_thread *thread, bool keeps_sta
 {
 	thread->waits_since_start = false;
 	thread->has_slept &= keeps_stack;
+	thread->brief_length = 0;
 	if (!keeps_stack)
 		reel_span_source_clear(&thread->stack);
 	REEL_TRY(give_up(thread->wakeup));
@@ -277,6 +298,8 @@ struct reel_error *reel_span_follow_change(void *context, const struct reel_sche
 	const struct news news = { change, (struct reel_span_port *)change->source,
 				   reel_span_thread_of(context, change->thread) };
 	REEL_TRY_ALLOC(news.thread);
+	if (news.port->stall)
+		REEL_TRY(reel_stall_follow_change(news.port, news.thread, change));
 	switch (change->event) {
 	case REEL_SCHED_LEAVE:
 		return on_leave(news);

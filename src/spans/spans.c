@@ -1,5 +1,6 @@
 /* The span stage, as far as it is the same for recordings and for live recording. */
 #include "spans/spans.h"
+#include "format/wait_notes.h"
 
 #include "spans/span_bind.h"
 #include "spans/span_port.h"
@@ -64,23 +65,23 @@ static struct reel_error *bind_definition(struct reel_spans *spans, size_t index
 	const struct reel_span_definition *definition = &spans->definitions.items[index];
 	REEL_AUTO(reel_error) lack = NULL;
 	size_t served = 0;
-	bool is_approximate = false;
+	bool lacks_stacks = false;
 	REEL_EACH(port, &spans->ports) {
 		REEL_AUTO(reel_error) error = reel_span_port_bind(port, &port->engine->rules.items[index]);
 		if (error && error->code != REEL_ERR_UNSUPPORTED && !definition->is_reference)
 			return reel_error_context(REEL_TAKE(error), "span %s", definition->name);
 		served += !error;
-		is_approximate |=
-			!error && port->offcpu && port->offcpu->index == index && !port->source.has_switch_samples;
+		lacks_stacks |= !error && port->offcpu && port->offcpu->index == index &&
+				!port->source.has_switch_samples && !reel_meta_find_event(port->meta, REEL_WAIT_EVENT);
 		if (!lack)
 			lack = REEL_TAKE(error);
 	}
 	if (lack && served)
 		reel_note(spans->observer, "span %s is missing from %zu of the inputs: %s", definition->name,
 			  spans->ports.count - served, lack->message);
-	if (is_approximate && !spans->options.no_stacks)
-		reel_note(spans->observer, "without sched:sched_switch the stacks of offcpu are approximate: each is "
-					   "that of the thread's last sample before it left the CPU");
+	if (lacks_stacks && !spans->options.no_stacks)
+		reel_note(spans->observer,
+			  "without sched:sched_switch, offcpu has no stacks; record with --explain to get them");
 	if (served || !lack)
 		return NULL;
 	if (definition->is_reference)

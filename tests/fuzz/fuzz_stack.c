@@ -10,6 +10,7 @@
 
 #include "fuzz.h"
 #include "recorder/stacks/unwinder.h"
+#include "waits/frame_pointer.h"
 
 #define STACK_START UINT64_C(0x7ffd00000000)
 #define GENERATED_START UINT64_C(0x100000000000)
@@ -72,7 +73,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	REEL_AUTO_FREE uint64_t *words = malloc(count * sizeof *words);
 	for (size_t i = 0; i < count; i++)
 		words[i] = place(reel_load64(data + i * sizeof *words, false));
-	const struct reel_user_state state = {
+	struct reel_user_state state = {
 		.register_mask = size & 1 ? 0 : (UINT64_C(1) << REGISTERS) - 1,
 		.registers = { size & 2 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64,
 			       { (const uint8_t *)words, size & 1 ? 0 : REGISTERS, false } },
@@ -84,6 +85,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	};
 	REEL_LOCAL(reel_walk) walk = { 0 };
 	reel_unwinder_walk(unwinder, getpid(), maps, &state, &walk);
+	if (walk.lacks_frame_pointer && !state.register_mask)
+		reel_frame_pointer_recover(&(struct reel_blocked_code){ unwinder, getpid(), getpid(), maps }, &state,
+					   &walk);
 	assert(walk.frames.count <= REEL_MAX_FRAMES && (walk.frames.count || !walk.is_whole));
 	// No caller is kept that lies outside the code.
 	for (size_t i = 1; i < walk.frames.count; i++)

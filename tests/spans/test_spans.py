@@ -243,14 +243,14 @@ def test_one_process_needs_its_switch_records_and_ignores_other_tasks():
     assert counts(latency("--span", "wakeup")) == (1, 0, 0)
 
 
-def test_switch_records_alone_give_approximate_stacks():
+def test_switch_records_alone_give_no_stacks():
     recording = Traced("test:begin", flags=CONTEXT_SWITCH)
     recording.hit(5, "begin", 1, stack=(0xabc,))
     for time, misc in ((10, SWITCH_OUT), (50, 0), (60, SWITCH_OUT | PREEMPTED), (65, 0)):
         recording.switch_record(time, 1, misc)
     assert [(s.period, s.label, s.stack, s.approximate) for s in injected(recording, "offcpu")] == [
-        (40, "blocked", [0xabc], 1), (5, "R", [0xabc], 1)]
-    assert "approximate" in perfreel("report", "--span", "offcpu").stderr
+        (40, "blocked", [], 0), (5, "R", [], 0)]
+    assert "no stacks" in perfreel("report", "--span", "offcpu").stderr
 
 
 def test_unseen_returns_give_a_note_and_no_waits():

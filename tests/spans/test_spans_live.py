@@ -61,8 +61,7 @@ def test_without_privileges_offcpu_comes_from_switch_records():
         done = run(programs[0], "record", "-N", "--span", "offcpu", "--", programs[1], "calls", cwd=folder, user=NOBODY,
                    group=NOBODY, extra_groups=[])
         spans = stored(Path(folder) / "perf.data")
-    assert "approximate" in done.stderr
-    assert all(span.approximate for span in spans if span.is_whole and span.label == "blocked")
+    assert "only for long waits" in done.stderr
     assert sum(span.label == "blocked" and span.period > 29 * MS for span in spans) >= 10
 
 
