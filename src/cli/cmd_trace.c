@@ -114,7 +114,8 @@ static struct reel_error *trace_files(struct reel_reading *reading, struct argum
 	REEL_LOCAL_VEC(bool) kinds = { 0 };
 	for (size_t i = 0; i < reading->recording->kinds.count; i++)
 		REEL_TRY_ALLOC(
-			reel_vec_push(&kinds, !strcmp(reading->recording->kinds.items[i]->name, "span:syscall")));
+			reel_vec_push(&kinds, !strcmp(reading->recording->kinds.items[i]->name, "span:syscall") ||
+						      reel_event_has_paths(reading->recording->kinds.items[i])));
 	REEL_LOCAL(printer) printer = { .trace = &arguments->trace, .query = reading->query, .output = output };
 	struct reel_pass pass = { .order = REEL_ORDER_TIME, .kinds = kinds.items, .phase = "reading" };
 	reel_pass_add(&pass, (struct reel_stage){ print_batch, &printer, true });
@@ -197,7 +198,7 @@ const struct reel_command reel_command_trace = {
 	.usage = "[OPTIONS] [-i FILE | -p PID | -- COMMAND...]",
 	.details =
 		"Each line has the time at which a call returned, its duration, the thread, the call and its result.\n"
-		"Arguments are the registers' values: what they point to is not recorded.",
+		"Paths show as text where the kernel offers that; other pointers show as addresses.",
 	.examples = "perfreel trace -- ls\n"
 		    "perfreel trace -p 1234 --duration 10ms\n"
 		    "perfreel trace --summary -- make\n"

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/units.h"
+#include "capture/tracepoints.h"
 #include "cli/console.h"
 #include "os/io.h"
 #include "recorder/recorder.h"
@@ -76,16 +77,42 @@ static struct reel_error *on_start(void *context)
 	return NULL;
 }
 
+/** Appends the events that give paths as text, with commas between. A kernel that has neither kind refuses the probe.
+ */
+static struct reel_error *list_path_events(const struct reel_trace *trace, struct reel_buffer *list)
+{
+	static const char prefix[] = "syscalls:sys_enter_";
+	REEL_AUTO(reel_machine) machine = NULL;
+	REEL_LOCAL(reel_names) calls = { 0 };
+	REEL_LOCAL(reel_buffer) format = { 0 };
+	REEL_TRY(reel_machine_new(NULL, &machine));
+	REEL_TRY(reel_tracepoints_match(machine, "syscalls", "sys_enter_*", &calls));
+	reel_pseudo_text(&format, machine->tracefs, "events/syscalls/sys_enter_openat/format");
+	bool has_texts = strstr(reel_buffer_string(&format), REEL_PATH_FIELD);
+	REEL_EACH(call, &calls.names) {
+		if (!reel_trace_wants_path(trace, *call + strlen(prefix)))
+			continue;
+		if (has_texts)
+			reel_buffer_printf(list, "%s%s", list->size ? "," : "", *call);
+		else if (!list->size)
+			reel_buffer_text(list, REEL_PATH_PROBE);
+	}
+	return reel_buffer_check(list);
+}
+
 static struct reel_error *open_session(struct session *session, const struct reel_capture_options *target)
 {
 	static const char *const definition = "syscall";
-	static const struct reel_event_request events[] = {
+	REEL_LOCAL(reel_buffer) paths = { 0 };
+	reel_error_free(list_path_events(session->trace, &paths)); // Opening the session says what is wrong.
+	const struct reel_event_request events[] = {
 		{ .text = "raw_syscalls:sys_enter", .implied = true },
 		{ .text = "raw_syscalls:sys_exit", .implied = true },
+		{ .text = reel_buffer_string(&paths), .optional = true },
 	};
 	struct reel_capture_options options = *target;
 	options.events = events;
-	options.event_count = REEL_COUNT(events);
+	options.event_count = REEL_COUNT(events) - !paths.size;
 	options.exclude_self = true; // Each line is a system call, which would call for another line.
 	options.observer = reel_console();
 	REEL_TRY(reel_capture_open(&options, &session->capture));

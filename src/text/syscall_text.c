@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+#include "base/escape.h"
+#include "text/call_paths.h"
+
 enum {
 	CURRENT_DIRECTORY = -100,
 	MAX_ERRNO = 4095,
@@ -140,7 +143,15 @@ static void print_named(struct reel_bytes word, uint64_t value, const char *arch
 	}
 }
 
-static void print_argument(struct reel_bytes word, uint64_t value, const char *arch, struct reel_buffer *out)
+static void print_path(const char *path, struct reel_buffer *out)
+{
+	reel_buffer_char(out, '"');
+	reel_escape_text(out, path, strlen(path));
+	reel_buffer_char(out, '"');
+}
+
+static void print_argument(struct reel_bytes word, uint64_t value, struct reel_bytes paths, const char *arch,
+			   struct reel_buffer *out)
 {
 	uint8_t form = word.data[0];
 	size_t skip = strchr("*#-+0", form) ? 1 : is(word, "oflags") || is(word, "mflags");
@@ -148,6 +159,8 @@ static void print_argument(struct reel_bytes word, uint64_t value, const char *a
 	reel_buffer_text(out, ": ");
 	if (form == '*' && !value)
 		reel_buffer_text(out, "NULL");
+	else if (form == '*' && reel_call_path_at(paths, value))
+		print_path(reel_call_path_at(paths, value), out);
 	else if (form == '*' || form == '#')
 		print_hex(value, out);
 	else if (form == '-' || form == '+')
@@ -159,7 +172,7 @@ static void print_argument(struct reel_bytes word, uint64_t value, const char *a
 }
 
 void reel_syscall_print_arguments(const char *signature, const uint64_t arguments[REEL_SYSCALL_ARGUMENTS],
-				  const char *arch, struct reel_buffer *out)
+				  struct reel_bytes paths, const char *arch, struct reel_buffer *out)
 {
 	const char *at = signature ? strchr(signature, ' ') : NULL;
 	for (size_t i = 0; i < REEL_SYSCALL_ARGUMENTS && (!signature || (at && at[1] != '=')); i++) {
@@ -169,7 +182,8 @@ void reel_syscall_print_arguments(const char *signature, const uint64_t argument
 			continue;
 		}
 		at++;
-		print_argument((struct reel_bytes){ (const uint8_t *)at, strcspn(at, " ") }, arguments[i], arch, out);
+		print_argument((struct reel_bytes){ (const uint8_t *)at, strcspn(at, " ") }, arguments[i], paths, arch,
+			       out);
 		at = strchr(at, ' ');
 	}
 }

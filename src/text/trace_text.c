@@ -30,6 +30,14 @@ static bool is_listed(const char *list, struct reel_bytes name)
 	return is_reversed;
 }
 
+bool reel_trace_wants_path(const struct reel_trace *trace, const char *call)
+{
+	struct reel_bytes name = { (const uint8_t *)call, strlen(call) };
+	const char *signature = reel_syscall_signature(name);
+	return trace->options.lines && signature && (strstr(signature, " *path") || strstr(signature, " *old ")) &&
+	       is_listed(trace->options.calls, name);
+}
+
 /** NULL when memory runs out. */
 static struct reel_trace_call *find_call(struct reel_trace *trace, struct reel_bytes name)
 {
@@ -102,13 +110,13 @@ static bool read_arguments(struct reel_trace *trace, const struct reel_record *e
 }
 
 static void print_call(struct reel_trace *trace, const struct reel_trace_call *call, const struct reel_span *span,
-		       const struct reel_span_sources *sources, struct reel_buffer *out)
+		       const struct reel_span_sources *sources, struct reel_bytes paths, struct reel_buffer *out)
 {
 	uint64_t arguments[REEL_SYSCALL_ARGUMENTS];
 	reel_escape_text(out, (const char *)span->label.data, span->label.size);
 	reel_buffer_char(out, '(');
 	if (sources && sources->start.data && read_arguments(trace, &sources->start, arguments))
-		reel_syscall_print_arguments(call->signature, arguments, trace->arch, out);
+		reel_syscall_print_arguments(call->signature, arguments, paths, trace->arch, out);
 	else
 		reel_buffer_text(out, "...");
 	reel_buffer_text(out, ") = ");
@@ -140,7 +148,9 @@ struct reel_error *reel_trace_add(struct reel_trace *trace, const struct reel_sp
 	struct reel_span span;
 	if (reel_span_role(record->event) != REEL_ROLE_SPAN || reel_span_flavor(record->event) != REEL_SPAN_SYSCALL ||
 	    !reel_span_decode(record, &span))
-		return NULL;
+		return options->lines ? reel_call_paths_see(&trace->paths, record) : NULL;
+	REEL_LOCAL(reel_buffer) paths = { 0 };
+	reel_call_paths_take(&trace->paths, reel_sample_tid(record), &paths);
 	struct reel_trace_call *call = find_call(trace, span.label);
 	REEL_TRY_ALLOC(call);
 	bool has_failed = !span.open_end && reel_syscall_error(span.value);
@@ -157,7 +167,7 @@ struct reel_error *reel_trace_add(struct reel_trace *trace, const struct reel_sp
 	print_time(record->key.time, out);
 	print_duration(&span, out);
 	print_thread(tasks, record, out);
-	print_call(trace, call, &span, reel_spans_sources(spans, record), out);
+	print_call(trace, call, &span, reel_spans_sources(spans, record), reel_buffer_bytes(&paths), out);
 	return NULL;
 }
 
@@ -202,4 +212,5 @@ void reel_trace_release(struct reel_trace *trace)
 		reel_histogram_release(&call->durations);
 	reel_vec_release(&trace->calls);
 	reel_intern_release(&trace->names);
+	reel_call_paths_release(&trace->paths);
 }

@@ -4,6 +4,7 @@
 #include "analysis/histogram.h"
 #include "base/intern.h"
 #include "spans/spans.h"
+#include "text/call_paths.h"
 
 struct reel_trace_options {
 	const char *calls;     // Patterns with commas between them; a leading ! turns the list around. Or NULL.
@@ -25,13 +26,16 @@ struct reel_trace {
 	struct reel_trace_options options;
 	struct reel_intern names;
 	REEL_VEC(struct reel_trace_call) calls; // By the number of their name.
-	const struct reel_event *entry;		// Borrowed; the last event that began a call,
-	const struct reel_field *arguments;	// its field,
-	const char *arch;			// and its machine.
+	struct reel_call_paths paths;
+	const struct reel_event *entry;	    // Borrowed; the last event that began a call,
+	const struct reel_field *arguments; // its field,
+	const char *arch;		    // and its machine.
 };
 
 /** What the span stage must do for a trace. */
 struct reel_span_options reel_trace_span_options(void);
+/** Whether a call of that name gets lines, and takes a path. */
+bool reel_trace_wants_path(const struct reel_trace *trace, const char *call);
 /** Takes any record, in time order. A call's line is written when it returns; a loss gets one too. */
 struct reel_error *reel_trace_add(struct reel_trace *trace, const struct reel_spans *spans,
 				  const struct reel_tasks *tasks, const struct reel_record *record,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PERFREEL, need, need_recording, perfreel, run, workload
+from harness import PERFREEL, need, need_recording, perfreel, perfreel_json, run, workload
 from running import background, ctl, snapshots  # noqa: F401
 from spandata import counts, latency, perf_stacks, stored
 
@@ -132,11 +132,21 @@ def test_a_thread_stuck_since_before_the_window_is_in_the_snapshot_with_its_stac
 def test_trace_runs_a_command_and_passes_on_its_status():
     perfreel("trace", "-S", "-o", "trace.txt", "--", WAITS, "syscalls", status=7)
     text = Path("trace.txt").read_text()
-    assert re.search(r"openat\(dfd: AT_FDCWD, path: 0x\w+, flags: O_WRONLY\|O_CLOEXEC, mode: 0640\) = -1 ENOENT", text)
+    assert re.search(r"openat\(dfd: AT_FDCWD, path: \S+, flags: O_WRONLY\|O_CLOEXEC, mode: 0640\) = -1 ENOENT", text)
     assert re.search(r"waits/\d+ write\(fd: 77, buf: 0x\w+, count: 8\) = 8\n",
                      text) and "exit_group(status: 7) = ?" in text
     assert text.count("getppid() = ") == 1000 and re.search(r"^getppid +1000 +0 ", text, re.M)
     assert float(re.search(r"\( *([\d.]+) ms\) waits/\d+ clock_nanosleep", text)[1]) >= 50
+
+
+def test_trace_shows_each_path_as_text():
+    if "__filename_val" not in perfreel("list", "--fields", "syscalls:sys_enter_openat").stdout and not perfreel_json(
+            "doctor")["checks"]["kprobes"]["ok"]:
+        pytest.skip("this kernel offers no paths")
+    Path("old\033name").touch()
+    text = perfreel("trace", "-e", "rename*,exec*", "--", "sh", "-c", "exec /bin/mv old*name new").stdout
+    assert 'execve(path: "/bin/mv", argv: 0x' in text and "\033" not in text
+    assert re.search(r'old: "old\S+name", (dfd: AT_FDCWD, )?new: "new"', text)
 
 
 def test_trace_follows_a_running_process_as_it_goes():
