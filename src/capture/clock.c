@@ -3,29 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/units.h"
-
-/** A time namespace shifts what we read, but not what the kernel records. */
-static int64_t namespace_offset(clockid_t id)
-{
-	const char *name = id == CLOCK_BOOTTIME				      ? "boottime" :
-			   id == CLOCK_MONOTONIC || id == CLOCK_MONOTONIC_RAW ? "monotonic" :
-										NULL;
-	REEL_LOCAL(reel_buffer) buffer = { 0 };
-	char *text = reel_pseudo_text(&buffer, AT_FDCWD, "/proc/self/timens_offsets");
-	char *line = text && name ? strstr(text, name) : NULL;
-	if (!line)
-		return 0;
-	int64_t seconds = strtoll(line + strlen(name), &line, 10);
-	return seconds * (int64_t)REEL_SECONDS(1) + strtoll(line, NULL, 10);
-}
+#include "os/host_clock.h"
 
 void reel_record_clock_init(struct reel_record_clock *clock, const struct reel_machine *machine,
 			    const struct reel_attr *common)
 {
 	clock->is_estimated = !reel_attr_has(common, REEL_ATTR_USE_CLOCKID);
 	clock->id = clock->is_estimated ? CLOCK_MONOTONIC : common->clockid;
-	clock->offset = -namespace_offset(clock->id);
+	clock->offset = 0;
 	reel_record_clock_follow(clock, machine);
 }
 
@@ -47,7 +32,7 @@ void reel_record_clock_follow(struct reel_record_clock *clock, const struct reel
 	uint8_t *fresh = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (fresh != MAP_FAILED) {
 		*(volatile uint8_t *)fresh = 1;
-		uint64_t ours = reel_clock_now(clock->id);
+		uint64_t ours = reel_host_clock_now(clock->id);
 		if (reel_load32(ring + page, false) == REEL_RECORD_SAMPLE)
 			clock->offset = (int64_t)(reel_load64(ring + page + REEL_RECORD_HEADER_SIZE, false) - ours);
 		munmap(fresh, page);
@@ -57,5 +42,5 @@ void reel_record_clock_follow(struct reel_record_clock *clock, const struct reel
 
 uint64_t reel_record_clock_now(const struct reel_record_clock *clock)
 {
-	return reel_clock_now(clock->id) + clock->offset;
+	return reel_host_clock_now(clock->id) + clock->offset;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "os/host_clock.h"
 #include "os/process.h"
 
 #define DESCRIPTORS_EACH 3
@@ -131,11 +132,11 @@ uint64_t reel_jit_process_map_size(const struct reel_jit_process *process)
 /** Gives whether the map has changed. */
 static bool note_size(const struct reel_jit_watch *watch, struct reel_jit_process *process)
 {
-	uint64_t before = reel_clock_now(watch->clock);
+	uint64_t before = reel_host_clock_now(watch->clock);
 	struct stat status;
 	if (fstat(process->map_fd, &status))
 		return false;
-	struct reel_jit_growth step = { process->looked_at, reel_clock_now(watch->clock), status.st_size };
+	struct reel_jit_growth step = { process->looked_at, reel_host_clock_now(watch->clock), status.st_size };
 	bool has_changed = step.size != known_size(process) || written_at(&status) != process->map_written;
 	process->looked_at = before;
 	if (!has_changed)
@@ -161,7 +162,7 @@ void reel_jit_watch_succeed(struct reel_jit_watch *watch, uint32_t pid, uint64_t
 		return;
 	reel_jit_watch_reopen(watch, process);
 	reel_table_remove(&watch->by_pid, pid);
-	process->ended = reel_clock_now(CLOCK_REALTIME) - reel_sub_saturating(reel_clock_now(watch->clock), time);
+	process->ended = reel_clock_now(CLOCK_REALTIME) - reel_sub_saturating(reel_host_clock_now(watch->clock), time);
 	// The next program has been running for a moment, and may have started the map anew.
 	if (process->map_fd < 0 || process->map_begun + START_SLACK > process->ended) {
 		process->growth.count = 0;

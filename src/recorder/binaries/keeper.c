@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "os/host_clock.h"
 #include "os/io.h"
 #include "os/parallel.h"
 #include "recorder/binaries/keeper_state.h"
@@ -148,7 +149,7 @@ static bool renew_hold(struct reel_keeper *keeper, const struct reel_file_identi
 /** Whether the file got new content between the time at which it was mapped and now. */
 static bool was_written_over(const struct reel_keeper *keeper, const struct reel_mapped_file *file, uint64_t time)
 {
-	uint64_t delay = reel_clock_now(keeper->watch.clock) - time;
+	uint64_t delay = reel_host_clock_now(keeper->watch.clock) - time;
 	uint64_t age = reel_clock_now(CLOCK_REALTIME) - (REEL_SECONDS(file->written.tv_sec) + file->written.tv_nsec);
 	return time && delay < LONGEST_DELAY && age < delay && !file->is_unlinked;
 }
@@ -248,7 +249,7 @@ void reel_keeper_sweep(struct reel_keeper *keeper, const struct reel_tasks *task
 		if (process)
 			process->lease.is_mapped = true;
 	}
-	uint64_t now = reel_clock_now(keeper->watch.clock);
+	uint64_t now = reel_host_clock_now(keeper->watch.clock);
 	reel_open_files_expire(&keeper->files, now, oldest);
 	reel_jit_watch_expire(&keeper->watch, now, oldest);
 	if (keeper->watch.by_pid.count)

@@ -1,5 +1,7 @@
 #include "recorder/shared/sink_context.h"
 
+#include "os/host_clock.h"
+
 struct reel_writer_options reel_sink_context_writer_options(const struct reel_sink_context *sink_context)
 {
 	return (struct reel_writer_options){
@@ -14,9 +16,9 @@ struct reel_error *reel_sink_context_renew_clock(struct reel_meta *meta)
 	struct reel_clock_reference clock;
 	if (!reel_meta_clock(meta, &clock))
 		return NULL;
-	uint64_t before = reel_clock_now((clockid_t)clock.clockid);
+	uint64_t before = reel_host_clock_now((clockid_t)clock.clockid);
 	clock.wall_ns = reel_clock_now(CLOCK_REALTIME);
-	clock.clock_ns = before + (reel_clock_now((clockid_t)clock.clockid) - before) / 2;
+	clock.clock_ns = before + (reel_host_clock_now((clockid_t)clock.clockid) - before) / 2;
 	return reel_meta_set_clock(meta, &clock);
 }
 
