@@ -1,4 +1,7 @@
-/* Rules about a process that fails: the launched command, the attached processes, a pid, or all of one name. */
+/*
+ * Rules about a process that fails: the launched command, the attached processes, a pid, or all of one name. The kernel
+ * tells us how it ended, and its last EXIT record tells when. A recorder that was held up learns both much later.
+ */
 #include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
@@ -13,27 +16,35 @@
 
 enum { MAX_COMM = 15 };
 
+struct death {
+	uint32_t pid;
+	int wait_status;
+	uint64_t noticed;   // When we learnt the status; 0 if so far only threads have exited.
+	uint64_t last_exit; // Of its latest EXIT record; or 0.
+};
+
 struct watch {
 	struct reel_sensor *sensor; // Borrowed.
 	const char *name;	    // Borrowed; a pattern, or NULL if the processes are known from the start.
 	struct reel_watchlist list;
-	bool has_complained;
+	REEL_VEC(struct death) deaths; // Those that have not fired yet.
+	bool is_for_command, has_complained;
 };
 
 static void free_watch(void *state)
 {
 	struct watch *watch = state;
 	reel_watchlist_release(&watch->list);
+	reel_vec_release(&watch->deaths);
 	free(watch);
 }
 
-static void judge(struct watch *watch, uint32_t pid, int wait_status)
+static void fire(struct watch *watch, uint32_t pid, int wait_status, uint64_t time)
 {
 	struct reel_recorder *recorder = watch->sensor->scope->recorder;
-	uint64_t now = reel_recorder_now(recorder);
-	if (!wait_status || !reel_sensor_fire(watch->sensor, now))
+	if (!wait_status || !reel_sensor_fire(watch->sensor, time))
 		return;
-	struct reel_firing firing = reel_sensor_firing(watch->sensor, now);
+	struct reel_firing firing = reel_sensor_firing(watch->sensor, time);
 	firing.cause.pid = firing.cause.tid = pid;
 	if (wait_status == REEL_STATUS_UNKNOWN) {
 		firing.cause.detail = "it ended, but this kernel did not tell how";
@@ -48,11 +59,80 @@ static void judge(struct watch *watch, uint32_t pid, int wait_status)
 	reel_sensor_save(watch->sensor, &firing);
 }
 
+/** Finds or adds the process's entry. NULL when memory runs out. */
+static struct death *death_of(struct watch *watch, uint32_t pid)
+{
+	REEL_EACH(death, &watch->deaths)
+		if (death->pid == pid)
+			return death;
+	return reel_vec_push(&watch->deaths, (struct death){ .pid = pid }) ? reel_vec_last(&watch->deaths) : NULL;
+}
+
+static struct reel_error *notice(struct watch *watch, uint32_t pid, int wait_status)
+{
+	struct death *death = death_of(watch, pid);
+	REEL_TRY_ALLOC(death);
+	death->wait_status = wait_status;
+	death->noticed = reel_recorder_now(watch->sensor->scope->recorder);
+	return NULL;
+}
+
+static bool has_living_thread(const struct watch *watch, uint32_t pid)
+{
+	struct reel_task task;
+	for (size_t at = 0; reel_tasks_next(reel_recorder_tasks(watch->sensor->scope->recorder), &at, &task);)
+		if (task.pid == pid && !task.exited)
+			return true;
+	return false;
+}
+
+static const struct reel_watched_process *find_watched(const struct watch *watch, uint32_t pid)
+{
+	REEL_EACH(process, &watch->list.processes)
+		if (process->pid == pid)
+			return process;
+	return NULL;
+}
+
+static bool is_watched(const struct watch *watch, uint32_t pid)
+{
+	return watch->is_for_command ? pid == watch->sensor->scope->command_pid : find_watched(watch, pid) != NULL;
+}
+
+/** Fires for each process whose last EXIT record has been read, or that turns out to have none. */
+static void fire_for_deaths(struct watch *watch, uint64_t watermark)
+{
+	size_t kept = 0;
+	REEL_EACH(death, &watch->deaths) {
+		bool has_exit = death->noticed && death->last_exit && !has_living_thread(watch, death->pid);
+		if (has_exit || (death->noticed && watermark >= death->noticed))
+			fire(watch, death->pid, death->wait_status, has_exit ? death->last_exit : death->noticed);
+		else if (death->noticed || is_watched(watch, death->pid))
+			watch->deaths.items[kept++] = *death;
+	}
+	watch->deaths.count = kept;
+}
+
+static struct reel_error *note_exit(struct watch *watch, const struct reel_record *record)
+{
+	struct reel_fork_record exit;
+	if (record->type != REEL_RECORD_EXIT || !reel_fork_decode(record, &exit))
+		return NULL;
+	bool is_wanted = is_watched(watch, exit.pid);
+	REEL_EACH(death, &watch->deaths)
+		is_wanted |= death->pid == exit.pid;
+	if (!is_wanted)
+		return NULL;
+	struct death *death = death_of(watch, exit.pid);
+	REEL_TRY_ALLOC(death);
+	death->last_exit = record->key.time;
+	return NULL;
+}
+
 static struct reel_error *on_command_exit(void *context, int wait_status)
 {
 	struct watch *watch = context;
-	judge(watch, watch->sensor->scope->command_pid, wait_status);
-	return NULL;
+	return notice(watch, watch->sensor->scope->command_pid, wait_status);
 }
 
 /* Processes that are not ours */
@@ -73,7 +153,7 @@ static struct reel_error *on_ready(void *context, int pidfd, short revents)
 		const struct reel_watched_process *process = &watch->list.processes.items[i];
 		int wait_status;
 		if (process->pidfd == pidfd && reel_watched_process_has_ended(process, &wait_status)) {
-			judge(watch, process->pid, wait_status);
+			REEL_TRY(notice(watch, process->pid, wait_status));
 			forget(watch, i);
 		}
 	}
@@ -82,8 +162,16 @@ static struct reel_error *on_ready(void *context, int pidfd, short revents)
 
 static struct reel_error *on_tick(void *context, uint64_t watermark)
 {
-	(void)watermark;
-	return on_ready(context, -1, 0);
+	struct watch *watch = context;
+	REEL_TRY(on_ready(watch, -1, 0));
+	// The records can be ahead of the poll, and the window is trimmed right after this.
+	for (size_t i = 0; i < watch->deaths.count; i++) {
+		const struct reel_watched_process *process = find_watched(watch, watch->deaths.items[i].pid);
+		if (process && process->pidfd >= 0)
+			REEL_TRY(on_ready(watch, process->pidfd, 0));
+	}
+	fire_for_deaths(watch, watermark);
+	return NULL;
 }
 
 static struct reel_error *add(struct watch *watch, uint32_t pid)
@@ -143,13 +231,17 @@ static void follow_names(struct watch *watch, const struct reel_record *record)
 static struct reel_error *on_stage(void *context, struct reel_batch *batch)
 {
 	struct watch *watch = context;
-	if (watch->name)
-		REEL_EACH(record, &batch->records)
+	REEL_EACH(record, &batch->records) {
+		REEL_TRY(note_exit(watch, record));
+		if (watch->name)
 			follow_names(watch, record);
+	}
 	// The recorder stops when its target has gone, possibly before it has polled for us.
 	for (size_t i = batch->is_last ? watch->list.processes.count : 0; i--;)
 		if (i < watch->list.processes.count)
 			REEL_TRY(on_ready(watch, watch->list.processes.items[i].pidfd, 0));
+	if (batch->is_last)
+		fire_for_deaths(watch, UINT64_MAX);
 	return NULL;
 }
 
@@ -181,8 +273,9 @@ struct reel_error *reel_sensor_watch_exits(struct reel_sensor *sensor)
 	else if (subject)
 		watch->name = subject;
 	else if (sensor->scope->command_pid)
-		hook = (struct reel_recorder_hook){ .context = watch, .exited = on_command_exit };
+		hook.exited = on_command_exit;
 	else
 		return reel_error_new(REEL_ERR_USAGE, "there is no command and no -p; write exit(PID) or exit(NAME)");
+	watch->is_for_command = !subject;
 	return reel_recorder_add_hook(sensor->scope->recorder, &hook);
 }

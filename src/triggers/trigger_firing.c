@@ -13,8 +13,11 @@ struct pending {
 	struct reel_firing firing;
 	char *text, *detail; // Owned; the cause's.
 	uint64_t ticket;
-	uint64_t earliest_end, end;
-	bool awaits_span;
+	uint64_t earliest_end, latest_end, end;
+	uint64_t wait;	  // For each span, from when it passed the threshold.
+	bool awaits_span; // The one that fired is open, so the cause still changes.
+	bool is_end_open; // The end can still move.
+	bool has_news;	  // A span has ended since the end was last moved.
 };
 
 struct reel_firings {
@@ -127,12 +130,10 @@ static void plan_end(const struct reel_firings *firings, struct pending *pending
 	pending->end = pending->earliest_end = reel_add_saturating(next, or_default(after, 0));
 	if (cause->kind != REEL_FACT_SPAN)
 		return;
-	uint64_t wait = or_default(options->max_wait, after == REEL_UNSET ? REEL_DEFAULT_MAX_WAIT : 0);
-	uint64_t latest = reel_add_saturating(next, wait);
+	pending->wait = or_default(options->max_wait, after == REEL_UNSET ? REEL_DEFAULT_MAX_WAIT : 0);
+	pending->end = pending->latest_end = REEL_MAX(pending->end, reel_add_saturating(next, pending->wait));
 	pending->awaits_span = cause->is_open;
-	if (!cause->is_open)
-		latest = REEL_MIN(latest, pending->firing.span_start + cause->value + 1);
-	pending->end = REEL_MAX(pending->end, latest);
+	pending->is_end_open = pending->has_news = true; // on_stage comes next, and sees all spans of this batch.
 }
 
 static void announce(const struct reel_firings *firings, const struct reel_fact *cause)
@@ -175,14 +176,14 @@ struct reel_error *reel_firings_save(struct reel_firings *firings, struct reel_g
 	return NULL;
 }
 
-/* Spans that were open when they fired */
+/* Waiting for spans */
 
 static void update_span(struct pending *pending, uint64_t until, bool is_open)
 {
 	struct reel_fact *cause = &pending->firing.cause;
-	cause->is_open = is_open || until >= pending->end;
-	cause->value =
-		REEL_MAX(cause->value, reel_sub_saturating(REEL_MIN(until, pending->end), pending->firing.span_start));
+	cause->is_open = is_open || until >= pending->latest_end;
+	cause->value = REEL_MAX(cause->value,
+				reel_sub_saturating(REEL_MIN(until, pending->latest_end), pending->firing.span_start));
 	REEL_LOCAL(reel_buffer) record = { 0 };
 	REEL_AUTO(reel_error) error = encode_cause(pending, &record);
 	// On failure the file keeps its earlier cause, which was true when it was written.
@@ -196,24 +197,38 @@ void reel_firings_span_ended(struct reel_firings *firings, const struct reel_gat
 {
 	REEL_EACH(place, &firings->pending) {
 		struct pending *pending = *place;
+		pending->has_news |= pending->gate == gate;
 		if (!pending->awaits_span || pending->gate != gate || pending->firing.span != span)
 			continue;
 		pending->awaits_span = false;
 		update_span(pending, end, is_open);
-		if (end < pending->end)
-			reel_recorder_move_end(firings->recorder, pending->ticket,
-					       REEL_MAX(pending->earliest_end, end + 1));
 	}
+}
+
+/** The span that fired may have held up others, which end later. Their own firings fall into the cooldown. */
+static void wait_for_slow_spans(const struct reel_firings *firings, struct pending *pending, uint64_t watermark)
+{
+	uint64_t end = watermark;
+	const struct reel_table_slot *span;
+	for (size_t position = 0; (span = reel_table_next(&pending->gate->slow_spans, &position));)
+		end = REEL_MAX(end, reel_add_saturating(span->value.number + 1, pending->wait));
+	pending->end = REEL_MAX(pending->earliest_end, REEL_MIN(end, pending->latest_end));
+	pending->is_end_open = watermark < pending->end;
+	pending->has_news = false;
+	reel_recorder_move_end(firings->recorder, pending->ticket, pending->end);
 }
 
 static struct reel_error *on_stage(void *context, struct reel_batch *batch)
 {
 	struct reel_firings *firings = context;
 	REEL_EACH(place, &firings->pending) {
-		if (!(*place)->awaits_span)
-			continue;
-		update_span(*place, batch->watermark, true);
-		(*place)->awaits_span = batch->watermark < (*place)->end;
+		struct pending *pending = *place;
+		if (pending->awaits_span) {
+			update_span(pending, batch->watermark, true);
+			pending->awaits_span = batch->watermark < pending->latest_end;
+		}
+		if (pending->is_end_open && (pending->has_news || batch->watermark >= pending->end))
+			wait_for_slow_spans(firings, pending, batch->watermark);
 	}
 	return NULL;
 }

@@ -1,6 +1,7 @@
 /* From a rule that fired to a finished snapshot with its cause. All of it runs on the recorder's thread. */
 #pragma once
 
+#include "base/table.h"
 #include "format/facts.h"
 #include "recorder/files/after_save.h"
 #include "recorder/recorder.h"
@@ -29,6 +30,8 @@ struct reel_gate {
 	uint64_t fired;			     // Those held back included.
 	uint64_t cooled, capped, backlogged; // Held back by the cooldown, by the hourly cap, by unwritten snapshots.
 	uint64_t held_back_before;	     // As of its latest snapshot.
+	struct reel_table
+		slow_spans; // Open and over the threshold: when each passed it, by its serial. Owned by the sensor.
 };
 
 static inline uint64_t reel_gate_held_back(const struct reel_gate *gate)
@@ -60,7 +63,7 @@ bool reel_firings_admit(struct reel_firings *firings, struct reel_gate *gate, ui
 /** Asks for the snapshot of a firing that was admitted. If this fails, `done` is not called. */
 struct reel_error *reel_firings_save(struct reel_firings *firings, struct reel_gate *gate,
 				     const struct reel_firing *firing);
-/** A span that was open when it fired has ended, or was given up if `is_open`. */
+/** A span that was over the threshold has ended, or was given up if `is_open`. It has left the gate's slow_spans. */
 void reel_firings_span_ended(struct reel_firings *firings, const struct reel_gate *gate, uint64_t span, uint64_t end,
 			     bool is_open);
 uint64_t reel_firings_hook_failures(const struct reel_firings *firings);

@@ -12,6 +12,7 @@ struct watch {
 static void free_watch(void *state)
 {
 	struct watch *watch = state;
+	reel_table_release(&watch->sensor->gate.slow_spans);
 	reel_formula_free(watch->condition);
 	reel_buffer_release(&watch->sample);
 	free(watch);
@@ -71,11 +72,19 @@ static void on_alert(void *context, const struct reel_span_alert *alert)
 	bool is_due = watch->needs_end ? alert->is_last && !alert->span.open_end : alert->is_first;
 	// Its end may have come while the events were off.
 	bool is_in_doubt = alert->span.start < sensor->pause.end && time > sensor->pause.start;
-	if (is_due && !is_in_doubt && meets_condition(watch, alert) && reel_sensor_fire(sensor, time))
+	bool meets_rule = is_due && !is_in_doubt && meets_condition(watch, alert);
+	if (meets_rule && reel_sensor_fire(sensor, time))
 		save_span(watch, alert, time);
-	if (alert->is_last)
+	if (alert->is_last) {
+		reel_table_remove(&sensor->gate.slow_spans, alert->serial);
 		reel_firings_span_ended(sensor->firings, &sensor->gate, alert->serial, alert->span.end,
 					alert->span.open_end);
+	} else if (meets_rule || watch->needs_end) {
+		// If memory runs out, snapshots do not wait for this span.
+		union reel_value *passed = reel_table_put(&sensor->gate.slow_spans, alert->serial);
+		if (passed)
+			passed->number = alert->span.start + sensor->rule->threshold;
+	}
 }
 
 static bool comes_with_end(enum reel_span_flavor flavor, const char *field)

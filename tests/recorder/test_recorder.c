@@ -131,6 +131,26 @@ static void a_pass_larger_than_the_budget_leaves_its_newest_part(void **state)
 	assert_in_range(audit.files.items[0].saved.bytes, budget / 2, budget * 5 / 4);
 }
 
+/** Each pass is larger than the budget, and is in the window before the thread that compresses has seen it. */
+static void a_window_that_fits_once_compressed_is_whole(void **state)
+{
+	(void)state;
+	struct reel_simulation simulation = {
+		.cpus = 2,
+		.length = REEL_SECONDS(1),
+		.step = REEL_MS(500),
+		.period = REEL_US(12),
+		.lifetime = REEL_MS(100),
+	};
+	REEL_LOCAL(reel_audit) audit = reel_audit_make(&simulation);
+	record(&simulation, &audit,
+	       (struct reel_recorder_settings){ .window = REEL_MS(900), .budget = REEL_MIB(2), .compression = 1 });
+	require(audit.files.count == 1);
+	reel_audit_check(&audit);
+	assert_int_equal(audit.files.items[0].flags, 0);
+	assert_int_equal(length_of(&audit.files.items[0]), REEL_MS(900));
+}
+
 static void expect_rotation_by_size(struct reel_simulation simulation, struct reel_recorder_settings settings)
 {
 	REEL_LOCAL(reel_audit) audit = reel_audit_make(&simulation);
@@ -396,6 +416,7 @@ int main(void)
 		cmocka_unit_test(a_window_may_be_compressed_spooled_and_drained_by_node),
 		cmocka_unit_test(the_budget_shortens_the_window_alike_on_busy_and_idle_cpus),
 		cmocka_unit_test(a_pass_larger_than_the_budget_leaves_its_newest_part),
+		cmocka_unit_test(a_window_that_fits_once_compressed_is_whole),
 		cmocka_unit_test(rotation_of_1024_cpus_puts_each_sample_in_one_file),
 		cmocka_unit_test(size_limits_hold_for_compressed_files_and_directories),
 		cmocka_unit_test(timers_do_not_drift),

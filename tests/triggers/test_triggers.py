@@ -1,13 +1,17 @@
 """Each kind of trigger against a workload whose faults are known. Threaded test."""
 import os
+import re
 import signal
 import sys
+import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-from harness import need_recording, peer, perf, perfreel, perfreel_json, run
-from running import INCIDENTS, REQUEST_SPAN, SEEK, background, cause, ctl, info, samples_of, snapshots, status, until
+from harness import PERFREEL, need, need_recording, peer, perf, perfreel, perfreel_json, run
+from running import (INCIDENTS, REQUEST_SPAN, SEEK, background, cause, ctl, info, is_alive, samples_of, snapshots,
+                     status, until)
 
 __all__ = ["background"]
 MS = 1_000_000
@@ -260,3 +264,68 @@ def test_a_hook_that_hangs_holds_up_nothing(background):
 def test_a_bad_rule_is_refused_before_the_command_runs(rule, complaint):
     done = record("--trigger", rule, "--", "touch", "ran", status=None)
     assert done.returncode in (1, 2) and complaint in done.stderr and not Path("ran").exists()
+
+
+def test_a_snapshot_waits_for_the_victim_of_the_span_that_fired(background):
+    os.mkfifo("holder"), os.mkfifo("victim")
+    recorder = background.record("--window", "10s", "--span", REQUEST_SPAN, "--trigger", "req > 20ms", "--max-wait",
+                                 "1m", "--", "sh", "-c",
+                                 f"{INCIDENTS} hang <holder & {INCIDENTS} hang <victim; read line")
+
+    def fired(count):
+        return lambda: status()["recorders"][0]["triggers"][0]["fired"] == count
+    with open("holder", "w") as holder:
+        recorder.wait_for(fired(1), "the holder")
+        with open("victim", "w"):
+            recorder.wait_for(fired(2), "the victim")
+            holder.close()
+            time.sleep(0.3)
+    [path] = recorder.wait_for(snapshots, "a snapshot")
+    lines = perfreel("script", "-i", path, "-G", "--event", "span:req").stdout.splitlines()
+    assert len(lines) == 2 and not any("open" in line.partition("span:req")[2] for line in lines), lines
+    assert not cause(path)["open"]
+
+
+@pytest.mark.parametrize("target", ["command", "attached", "one of two"])
+def test_a_recorder_that_was_held_up_saves_the_window_before_the_death(background, target):
+    need_recording()
+    program, options = (INCIDENTS, "seek", 50), ("-e", SEEK, "--window", "200ms", "--trigger")
+    environment = {"WAIT": "1"}
+    if target == "command":
+        recorder = victim = background.record(*options, "exit", "--", "sh", "-c", "read line; \"$@\"; exit 3", "sh",
+                                              *program)
+        [pid] = map(int, Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split())
+    else:
+        victim = background.run("sh", "-c", "read line; \"$@\"; exit 3", "sh", *program)
+        pid, other = victim.pid, background.run(*program, env=environment)
+        pids = pid if target == "attached" else f"{pid},{other.pid}"
+        recorder = background.record(*options, f"exit({pid})", "-p", pids)
+    os.kill(recorder.pid, signal.SIGSTOP)
+    before = time.monotonic_ns()
+    victim.go_on()
+    until(lambda: not is_alive(pid), "the death")
+    after = time.monotonic_ns()
+    time.sleep(0.7)
+    os.kill(recorder.pid, signal.SIGCONT)
+    [path] = until(snapshots, "a snapshot")
+    assert before < cause(path)["time_ns"] < after and cause(path)["value"] == 3
+    if target != "one of two":
+        recorder.finish(3 if target == "command" else 0)
+    for saved in [path] if target == "one of two" else [path, "perf.data"]:
+        assert samples_of(saved, SEEK) == 50 or after - before > 200 * MS
+
+
+def test_wall_clock_times_are_right_in_a_time_namespace():
+    need_recording()
+    shifted = (need("unshare"), "--time", "--monotonic", "86400", "--boottime", "86400", "--fork")
+    if run(*shifted, "true", status=None).returncode:
+        pytest.skip("cannot make a time namespace")
+    for output, window in ("window", ("--window", "1s")), ("rotated", ()):
+        before = time.time()
+        twice = f"{INCIDENTS} seek 1; until [ -e {output}/perf.data.* ]; do sleep 0.01; done; {INCIDENTS} seek 1"
+        run(*shifted, PERFREEL, "record", "-N", "-o", f"{output}/perf.data", *window, "--trigger", SEEK,
+            "--cooldown", "0", "--", "sh", "-c", twice)
+        texts = [perfreel("info", "-i", path).stdout.partition("Triggers")[2] for path in snapshots(output)]
+        times = [datetime.fromisoformat(found + "+00:00").timestamp()
+                 for text in texts for found in re.findall(r"\d+-\d+-\d+T\d+:\d+:\d+\.\d{6}", text)]
+        assert len(texts) >= 2 and len(times) >= 2 and all(before < when < time.time() for when in times)

@@ -10,7 +10,17 @@
 #define RETRY_INTERVAL REEL_SECONDS(1)
 #define MIN_STATE_INTERVAL REEL_SECONDS(1)
 
-enum { STATES_PER_WINDOW = 8 };
+enum {
+	STATES_PER_WINDOW = 8,
+	BACKLOG_SHARE = 8, // The thread is behind if an eighth of the budget waits for it.
+	FASTEST_LEVEL = 1,
+};
+
+struct encoder {
+	ZSTD_CCtx *context; // Owned; or NULL without compression.
+	int level;
+	struct reel_buffer scratch;
+};
 
 struct reel_compactor {
 	const struct reel_sink_context *sink_context; // Borrowed.
@@ -20,27 +30,32 @@ struct reel_compactor {
 	uint64_t next_number; // Of the first chunk that is not compacted.
 	uint64_t state_tail, bytes_since_state, retry_time;
 	bool needs_state;
+	struct encoder own_encoder; // For catching up.
 
 	/* The worker's while it is busy. */
 	struct reel_work work;
 	struct reel_spool_load load;
 	bool has_failed;
-	ZSTD_CCtx *encoder;		 // Owned; or NULL.
+	struct encoder encoder;
 	struct reel_spool_writer *spool; // Owned; or NULL.
-	struct reel_buffer scratch;
 };
 
-static struct reel_error *compress(struct reel_compactor *compactor, struct reel_chunk **slot)
+/** Task chunks stay plain, since the recorder's thread reads them as they expire. */
+static bool is_to_be_compressed(const struct reel_chunk *chunk)
+{
+	return !chunk->summary.is_tasks && !chunk->is_compressed;
+}
+
+static struct reel_error *compress(struct encoder *encoder, struct reel_chunk **slot)
 {
 	struct reel_chunk model = { .summary = (*slot)->summary, .is_compressed = true, .account = (*slot)->account };
-	// Task chunks stay plain, since the recorder's thread reads them as they expire.
-	if (model.summary.is_tasks || (*slot)->is_compressed)
+	if (!is_to_be_compressed(*slot))
 		return NULL;
 	size_t room = ZSTD_compressBound(model.summary.size);
-	uint8_t *bytes = reel_buffer_room(&compactor->scratch, room);
+	uint8_t *bytes = reel_buffer_room(&encoder->scratch, room);
 	REEL_TRY_ALLOC(bytes);
-	size_t size = ZSTD_compressCCtx(compactor->encoder, bytes, room, (*slot)->data, model.summary.size,
-					(int)compactor->sink_context->settings->compression);
+	size_t size =
+		ZSTD_compressCCtx(encoder->context, bytes, room, (*slot)->data, model.summary.size, encoder->level);
 	if (ZSTD_isError(size))
 		return reel_error_new(REEL_ERR_SYSTEM, "cannot compress the window: %s", ZSTD_getErrorName(size));
 	model.data = bytes;
@@ -55,8 +70,8 @@ static struct reel_error *compress(struct reel_compactor *compactor, struct reel
 static struct reel_error *compactor_load(struct reel_compactor *compactor)
 {
 	REEL_EACH(chunk, &compactor->load.chunks)
-		if (compactor->encoder)
-			REEL_TRY(compress(compactor, chunk));
+		if (compactor->encoder.context)
+			REEL_TRY(compress(&compactor->encoder, chunk));
 	struct reel_error *error = compactor->spool ? reel_spool_writer_add(compactor->spool, &compactor->load) : NULL;
 	return error ? reel_error_remedy(error, "the window is kept in memory until the spool works again") : NULL;
 }
@@ -134,6 +149,29 @@ struct reel_error *reel_compactor_advance(struct reel_compactor *compactor, stru
 	return NULL;
 }
 
+struct reel_error *reel_compactor_catch_up(struct reel_compactor *compactor, uint64_t budget)
+{
+	struct reel_window *window = compactor->window;
+	if (!compactor->own_encoder.context || window->bytes <= budget)
+		return NULL;
+	if (!atomic_load(&compactor->is_busy))
+		collect(compactor);
+	uint64_t first = REEL_MAX(compactor->next_number, window->first_number), backlog = 0;
+	uint64_t end = reel_window_end_number(window);
+	for (uint64_t number = first; number < end; number++) {
+		const struct reel_chunk *chunk = reel_window_chunk(window, number);
+		backlog += is_to_be_compressed(chunk) ? reel_chunk_cost(chunk) : 0;
+	}
+	// The newest first, as the thread works from the oldest.
+	while (end > first && window->bytes > budget && backlog > budget / BACKLOG_SHARE) {
+		REEL_AUTO(reel_chunk) chunk = reel_chunk_hold(reel_window_chunk(window, --end));
+		backlog -= is_to_be_compressed(chunk) ? reel_chunk_cost(chunk) : 0;
+		REEL_TRY(compress(&compactor->own_encoder, &chunk));
+		reel_window_replace(window, end, chunk);
+	}
+	return NULL;
+}
+
 /** Saves the window that a killed recorder left in the spool, before this run replaces it. */
 static struct reel_error *rescue(const struct reel_sink_context *sink_context)
 {
@@ -181,8 +219,12 @@ struct reel_error *reel_compactor_new(const struct reel_sink_context *sink_conte
 	compactor->window = window;
 	compactor->work.run = work;
 	compactor->needs_state = true;
-	if (settings->compression)
-		REEL_TRY_ALLOC(compactor->encoder = ZSTD_createCCtx());
+	if (settings->compression) {
+		compactor->encoder =
+			(struct encoder){ .context = ZSTD_createCCtx(), .level = (int)settings->compression };
+		compactor->own_encoder = (struct encoder){ .context = ZSTD_createCCtx(), .level = FASTEST_LEVEL };
+		REEL_TRY_ALLOC(compactor->encoder.context && compactor->own_encoder.context);
+	}
 	if (settings->spool) {
 		REEL_TRY(reel_spool_writer_new(settings->spool, settings->budget, &compactor->spool));
 		REEL_TRY(rescue(sink_context));
@@ -199,8 +241,10 @@ void reel_compactor_free(struct reel_compactor *compactor, bool keep_spool)
 	reel_worker_stop(&compactor->worker);
 	reel_chunks_release(&compactor->load.chunks);
 	reel_buffer_release(&compactor->load.state);
-	reel_buffer_release(&compactor->scratch);
+	reel_buffer_release(&compactor->encoder.scratch);
+	reel_buffer_release(&compactor->own_encoder.scratch);
 	reel_spool_writer_free(compactor->spool, keep_spool);
-	ZSTD_freeCCtx(compactor->encoder);
+	ZSTD_freeCCtx(compactor->encoder.context);
+	ZSTD_freeCCtx(compactor->own_encoder.context);
 	free(compactor);
 }

@@ -13,4 +13,9 @@ struct reel_error *reel_compactor_new(const struct reel_sink_context *sink_conte
 /** Puts finished work into the window and starts on its new chunks, unless the thread is busy. Never waits. */
 struct reel_error *reel_compactor_advance(struct reel_compactor *compactor, struct reel_range coverage,
 					  bool is_shortened);
+/**
+ * If the window is over `budget` because the thread has fallen behind, compresses chunks on the caller's thread until
+ * it fits. Dropping the oldest instead would cost all the compressed history, and free almost nothing.
+ */
+struct reel_error *reel_compactor_catch_up(struct reel_compactor *compactor, uint64_t budget);
 void reel_compactor_free(struct reel_compactor *compactor, bool keep_spool);

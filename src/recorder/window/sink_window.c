@@ -10,6 +10,7 @@
 
 enum {
 	MAX_WRITING = 64, // Each snapshot in the queue has a copy of the task state.
+	LATE_SHARE = 10,  // An exit is noticed late if a tenth of the window has passed since.
 	PINNED_SHARE = 4, // If unwritten snapshots hold over a quarter of the budget, the window shrinks.
 };
 
@@ -116,19 +117,42 @@ static struct reel_error *admit(const struct window_sink *owner, const struct re
 	return NULL;
 }
 
-static bool is_shortened(const struct window_sink *owner, uint64_t wanted_start)
+static bool is_shortened(const struct window_sink *owner, uint64_t start)
 {
 	return owner->sink_context->settings->window != UINT64_MAX &&
-	       owner->window.budget_tail > REEL_MAX(wanted_start, owner->start);
+	       owner->window.budget_tail > REEL_MAX(start, owner->start);
+}
+
+/**
+ * Where the window starts that ends with the last recorded task's exit, if that is well in the past; else UINT64_MAX.
+ * A recorder that was held up learns of the exit late, and the time since then has no records.
+ */
+static uint64_t start_before_last_exit(const struct window_sink *owner)
+{
+	uint64_t exit = owner->window.last_task_time, length = owner->sink_context->settings->window;
+	if (!exit || reel_sub_saturating(owner->watermark, exit) <= length / LATE_SHARE)
+		return UINT64_MAX;
+	struct reel_task task;
+	for (size_t position = 0; reel_tasks_next(owner->sink_context->tasks, &position, &task);)
+		if (task.tid && !task.exited)
+			return UINT64_MAX;
+	return reel_sub_saturating(exit, length);
+}
+
+static uint64_t wanted_start(const struct window_sink *owner, const struct reel_cut *cut)
+{
+	bool is_stopping = reel_status_lock(owner->sink_context->shared_status)->state == REEL_RECORDER_STOPPING;
+	reel_status_unlock(owner->sink_context->shared_status);
+	return is_stopping ? REEL_MIN(cut->range.start, start_before_last_exit(owner)) : cut->range.start;
 }
 
 static struct reel_error *freeze(struct window_sink *owner, const struct reel_cut *cut, struct reel_snapshot *snapshot)
 {
 	const struct reel_sink_context *sink_context = owner->sink_context;
 	struct reel_saved *saved = &cut->delivery->saved;
-	uint64_t start = REEL_MAX(cut->range.start, owner->window.tail);
+	uint64_t wanted = wanted_start(owner, cut), start = REEL_MAX(wanted, owner->window.tail);
 	saved->range = (struct reel_range){ REEL_MIN(start, owner->watermark), owner->watermark };
-	saved->is_shortened = is_shortened(owner, cut->range.start);
+	saved->is_shortened = is_shortened(owner, wanted);
 	snapshot->max_size = sink_context->settings->switch_size;
 	snapshot->writer = reel_sink_context_writer_options(sink_context);
 	snapshot->coverage = (struct reel_coverage){
@@ -202,6 +226,9 @@ static struct reel_error *tidy(struct reel_sink *sink, uint64_t hold)
 	if (pinned > share && atomic_load(&owner->writing))
 		budget = REEL_MAX(reel_sub_saturating(budget, pinned), share);
 	uint64_t wanted = reel_sub_saturating(owner->watermark, settings->window);
+	hold = REEL_MIN(hold, start_before_last_exit(owner));
+	if (owner->compactor)
+		REEL_TRY(reel_compactor_catch_up(owner->compactor, budget));
 	REEL_TRY(reel_window_trim(&owner->window, REEL_MIN(hold, reel_sub_saturating(wanted, TRIGGER_MARGIN)), budget));
 
 	uint64_t start = REEL_MAX(wanted, owner->window.tail);

@@ -23,6 +23,8 @@ static struct reel_error *append(struct reel_window *window, struct reel_chunk *
 	}
 	REEL_TRY(reel_chunks_add(chunks, chunk));
 	window->bytes += reel_chunk_cost(chunk);
+	if (chunk->summary.is_tasks)
+		window->last_task_time = REEL_MAX(window->last_task_time, chunk->summary.last_time);
 	return NULL;
 }
 

@@ -22,6 +22,7 @@ struct reel_window {
 	uint64_t tail;	       // Every record from this time on is here, from every CPU.
 	uint64_t budget_tail;  // The latest time to which the budget moved the tail; 0 if it never did.
 	uint64_t forgotten_until;
+	uint64_t last_task_time; // Of the newest task record; 0 if there has been none.
 };
 
 /** `state` describes the tasks before the first chunk. Records before `start` only ever add to that. */
