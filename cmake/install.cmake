@@ -49,6 +49,14 @@ if(SCDOC AND NOT CMAKE_CROSSCOMPILING AND NOT PERFREEL_SANITIZE)
   install(DIRECTORY ${man_dir}/man3 DESTINATION ${CMAKE_INSTALL_MANDIR} COMPONENT development)
 else()
   message(STATUS "No manual pages: they need scdoc, and a plain build for this machine")
+  if(NOT CMAKE_CROSSCOMPILING AND NOT PERFREEL_SANITIZE)
+    # cpack runs this script before it packs anything.
+    set(CPACK_PROJECT_CONFIG_FILE ${PROJECT_BINARY_DIR}/no_manual.cmake)
+    file(WRITE ${CPACK_PROJECT_CONFIG_FILE}
+      "message(FATAL_ERROR \"The packages would have no manual pages: install scdoc, and run cmake again\")\n")
+  endif()
+  install(CODE "message(WARNING \"No manual pages are installed: they need scdoc, and a plain build for this machine\")"
+    COMPONENT command)
 endif()
 
 set(CPACK_GENERATOR DEB)

@@ -4,9 +4,8 @@
 
 #include "base/escape.h"
 #include "base/units.h"
-#include "capture/spec.h"
-#include "capture/tracepoints.h"
 #include "cli/console.h"
+#include "cli/record_check.h"
 #include "cli/record_spans.h"
 #include "cli/serving.h"
 #include "control/control_socket.h"
@@ -78,51 +77,6 @@ static struct reel_error *check_for_daemon(const struct reel_record_options *rec
 	return NULL;
 }
 
-/** Only a tracepoint's fields are known before the recorder starts. */
-static struct reel_error *find_fields(const struct reel_machine *machine, const struct reel_specs *specs,
-				      const struct reel_trigger_rule *rule)
-{
-	REEL_AUTO(reel_meta) meta = reel_meta_new(false);
-	REEL_TRY_ALLOC(meta);
-	REEL_AUTO(reel_error) undescribed = reel_tracepoints_describe(machine, specs, meta);
-	if (undescribed || !meta->tracing)
-		return NULL;
-	REEL_EACH(spec, &specs->list) {
-		struct reel_event event = { .attr.sample_type = UINT64_MAX, .name = (*spec)->name, .meta = meta };
-		event.tracepoint = (*spec)->format ? reel_tracing_find(meta->tracing, (*spec)->attr.config) : NULL;
-		REEL_AUTO(reel_formula) formula = NULL;
-		struct reel_error *error =
-			event.tracepoint ? reel_expr_bind(rule->condition, &event, NULL, &formula) : NULL;
-		if (error)
-			return reel_error_context(error, "trigger '%s'", rule->text);
-	}
-	return NULL;
-}
-
-/** Passes over what it cannot judge: events that this user may not list, and probes without an absolute path. */
-static struct reel_error *find_events(const struct reel_event_requests *events, const struct reel_watching *watching)
-{
-	REEL_AUTO(reel_machine) machine = NULL;
-	REEL_AUTO(reel_error) no_machine = reel_machine_new(NULL, &machine);
-	REEL_AUTO(reel_error) no_tracefs = no_machine ? NULL : reel_machine_need_tracefs(machine);
-	if (no_machine || no_tracefs)
-		return NULL;
-	REEL_EACH(event, events) {
-		const char *probe = event->text ? strstr(event->text, "probe:") : NULL;
-		if (!event->text || event->optional || (probe && probe[strlen("probe:")] != '/'))
-			continue;
-		REEL_LOCAL(reel_specs) specs = { 0 };
-		REEL_AUTO(reel_error) error = reel_specs_parse(&specs, machine, event->text);
-		if (error && error->errnum != EACCES && error->errnum != EPERM)
-			return REEL_TAKE(error);
-		REEL_EACH(rule, &watching->rules)
-			if (!error && reel_trigger_rule_needs_event(rule) && rule->condition &&
-			    !strcmp(rule->subject, event->text))
-				REEL_TRY(find_fields(machine, &specs, rule));
-	}
-	return NULL;
-}
-
 static struct reel_error *inspect(const struct reel_arguments *arguments, struct reel_recorder_plan *plan)
 {
 	REEL_LOCAL_VEC(char *) argv = { 0 };
@@ -143,7 +97,8 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 	REEL_LOCAL(reel_record_spans) spans = { 0 };
 	REEL_TRY(reel_record_spans_plan(&spans, &record));
 	REEL_TRY(check_for_daemon(&record));
-	plan->missing = find_events(&record.events, &record.watching);
+	REEL_AUTO(reel_error) mistake = reel_record_check(&record, &plan->missing);
+	plan->missing = plan->missing ?: REEL_TAKE(mistake);
 	plan->compression = record.settings.compression;
 	plan->has_window = record.settings.window;
 	REEL_TRY_ALLOC(plan->output = strdup(record.settings.output));

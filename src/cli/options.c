@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/suggest.h"
 #include "base/units.h"
+#include "recorder/files/retention.h"
 
 struct parser {
 	const struct reel_command *command;
@@ -223,7 +224,7 @@ struct reel_error *reel_option_duration(void *field, const char *value)
 
 struct reel_error *reel_option_size(void *field, const char *value)
 {
-	return reel_parse_size(value, field);
+	return reel_retention_parse_size(value, field);
 }
 
 struct reel_error *reel_option_ignore(void *field, const char *value)

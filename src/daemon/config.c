@@ -13,6 +13,7 @@
 #include "daemon/ini.h"
 #include "os/control_path.h"
 #include "os/io.h"
+#include "recorder/files/retention.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 #define MAX_FILE_SIZE REEL_MIB(1)
@@ -105,7 +106,7 @@ static struct reel_error *set_base(struct parser *parser, const char *value)
 
 static struct reel_error *set_disk_budget(struct parser *parser, const char *value)
 {
-	return reel_parse_size(value, &parser->config->disk_budget);
+	return reel_retention_parse_size(value, &parser->config->disk_budget);
 }
 
 static struct reel_error *set_group(struct parser *parser, const char *value)

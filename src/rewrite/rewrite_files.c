@@ -77,7 +77,7 @@ struct reel_error *reel_rewrite_files_finish(const struct reel_rewrite_files *fi
 	REEL_LOCAL(reel_buffer) next = { 0 };
 	REEL_TRY(put_next_name(files, &next));
 	if (!files->count)
-		reel_note(files->recording->observer, "nothing was selected, so no file was written");
+		return reel_error_new(REEL_ERR_UNSUPPORTED, "nothing was selected, so no file was written");
 	if (is_split(files->options) && !access(reel_buffer_string(&next), F_OK))
 		reel_note(files->recording->observer, "%s and any later files are not from this run",
 			  reel_buffer_string(&next));

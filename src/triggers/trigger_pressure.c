@@ -116,10 +116,7 @@ struct reel_error *reel_sensor_watch_pressure(struct reel_sensor *sensor)
 	sensor->free_state = free_watch;
 
 	const char *cgroup = rule->cgroup ? rule->cgroup : sensor->scope->cgroups;
-	if (!rule->cgroup && cgroup && strchr(cgroup, ','))
-		return reel_error_new(REEL_ERR_USAGE,
-				      "several cgroups are recorded; name one, as in pressure(%s, NAME)",
-				      rule->subject);
+	REEL_TRY(reel_trigger_rule_check_cgroups(rule, sensor->scope->cgroups));
 	REEL_TRY(find_file(rule->subject, cgroup, &watch->path));
 	REEL_TRY(read_stalled(watch->path, rule->is_full, &watch->stalled));
 	reel_meter_start(&watch->meter, rule->over, reel_recorder_now(sensor->scope->recorder), watch->stalled);

@@ -263,3 +263,25 @@ bool reel_trigger_rule_means_event(const struct reel_trigger_rule *rule, const c
 			return true;
 	return false;
 }
+
+static bool is_root_cgroup(const char *name)
+{
+	static const char MOUNT[] = "/sys/fs/cgroup";
+	name += strncmp(name, MOUNT, strlen(MOUNT)) ? 0 : strlen(MOUNT);
+	return !name[strspn(name, "/.")];
+}
+
+struct reel_error *reel_trigger_rule_check_cgroups(const struct reel_trigger_rule *rule, const char *cgroups)
+{
+	if (rule->kind != REEL_FACT_PRESSURE)
+		return NULL;
+	if (!rule->cgroup && cgroups && strchr(cgroups, ','))
+		return reel_error_new(REEL_ERR_USAGE,
+				      "several cgroups are recorded; name one, as in pressure(%s, NAME)",
+				      rule->subject);
+	if (rule->is_full && !strcmp(rule->subject, "cpu") && is_root_cgroup(rule->cgroup ?: cgroups ?: "/"))
+		return reel_error_new(REEL_ERR_USAGE,
+				      "it would never fire, as the kernel keeps 'cpu full' at 0 for the whole "
+				      "system; write pressure(cpu), or pressure(cpu full, CGROUP)");
+	return NULL;
+}

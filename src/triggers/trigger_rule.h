@@ -34,5 +34,7 @@ static inline bool reel_trigger_rule_needs_event(const struct reel_trigger_rule 
 	return rule->kind == REEL_FACT_EVENT || rule->kind == REEL_FACT_RATE;
 }
 
+/** Refuses a rule that could never fire, or is ambiguous, with the list given to -G, which may be NULL. */
+struct reel_error *reel_trigger_rule_check_cgroups(const struct reel_trigger_rule *rule, const char *cgroups);
 /** Whether a recorded event of that name is one that the subject means. */
 bool reel_trigger_rule_means_event(const struct reel_trigger_rule *rule, const char *name);

@@ -140,3 +140,33 @@ def test_systemd_accepts_the_unit():
     Path("perfreel.service").write_text(unit)
     done = run(need("systemd-analyze"), "verify", "--man=no", "./perfreel.service")
     assert "perfreel.service" not in done.stderr
+    settings = dict(line.split("=", 1) for line in unit.splitlines() if "=" in line and not line.startswith("#"))
+    assert "CAP_SYS_NICE" in settings["CapabilityBoundingSet"].split() and "bpf" in settings["SystemCallFilter"].split()
+
+
+@pytest.mark.parametrize("lines, right", [
+    ("span = rq = sched:sched_waking(pid) -> sched:sched_switch({})", "next_pid"),
+    ("trigger = offcpu > 1s if {} == 1", "waker_pid"),
+    ("trigger = uprobe:PROGRAM:handle{{ms=arg1}} if {} > 1", "ms"),
+    ("""run = -e sched:sched_switch --filter 'prev_comm == "a && b" && (cpu == 0 || !({} & 1))' -- true""", "next_pid"),
+])
+def test_a_misspelt_field_is_found_wherever_it_stands(lines, right):
+    need_recording()
+    head = "[daemon]\nbase = base\n[session-a]\n" + ("" if lines.startswith("run") else "run = -- true\n")
+    lines = lines.replace("PROGRAM", str(workload("incidents")))
+    check(head + lines.format(right))
+    assert "misspelt" in check(head + lines.format("misspelt"), status=1).stderr
+
+
+def test_a_small_size_needs_its_unit():
+    assert "as in 256M" in check(CLEAN.replace("2G", "256"), status=1).stderr
+    assert "as in 500M" in perfreel("record", "--switch-max-size", "500", "--", "true", status=2).stderr
+    assert check(CLEAN.replace("2G", str(2 << 30))).stdout == check(CLEAN).stdout
+
+
+@pytest.mark.parametrize("cgroup", ["", ", /"])
+def test_a_rule_on_pressure_that_the_kernel_keeps_at_zero_is_refused(cgroup):
+    rule = f"pressure(cpu full{cgroup}) > 5%"
+    assert "never fire" in check(f"{CLEAN}trigger = {rule}", status=1).stderr
+    need_recording()
+    assert "never fire" in perfreel("record", "--trigger", rule, "--", "true", status=2).stderr

@@ -57,6 +57,11 @@ def test_packages_name_their_dependencies(packages):
     run("apt-get", "install", "--simulate", *packages.values())
 
 
+def test_no_package_is_made_without_the_manual():
+    run("cmake", "-S", ROOT, "-B", "bare", "-DSCDOC=OFF")
+    assert "install scdoc" in run("cpack", "-G", "DEB", cwd="bare", status=1).stderr
+
+
 def test_the_command_records_snapshots_and_reports(prefix):
     need_recording()
     program = prefix / "bin/perfreel"

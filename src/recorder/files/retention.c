@@ -246,6 +246,15 @@ struct reel_error *reel_retention_remove(const char *path)
 
 /* Pruning */
 
+struct reel_error *reel_retention_parse_size(const char *text, uint64_t *bytes)
+{
+	REEL_TRY(reel_parse_size(text, bytes));
+	if (*bytes < REEL_MIB(1) && strpbrk(text, "123456789") && !text[strspn(text, "0123456789.")])
+		return reel_error_new(REEL_ERR_USAGE, "'%s' needs a unit, as in %sM; for bytes, write %sB", text, text,
+				      text);
+	return NULL;
+}
+
 struct kept_file {
 	char *path; // Owned.
 	uint64_t modified, size;

@@ -49,6 +49,8 @@ void reel_retention_mark_hook_files(const char *path);
 /** The rule above, for a recording with a timestamp or a file beside one. */
 bool reel_retention_may_delete(const char *path);
 
+/** reel_parse_size for a limit. A number below 1M needs a unit: taken as bytes, it would delete nearly everything. */
+struct reel_error *reel_retention_parse_size(const char *text, uint64_t *bytes);
 /** Deletes the oldest of our files until the rules hold. Only the age limit takes the newest. One thread at a time. */
 struct reel_error *reel_retention_prune(struct reel_retention *retention, const struct reel_retention_rules *rules);
 /** Deletes a recording, in either form, with its report. A hook's files stay. The caller has the proof. */

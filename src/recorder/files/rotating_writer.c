@@ -38,6 +38,7 @@ struct reel_rotating_writer {
 	struct reel_slicer *slicer; // Owned.
 	int fd;			    // Owned; or -1.
 	bool is_stream;
+	bool has_lost_reader; // As with `| head`. What the reader did not want is not counted as dropped.
 	bool is_stranded; // OUTPUT was removed, and putting it back has failed. It is tried again when the file ends.
 	struct reel_delivery *cut;     // For the file that a cut is closing.
 	struct reel_saved leftover;    // If it has samples: a closed file at OUTPUT that still needs its timestamp.
@@ -189,7 +190,7 @@ static struct reel_error *close_file(void *context, const struct reel_slice *sli
 
 static void count_drop(struct reel_rotating_writer *rotating, uint32_t cpu, uint64_t count)
 {
-	if (!count)
+	if (!count || rotating->has_lost_reader)
 		return;
 	reel_coverage_add_loss(&rotating->drops, cpu, count);
 	reel_status_add(rotating->sink_context->shared_status, dropped, count);
@@ -201,6 +202,7 @@ static void fail(struct reel_rotating_writer *rotating, struct reel_error *error
 	if (!error)
 		return;
 	const struct reel_sink_context *sink_context = rotating->sink_context;
+	rotating->has_lost_reader |= error->errnum == EPIPE;
 	count_drop(rotating, REEL_NO_ID, rotating->unsettled);
 	rotating->unsettled = 0;
 	reel_error_free(rotating->last_error);
@@ -272,7 +274,7 @@ static struct reel_error *drop_batch(struct reel_rotating_writer *rotating, cons
 		reel_coverage_add_loss(&rotating->drops, reel_sample_cpu(record), 1);
 		count++;
 	}
-	reel_status_add(rotating->sink_context->shared_status, dropped, count);
+	reel_status_add(rotating->sink_context->shared_status, dropped, rotating->has_lost_reader ? 0 : count);
 	return reel_slicer_skip(rotating->slicer, records->items, records->count);
 }
 

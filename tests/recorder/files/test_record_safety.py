@@ -1,6 +1,7 @@
 """What is announced is on the disk, and nothing else is harmed or lost on the way. Threaded test."""
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -153,3 +154,29 @@ def test_another_users_fifo_is_refused(mode):
     done = perfreel("record", "-N", "-o", "fifo", *MODES[mode], "--", "touch", "ran", status=1)
     assert "another user" in done.stderr and os.read(reader, 1) == b"" and not Path("ran").exists()
     os.close(reader)
+
+
+def test_the_file_that_ends_a_stall_keeps_its_cause(faulty_disk):
+    with Recorder("--budget", "256K", "--trigger", "signal", "--after", "1000s", "-o", "disk/out", *NUMBERED[:-1],
+                  50_000, env=faulty_disk) as recorder:
+        wait_for_more_samples(recorder)
+        Path("stall").touch()
+        recorder.wait_for("behind")
+        recorder.process.send_signal(signal.SIGUSR2)
+        wait_until(lambda: status(recorder)["snapshots_pending"], "the request")
+        # The last file ends a stall however far behind the writer is, and it answers the request.
+        recorder.process.send_signal(signal.SIGINT)
+        wait_until(lambda: status(recorder)["state"] == "stopping", "the last file")
+        Path("stall").unlink()
+        recorder.wait()
+    [path] = recorder.dumps
+    assert [cause["kind"] for cause in perfreel_json("info", "-i", path)["triggers"]] == ["signal"]
+
+
+@pytest.mark.parametrize("mode", [(), ("--window", "1m", "--duration", "200ms")])
+def test_a_reader_that_has_seen_enough_is_no_failure_of_the_disk(mode):
+    with Recorder("-o", "-", *mode, *NUMBERED, stdout=subprocess.PIPE) as recorder:
+        recorder.process.stdout.read(0 if mode else 100)
+        recorder.process.stdout.close()
+        recorder.wait(-signal.SIGPIPE)
+    assert "perfreel:" not in recorder.messages
