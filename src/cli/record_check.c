@@ -135,7 +135,8 @@ struct reel_error *reel_record_check(const struct reel_record_options *options, 
 	unknown = unknown ?: find_events(options, machine, &specs);
 	if (can_list && unknown && unknown->errnum != EACCES && unknown->errnum != EPERM) {
 		*missing = REEL_TAKE(unknown);
-	} else if (!unknown && !(unknown = describe(machine, &specs, meta))) {
+	} else if (!unknown) {
+		REEL_TRY(describe(machine, &specs, meta));
 		REEL_EACH(spec, &specs.list)
 			if ((*spec)->filter && (*spec)->event->tracepoint)
 				REEL_TRY(check_filter(*spec));
