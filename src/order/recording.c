@@ -36,6 +36,16 @@ struct reel_error *reel_recording_list_events(struct reel_recording *recording)
 	return NULL;
 }
 
+struct reel_error *reel_recording_skip_timelines(struct reel_recording *recording)
+{
+	REEL_EACH(part, &recording->parts) {
+		reel_tasks_free(part->tasks);
+		REEL_TRY_ALLOC(part->tasks = reel_tasks_new(REEL_TASKS_PRESENT));
+		part->lacks_timeline = true;
+	}
+	return NULL;
+}
+
 bool reel_recording_reads_counters(const struct reel_recording *recording)
 {
 	REEL_EACH(part, &recording->parts)

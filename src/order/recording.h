@@ -59,6 +59,7 @@ struct reel_part {
 	struct reel_tasks *tasks; // Owned, in HISTORY mode. It knows every record up to the end of the current batch.
 	struct reel_totals totals;
 	int64_t shift; // Set before the scan: added to each non-zero key time, to align clocks. The bytes keep theirs.
+	bool lacks_timeline;	       // See reel_recording_skip_timelines.
 	struct reel_part_index *index; // Owned.
 };
 
@@ -87,6 +88,12 @@ REEL_DEFINE_AUTO(reel_recording)
 
 /** Call this after adding events to a part's meta, to give them their kind and input. */
 struct reel_error *reel_recording_list_events(struct reel_recording *recording);
+
+/**
+ * Call this before the scan, for memory that does not grow with the number of tasks that have come and gone. Each
+ * part's tasks are then in PRESENT mode and empty, for a serial stage to apply the task records to.
+ */
+struct reel_error *reel_recording_skip_timelines(struct reel_recording *recording);
 
 /** The times of the first and last sample. It scans everything, and so ends streaming, unless indexes tell. */
 struct reel_error *reel_recording_bounds(struct reel_recording *recording, uint64_t *first, uint64_t *last);

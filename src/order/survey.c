@@ -101,7 +101,7 @@ static struct reel_error *accept(struct walk *walk, struct reel_record *record)
 	record->key.position = (uint64_t)walk->block->part << REEL_PART_SHIFT | walk->at;
 	REEL_TRY(add_to_stretch(walk, record));
 	REEL_TRY_ALLOC(reel_totals_count(&survey->totals, record));
-	if (reel_record_changes_tasks(record->type)) {
+	if (reel_record_changes_tasks(record->type) && !walk->part->lacks_timeline) {
 		REEL_TRY(reel_batch_add_copy(&survey->changes, *record));
 	} else if (record->type == REEL_RECORD_CALLCHAIN_DEFERRED) {
 		REEL_TRY_ALLOC(reel_deferred_add(&survey->deferred, record, walk->at));

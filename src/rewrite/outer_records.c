@@ -10,7 +10,7 @@
 #define REQUEST_LIFETIME REEL_SECONDS(30)
 
 enum { MOST_LATER_REQUESTS = 4096, SWITCHES_TO_SETTLE = 2 };
-enum role { ROLE_OWN, ROLE_NAMED, ROLE_CPU, ROLE_ALLOCATED, ROLE_ISSUED };
+enum role { ROLE_OWN, ROLE_NAMED, ROLE_ALLOCATED, ROLE_ISSUED };
 
 /** The fields are borrowed, and NULL where the event lacks them. */
 struct reel_outer_event {
@@ -159,8 +159,8 @@ static struct reel_error *see_sample(struct reel_outer_records *outer, const str
 	}
 	if (fields->named)
 		REEL_TRY(keep(outer, record, kind, ROLE_NAMED, reel_sched_id(fields->named, raw)));
-	REEL_TRY(keep(outer, record, kind, ROLE_CPU, reel_sample_cpu(record)));
-	return keep(outer, record, kind, ROLE_OWN, own);
+	// Each CPU has an idle task of its own, all with the id 0.
+	return keep(outer, record, kind, ROLE_OWN, own ?: (UINT64_C(1) << 32) + reel_sample_cpu(record));
 }
 
 struct reel_error *reel_outer_records_see(struct reel_outer_records *outer, const struct reel_record *record)

@@ -1,6 +1,6 @@
 /*
  * Picks, from the records on one side of a cut, the few on which the spans inside it depend: for each event, the one
- * nearest to the cut of each thread, of each thread that a payload names, and of each CPU; and the block requests that
+ * nearest to the cut of each thread, and of each thread that a payload names; and the block requests that
  * are under way. For any one thread these are an unbroken run of its history, which settles its state at the edge.
  */
 #pragma once

@@ -92,7 +92,10 @@ struct reel_error *reel_span_engine_advance(struct reel_span_engine *engine, uin
 {
 	if (engine->is_finished)
 		return NULL;
-	REEL_TRY(reel_sched_advance(&engine->sched, REEL_MIN(time, engine->finish_after)));
+	// A loss after a cut must wait for the records of the cut's surroundings that precede it.
+	uint64_t limit =
+		engine->last_port ? REEL_MIN(engine->finish_after, engine->edges.last.time) : engine->finish_after;
+	REEL_TRY(reel_sched_advance(&engine->sched, REEL_MIN(time, limit)));
 	return time > engine->finish_after ? reel_span_engine_finish(engine) : NULL;
 }
 
@@ -218,7 +221,7 @@ struct reel_error *reel_span_engine_finish(struct reel_span_engine *engine)
 		return NULL;
 	if (engine->last_port) {
 		engine->finish_after = UINT64_MAX;
-		REEL_TRY(reel_span_engine_replay(engine->last_port, &engine->edges.last));
+		REEL_TRY(reel_span_engine_replay(REEL_TAKE(engine->last_port), &engine->edges.last));
 		REEL_TRY(reel_sched_advance(&engine->sched, engine->end));
 	}
 	engine->is_finished = true;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "format/features.h"
+#include "spans/span_open.h"
 #include "spans/span_set.h"
 #include "spans/spans.h"
 #include "store/input_coverage.h"
@@ -185,6 +186,29 @@ static void warn(struct reel_spans *spans)
 	spans->has_warned = true;
 }
 
+static bool is_keyed_by_thread(const struct reel_span_side *side)
+{
+	static const char *const keys[] = { "@tid", "pid", "prev_pid", "next_pid" };
+	for (size_t i = 0; side->event && !side->condition && side->key_count == 1 && i < REEL_COUNT(keys); i++)
+		if (!strcmp(reel_expr_text(side->keys[0]), keys[i]))
+			return true;
+	return false;
+}
+
+/** Surroundings hold each thread's latest events. With any other key, a start may have lost its end. */
+static void drop_doubtful_starts(struct reel_span_engine *engine)
+{
+	REEL_EACH(rule, &engine->rules) {
+		const struct reel_span_definition *definition = rule->definition;
+		const struct reel_span_pair *pair = definition->pairs;
+		if (definition->flavor != REEL_SPAN_GENERAL || !definition->pair_count ||
+		    (is_keyed_by_thread(&pair->start) && (definition->is_delta || is_keyed_by_thread(&pair->end))))
+			continue;
+		while (rule->newest)
+			reel_span_discard(rule->newest);
+	}
+}
+
 /** Of the surroundings of a cut. They end no span within it, so nothing is written. */
 static struct reel_error *replay_earlier_records(struct reel_spans *spans, struct reel_batch *batch)
 {
@@ -193,9 +217,11 @@ static struct reel_error *replay_earlier_records(struct reel_spans *spans, struc
 	spans->output.records = &batch->spare;
 	for (size_t i = 0; i < spans->engines.count; i++) {
 		struct reel_span_edge *first = &spans->engines.items[i]->edges.first;
-		if (first->part)
-			REEL_TRY(reel_span_engine_replay(
-				&spans->ports.items[first->part - spans->recording->parts.items], first));
+		if (!first->part)
+			continue;
+		REEL_TRY(reel_span_engine_replay(&spans->ports.items[first->part - spans->recording->parts.items],
+						 first));
+		drop_doubtful_starts(spans->engines.items[i]);
 	}
 	return NULL;
 }

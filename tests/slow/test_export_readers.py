@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+import struct
 import subprocess
 import time
 from collections import Counter
@@ -14,6 +15,7 @@ import pytest
 import exports
 import perfdata
 import scenes
+import spandata
 from exports import export
 from harness import BUILD, mkrec, need, perfreel, perfreel_json, run
 
@@ -120,6 +122,24 @@ def test_the_documented_hook_loads_a_fleet_and_the_queries_span_its_hosts(clickh
     assert {row["host"]: (int(row["waits"]), int(row["worst_ns"])) for row in rows_of(clickhouse, by_host)} == \
         {host: (len(own), max(wait.end - wait.start for wait in own)) for host, own in waits.items()}
     assert clickhouse("SELECT DISTINCT time FROM samples").stdout == "2023-11-14 22:13:20\n"
+
+
+def test_a_span_that_crosses_midnight_stays_one_row(clickhouse, monkeypatch):
+    clickhouse(exports.documented("clickhouse")[0])
+    Path("hook").write_text(exports.documented("bash")[0])
+    monkeypatch.setenv("PATH", f"{BUILD}:{os.environ['PATH']}")
+    second, day = 10**9, 86400 * 10**9
+    made = spandata.Traced("sched:sched_switch", "sched:sched_waking")
+    made.features[29] = struct.pack("<IIQQ", 1, 1, 19700 * day, 0)  # The wall clock.
+    made.switch(second, 7, 0, cpu=0)
+    made.wake(2 * second, 8, 7, cpu=0)
+    made.switch(day + 3 * second, 0, 7, cpu=1)  # A day later it is past midnight, in any time zone.
+    perfreel("inject", made.save(), "--span", "offcpu", "--span", "wakeup", "-o", "whole.data")
+    for stretch in (",3", "3,"):
+        perfreel("cut", "whole.data", "--time", stretch, "-o", "snapshot.data")
+        run("bash", "hook", "snapshot.data")
+    rows = rows_of(clickhouse, "SELECT event, complete FROM samples FINAL WHERE event LIKE 'span:%' ORDER BY event")
+    assert rows == [{"event": "span:offcpu", "complete": 1}, {"event": "span:wakeup", "complete": 1}]
 
 
 def test_clickhouse_reads_hostile_rows_and_payloads_alike_from_csv_and_json(clickhouse):
