@@ -131,7 +131,7 @@ static struct reel_unwind_step keep_rule(struct reel_cfi *cfi, const struct reel
 		*kept = *rule;
 		memcpy(kept->saved, saved, rule->count * sizeof *saved);
 	}
-	return (struct reel_unwind_step){ kept, kept ? REEL_STEP_RULE : REEL_STEP_UNKNOWN, false };
+	return (struct reel_unwind_step){ .rule = kept, .kind = kept ? REEL_STEP_RULE : REEL_STEP_UNKNOWN };
 }
 
 static struct reel_unwind_step compile(struct reel_cfi *cfi, Dwarf_Frame *frame)
@@ -166,13 +166,23 @@ static struct reel_unwind_step compile(struct reel_cfi *cfi, Dwarf_Frame *frame)
 	return keep_rule(cfi, &rule, saved);
 }
 
+static bool is_named(struct reel_go_frame frame, const char *name)
+{
+	return frame.name.size > strlen(name) && !memcmp(frame.name.data, name, strlen(name) + 1);
+}
+
 /** On x86-64, a Go function that has a frame saves the frame pointer below its return address. */
 static struct reel_unwind_step compile_go(struct reel_cfi *cfi, struct reel_go_frame frame)
 {
 	const struct reel_architecture *architecture = cfi->architecture;
-	if (frame.is_outermost || frame.switches_stacks)
-		return (struct reel_unwind_step){ .kind = frame.is_outermost ? REEL_STEP_OUTERMOST :
-									       REEL_STEP_OTHER_STACK };
+	// The scheduler runs on the thread's own stack, which starts anew each time that a goroutine calls it.
+	bool enters_scheduler = is_named(frame, "runtime.mcall") || is_named(frame, "runtime.morestack");
+	if (frame.switches_stacks)
+		return (struct reel_unwind_step){ .kind = REEL_STEP_OTHER_STACK, .may_be_root = enters_scheduler };
+	// Go counts a signal's handler as a start, as that has a stack of its own.
+	if (frame.is_outermost)
+		return (struct reel_unwind_step){ .kind = is_named(frame, "runtime.sigtramp") ? REEL_STEP_UNKNOWN :
+												REEL_STEP_OUTERMOST };
 	if (architecture->has_link_register)
 		return (struct reel_unwind_step){ .kind = frame.size ? REEL_STEP_FRAME_POINTER : REEL_STEP_STUB };
 	const struct reel_saved_register saved[] = { { architecture->return_register, .offset = -WORD },

@@ -48,7 +48,9 @@ enum reel_step_kind {
 struct reel_unwind_step {
 	const struct reel_cfi_rule *rule; // Owned by the reel_cfi; only with REEL_STEP_RULE.
 	enum reel_step_kind kind;
-	bool is_handwritten; // It has no rule, though the file's compiled code does.
+	bool is_handwritten;  // It has no rule, and is no compiler's work, so its frame has no stale slots.
+	bool may_have_pushed; // The stack pointer can be a few words lower than the rule has it.
+	bool may_be_root;     // It has left the other stack for good, so that may be gone.
 };
 
 struct reel_cfi;

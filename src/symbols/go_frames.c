@@ -5,7 +5,7 @@
 #define ENTRY_SIZE 8
 #define MAX_FRAME_SIZE (1 << 30)
 
-enum { SIZES_AT = 16, FLAGS_AT = 37, TOP_FRAME = 1, WRITES_SP = 2 }; // In the description of a function.
+enum { NAME_AT = 4, SIZES_AT = 16, FLAGS_AT = 37, TOP_FRAME = 1, WRITES_SP = 2 }; // In the description of a function.
 
 static struct reel_bytes from_offset(struct reel_bytes bytes, uint64_t offset)
 {
@@ -27,7 +27,8 @@ struct reel_go_frames reel_go_frames_read(const struct reel_elf *file)
 	table.count = reel_cursor_u64(&header);
 	reel_cursor_u64(&header); // The number of source files.
 	table.text = reel_cursor_u64(&header);
-	reel_cursor_array(&header, 3, sizeof(uint64_t)); // Where the names, the units and the source files are.
+	table.names = from_offset(all, reel_cursor_u64(&header));
+	reel_cursor_array(&header, 2, sizeof(uint64_t)); // Where the units and the source files are.
 	table.values = from_offset(all, reel_cursor_u64(&header));
 	table.functions = from_offset(all, reel_cursor_u64(&header));
 	// Where the loader or the runtime is to fill that address in, only a file without C code tells it.
@@ -85,6 +86,7 @@ bool reel_go_frames_find(const struct reel_go_frames *table, uint64_t address, s
 	size_t flags_at = FLAGS_AT + (table->has_start_lines ? sizeof(uint32_t) : 0);
 	if (function.size <= flags_at)
 		return false;
+	frame->name = from_offset(table->names, reel_load32(function.data + NAME_AT, table->swap));
 	frame->is_outermost = function.data[flags_at] & TOP_FRAME;
 	frame->switches_stacks = function.data[flags_at] & WRITES_SP;
 	return value_at(table, reel_load32(function.data + SIZES_AT, table->swap), offset - entry_word(table, low, 0),

@@ -7,13 +7,15 @@
 struct reel_go_frames {
 	struct reel_bytes functions; // Pairs of offsets, to the code and to the description; then the descriptions.
 	struct reel_bytes values;    // Tables from an address to a number.
+	struct reel_bytes names;
 	uint64_t count, text;
 	uint8_t instruction_size;
 	bool has_start_lines, swap;
 };
 
 struct reel_go_frame {
-	uint32_t size; // From the stack pointer up to where it was when the function was entered.
+	uint32_t size;		// From the stack pointer up to where it was when the function was entered.
+	struct reel_bytes name; // From its start to the end of the table; a NUL should end it.
 	bool is_outermost;
 	bool switches_stacks; // The size says nothing then.
 };

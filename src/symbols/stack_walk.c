@@ -6,6 +6,7 @@
 #define WORD UINT64_C(8)
 /** A function without unwind tables is taken to have made its frame this many bytes after its start. */
 #define MAX_PROLOGUE 64
+#define MAX_PUSHED 2
 
 struct walker {
 	const struct reel_architecture *architecture; // All borrowed.
@@ -14,15 +15,17 @@ struct walker {
 	struct reel_walk *walk;
 	struct reel_cpu_state cpu;
 	uint64_t first_fp;
-	bool is_exact;	  // The pc is where the thread was interrupted, and no return address.
-	bool knows_fp;	  // It was given, or some frame has restored it.
-	bool has_true_sp; // On arm64, a frame record does not tell where its frame ends.
+	size_t whole_count; // The stack is whole with this many frames, though there may be more; or 0.
+	bool is_exact;	    // The pc is where the thread was interrupted, and no return address.
+	bool knows_fp;	    // It was given, or some frame has restored it.
+	bool has_true_sp;   // On arm64, a frame record does not tell where its frame ends.
 };
 
-static struct reel_unwind_step step_at(const struct walker *walker, uint64_t address)
+/** A return address can be the start of the next function, so the call before it is looked up. */
+static struct reel_unwind_step step_at(const struct walker *walker, uint64_t pc, bool is_exact)
 {
-	return address < REEL_CONTEXT_FIRST ? walker->code->step_at(walker->code->context, address) :
-					      (struct reel_unwind_step){ .kind = REEL_STEP_NO_CODE };
+	return pc < REEL_CONTEXT_FIRST ? walker->code->step_at(walker->code->context, pc - !is_exact, is_exact) :
+					 (struct reel_unwind_step){ .kind = REEL_STEP_NO_CODE };
 }
 
 static bool add_frame(struct walker *walker, uint64_t ip, uint64_t sp)
@@ -71,7 +74,7 @@ static void follow_chain(struct walker *walker, size_t index)
 	struct reel_words chain = walker->thread->fp_chain;
 	for (; index && index < chain.count; index++) {
 		uint64_t ip = reel_words_at(chain, index) & walker->architecture->address_mask;
-		struct reel_unwind_step step = step_at(walker, ip - 1);
+		struct reel_unwind_step step = step_at(walker, ip, false);
 		if (step.kind == REEL_STEP_NO_CODE || !add_frame(walker, ip, 0))
 			return;
 		walker->walk->is_whole = step.kind == REEL_STEP_OUTERMOST;
@@ -101,7 +104,7 @@ static bool has_return_on_top(const struct walker *walker, struct reel_unwind_st
 	const struct reel_cpu_state *cpu = &walker->cpu;
 	uint64_t top;
 	if (!reel_cpu_read(cpu, cpu->registers[cpu->stack_register], &top) ||
-	    step_at(walker, top - 1).kind == REEL_STEP_NO_CODE)
+	    step_at(walker, top, false).kind == REEL_STEP_NO_CODE)
 		return false;
 	// Compiled code can have a stale return address there, in a slot that it has yet to fill.
 	uint8_t call[5];
@@ -135,8 +138,6 @@ static bool leave_by_frame_pointer(struct walker *walker, struct reel_unwind_ste
 	walker->walk->lacks_frame_pointer = !walker->knows_fp;
 	if (!walker->knows_fp)
 		return false;
-	// Go ends the chain where it leaves a goroutine's stack for good.
-	walker->walk->is_whole = step.kind == REEL_STEP_OTHER_STACK && !cpu->registers[cpu->frame_register];
 	walker->has_true_sp = !walker->architecture->has_link_register;
 	return reel_cpu_follow_frame_pointer(cpu);
 }
@@ -159,11 +160,33 @@ static bool leave_by_rule(struct walker *walker, const struct reel_cfi_rule *rul
 	return reel_cpu_step(cpu, rule);
 }
 
+/** For a rule on the stack pointer: passes over pushed words, until the return address is one in code. */
+static bool leave_past_pushes(struct walker *walker, const struct reel_cfi_rule *rule)
+{
+	const struct reel_cpu_state before = walker->cpu;
+	struct reel_cpu_state after[MAX_PUSHED + 1];
+	// Looking at an address ends the life of the rule.
+	size_t count = 0;
+	for (; count < REEL_COUNT(after); count++) {
+		after[count] = before;
+		after[count].registers[before.stack_register] += count * WORD;
+		if (!reel_cpu_step(&after[count], rule))
+			break;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (step_at(walker, after[i].pc, false).kind != REEL_STEP_NO_CODE) {
+			walker->cpu = after[i];
+			return walker->knows_fp = true;
+		}
+	}
+	return false;
+}
+
 /** On failure the frame pointer is as it was. */
 static bool leave_frame(struct walker *walker, struct reel_unwind_step step)
 {
 	if (step.rule)
-		return leave_by_rule(walker, step.rule);
+		return (step.may_have_pushed ? leave_past_pushes : leave_by_rule)(walker, step.rule);
 	if (step.kind == REEL_STEP_STUB)
 		return leave_without_frame(walker, 0);
 	return keeps_frame_pointer(step) && leave_by_frame_pointer(walker, step);
@@ -174,21 +197,22 @@ static void walk_copy(struct walker *walker)
 	struct reel_cpu_state *cpu = &walker->cpu;
 	for (bool is_first = true;; is_first = false) {
 		uint64_t sp = cpu->registers[cpu->stack_register];
-		struct reel_unwind_step step = step_at(walker, cpu->pc - !walker->is_exact);
+		struct reel_unwind_step step = step_at(walker, cpu->pc, walker->is_exact);
 		if (cpu->pc >= REEL_CONTEXT_FIRST || (step.kind == REEL_STEP_NO_CODE && !is_first) ||
 		    !add_frame(walker, cpu->pc + (walker->is_exact && !is_first), sp))
 			return;
 		walker->walk->is_whole = step.kind == REEL_STEP_OUTERMOST;
+		walker->whole_count = step.may_be_root ? walker->walk->frames.count : walker->whole_count;
+		// The innermost frame may not have set its frame pointer yet, unless its rule relies on that.
+		bool can_join = keeps_frame_pointer(step) &&
+				(!walker->is_exact || !step.rule || step.rule->base == cpu->frame_register);
+		bool is_signal = step.rule && step.rule->is_signal;
 		if (!leave_frame(walker, step)) {
-			// The innermost frame may not have set its frame pointer yet, unless its rule relies on that.
-			bool is_set = !walker->is_exact || !step.rule || step.rule->base == cpu->frame_register;
-			if (keeps_frame_pointer(step) && is_set)
-				follow_chain(walker, find_join(walker));
+			follow_chain(walker, can_join ? find_join(walker) : 0);
 			return;
 		}
 		// Only a function that has called nothing can do without stack of its own. A signal may have its own
 		// stack.
-		bool is_signal = step.rule && step.rule->is_signal;
 		if (!is_signal && cpu->registers[cpu->stack_register] < sp + !walker->is_exact)
 			return;
 		cpu->pc &= walker->architecture->address_mask;
@@ -203,7 +227,7 @@ static void walk_32_bits(struct walker *walker)
 	add_frame(walker, walker->cpu.pc, 0);
 	for (size_t i = 1; i < chain.count; i++) {
 		uint64_t ip = reel_words_at(chain, i);
-		if (step_at(walker, ip - 1).kind == REEL_STEP_NO_CODE || !add_frame(walker, ip, 0))
+		if (step_at(walker, ip, false).kind == REEL_STEP_NO_CODE || !add_frame(walker, ip, 0))
 			return;
 	}
 }
@@ -225,6 +249,11 @@ void reel_walk_stack(const struct reel_architecture *architecture, const struct 
 		walk_32_bits(&walker);
 	else
 		walk_copy(&walker);
+	if (!walk->is_whole && walker.whole_count) {
+		walk->frames.count = walker.whole_count;
+		walk->is_whole = true;
+		walk->lacks_frame_pointer = false;
+	}
 }
 
 void reel_walk_append(const struct reel_walk *walk, struct reel_buffer *chain)

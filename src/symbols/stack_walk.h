@@ -22,7 +22,11 @@ struct reel_user_state {
 
 /** The code of one address space. */
 struct reel_code_source {
-	struct reel_unwind_step (*step_at)(void *context, uint64_t address);
+	/**
+	 * With `is_exact` an instruction starts there; else the address is the last byte of a call. A rule
+	 * need only last until the next call of this.
+	 */
+	struct reel_unwind_step (*step_at)(void *context, uint64_t address, bool is_exact);
 	/** False if the bytes cannot be had. May be NULL. */
 	bool (*read)(void *context, uint64_t address, void *bytes, size_t size);
 	void *context;

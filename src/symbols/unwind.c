@@ -155,10 +155,11 @@ static bool walk_quickly(struct walk *walk)
 	return true;
 }
 
-static struct reel_unwind_step cached_step_at(void *walk, uint64_t ip)
+static struct reel_unwind_step cached_step_at(void *walk, uint64_t ip, bool is_exact)
 {
+	(void)is_exact;
 	const struct reel_cached_step *step = step_at(walk, ip);
-	return (struct reel_unwind_step){ step->rule, step->kind, step->is_handwritten };
+	return (struct reel_unwind_step){ step->rule, step->kind, .is_handwritten = step->is_handwritten };
 }
 
 /** With all registers. The chain has room for REEL_MAX_FRAMES more. */

@@ -1,17 +1,19 @@
 #include "recorder/stacks/unwinder.h"
 
 #include <pthread.h>
-#include <sys/uio.h>
 
 #include "base/hash.h"
 #include "base/units.h"
 #include "elf/elf_symbols.h"
+#include "os/blocked_thread.h"
+#include "recorder/stacks/hotspot_frames.h"
 #include "symbols/files/cache.h"
 #include "symbols/files/identity.h"
 #include "symbols/jit.h"
 
 #define MAX_MEMORY REEL_MIB(80)
 #define MAX_FILES 1024
+#define MAX_RUNTIMES 256
 #define MAX_IDLE REEL_SECONDS(60)
 #define RETRY_INTERVAL REEL_SECONDS(1)
 /** To read .debug_frame, libdw reads all debug information. */
@@ -31,11 +33,19 @@ struct code_file {
 	size_t memory; // As counted in the unwinder's.
 };
 
+/** A process with generated code. */
+struct runtime {
+	struct reel_hotspot *jvm; // Owned; NULL unless it is a JVM that keeps no frame pointers.
+	uint64_t libjvm;	  // Where that is mapped, or 0.
+	uint64_t checked_at, used_at;
+};
+
 struct reel_unwinder {
 	const struct reel_architecture *architecture; // Static; NULL if we cannot unwind it.
 	struct reel_keeper *keeper;		      // Borrowed; or NULL.
 	pthread_mutex_t lock;			      // Guards the rest.
 	struct reel_table files;		      // By a hash of their identity; owned.
+	struct reel_table runtimes;		      // By pid; owned.
 	size_t memory;
 };
 
@@ -66,6 +76,21 @@ static void free_file(struct code_file *file)
 	free(file);
 }
 
+/** Drops those that were last used before `time`. */
+static void drop_runtimes(struct reel_unwinder *unwinder, uint64_t time)
+{
+	struct reel_table_slot *slot;
+	for (size_t at = 0; (slot = reel_table_next(&unwinder->runtimes, &at));) {
+		struct runtime *runtime = slot->value.pointer;
+		if (runtime->used_at >= time)
+			continue;
+		reel_hotspot_free(runtime->jvm);
+		free(runtime);
+		reel_table_remove(&unwinder->runtimes, slot->key);
+		at = 0;
+	}
+}
+
 void reel_unwinder_free(struct reel_unwinder *unwinder)
 {
 	if (!unwinder)
@@ -74,6 +99,8 @@ void reel_unwinder_free(struct reel_unwinder *unwinder)
 	for (size_t at = 0; (slot = reel_table_next(&unwinder->files, &at));)
 		free_file(slot->value.pointer);
 	reel_table_release(&unwinder->files);
+	drop_runtimes(unwinder, UINT64_MAX);
+	reel_table_release(&unwinder->runtimes);
 	pthread_mutex_destroy(&unwinder->lock);
 	free(unwinder);
 }
@@ -197,9 +224,56 @@ static bool to_file_address(const struct process *process, uint64_t *address)
 	return false;
 }
 
+/* Generated code */
+
+static bool is_libjvm(const struct reel_mapping *mapping)
+{
+	return mapping && !(mapping->misc & REEL_MISC_MMAP_DATA) &&
+	       !strncmp(reel_path_base_name(mapping->image->path), "libjvm.so", strlen("libjvm.so"));
+}
+
+static void look_for_jvm(struct process *process, struct runtime *runtime)
+{
+	reel_hotspot_free(runtime->jvm);
+	*runtime = (struct runtime){ .checked_at = process->now };
+	const struct reel_mapping *mapping = reel_maps_next(process->maps, 0);
+	while (mapping && !is_libjvm(mapping))
+		mapping = reel_maps_next(process->maps, mapping->end);
+	// The mapping's first and last page can hold bytes of other segments, or of none.
+	uint64_t middle = mapping ? mapping->start + (mapping->end - mapping->start) / 2 : 0, own = middle;
+	if (!mapping || !move_to(process, own) || !process->file || !process->file->elf ||
+	    !to_file_address(process, &own))
+		return;
+	runtime->libjvm = mapping->start;
+	runtime->jvm = reel_hotspot_new(process->pid, process->file->elf, middle - own);
+}
+
+static struct reel_unwind_step step_in_generated_code(struct process *process, uint64_t address, bool is_exact)
+{
+	struct reel_table *runtimes = &process->unwinder->runtimes;
+	struct runtime *runtime = reel_table_get(runtimes, process->pid);
+	if (!runtime) {
+		if (runtimes->count >= MAX_RUNTIMES)
+			drop_runtimes(process->unwinder, process->now);
+		union reel_value *slot =
+			(runtime = calloc(1, sizeof *runtime)) ? reel_table_put(runtimes, process->pid) : NULL;
+		if (!slot) {
+			free(runtime);
+			return (struct reel_unwind_step){ .kind = REEL_STEP_UNKNOWN };
+		}
+		slot->pointer = runtime;
+	}
+	if (runtime->libjvm ? !is_libjvm(reel_maps_find(process->maps, runtime->libjvm)) :
+			      process->now - runtime->checked_at > RETRY_INTERVAL)
+		look_for_jvm(process, runtime);
+	runtime->used_at = process->now;
+	return runtime->jvm ? reel_hotspot_step(runtime->jvm, address, is_exact, process->now) :
+			      (struct reel_unwind_step){ .kind = REEL_STEP_GENERATED };
+}
+
 /* Walking */
 
-static struct reel_unwind_step step_at(void *context, uint64_t address)
+static struct reel_unwind_step step_at(void *context, uint64_t address, bool is_exact)
 {
 	struct process *process = context;
 	if (!move_to(process, address))
@@ -209,7 +283,8 @@ static struct reel_unwind_step step_at(void *context, uint64_t address)
 	if (!file || !file->elf) {
 		bool is_generated = reel_path_is_anonymous(image->path) || (file && file->is_generated) ||
 				    (reel_path_is_memfd(image->path) && !image->identity.build_id.size);
-		return (struct reel_unwind_step){ .kind = is_generated ? REEL_STEP_GENERATED : REEL_STEP_UNKNOWN };
+		return is_generated ? step_in_generated_code(process, address, is_exact) :
+				      (struct reel_unwind_step){ .kind = REEL_STEP_UNKNOWN };
 	}
 	// A walk is done with each rule before it asks for the next.
 	reel_cfi_trim(file->cfi);
@@ -229,9 +304,7 @@ static bool read_code(void *context, uint64_t address, void *bytes, size_t size)
 	const struct reel_mapping *mapping = process->mapping;
 	if (process->file && process->file->elf)
 		return reel_elf_read(process->file->elf, address - mapping->start + mapping->offset, bytes, size);
-	struct iovec here = { bytes, size },
-		     there = { (void *)(uintptr_t)address, size }; // NOLINT(performance-no-int-to-ptr)
-	return process_vm_readv((pid_t)process->pid, &here, 1, &there, 1, 0) == (ssize_t)size;
+	return reel_thread_memory_read(process->pid, address, bytes, size) == size;
 }
 
 static struct process enter(struct reel_unwinder *unwinder, uint32_t pid, const struct reel_maps *maps)
@@ -305,5 +378,6 @@ void reel_unwinder_tidy(struct reel_unwinder *unwinder)
 	struct process process = enter(unwinder, 0, NULL);
 	while (drop_oldest(unwinder, reel_sub_saturating(process.now, MAX_IDLE)))
 		continue;
+	drop_runtimes(unwinder, reel_sub_saturating(process.now, MAX_IDLE));
 	leave(&process);
 }
