@@ -236,10 +236,20 @@ static const struct reel_option file_options[] = {
 	{ 0 },
 };
 
+static bool names_stack(const struct reel_words_list *texts)
+{
+	REEL_EACH(text, texts)
+		if (strstr(*text, "@stack"))
+			return true;
+	return false;
+}
+
 static struct reel_error *plan_triggers(struct reel_record_options *options)
 {
 	struct reel_watching *watching = &options->watching;
 	REEL_TRY(reel_watching_prepare(watching, &options->spans, options->span_options.min_duration));
+	if (!options->capture.stacks.mode && (names_stack(&options->spans) || names_stack(&watching->triggers_typed)))
+		options->capture.stacks.mode = REEL_CALL_GRAPH_WHOLE;
 	// As in perf, --switch-output-event implies --switch-output.
 	options->settings.timestamp_names |= watching->switch_events.count && !options->settings.window;
 	if (watching->rules.count && !strcmp(options->settings.output, "-"))
