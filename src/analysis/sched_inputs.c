@@ -63,6 +63,41 @@ void reel_sched_inputs_want(const struct reel_sched_inputs *inputs, bool *kinds)
 			kinds[(*event)->kind] |= reel_sched_use_of(&input->source, *event) != REEL_SCHED_UNUSED;
 }
 
+void reel_sched_inputs_prefetch(const struct reel_sched_inputs *inputs, const struct reel_batch *batch, size_t first)
+{
+	enum { FEW_THREADS = 128 };
+	const struct reel_record *records = batch->records.items;
+	const struct reel_sched_input *input = &inputs->items[records[first].event->input];
+	const struct reel_table *threads = &input->sched.threads;
+	if (threads->count < FEW_THREADS)
+		return;
+	uint32_t tids[2 * REEL_SCHED_FORESIGHT];
+	size_t count = 0;
+	for (size_t i = first; i < REEL_MIN(first + REEL_SCHED_FORESIGHT, batch->records.count); i++) {
+		if (i + REEL_SCHED_FORESIGHT < batch->records.count) {
+			const struct reel_record *later = &records[i + REEL_SCHED_FORESIGHT];
+			__builtin_prefetch(later->data);
+			__builtin_prefetch(later->data + later->size - 1);
+		}
+		const struct reel_event *event = records[i].event;
+		if (records[i].type != REEL_RECORD_SAMPLE || event->meta != input->meta ||
+		    !reel_sched_use_of(&input->source, event))
+			continue;
+		const struct reel_sched_fields *fields = &input->source.readers.items[event->index].fields;
+		tids[count++] =
+			reel_sched_id(fields->next_pid ? fields->next_pid : fields->pid, reel_sample_raw(&records[i]));
+		if (fields->next_pid)
+			tids[count++] = reel_sample_tid(&records[i]);
+	}
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&threads->slots[reel_table_home(threads, tids[i])]);
+	for (size_t i = 0; i < count; i++) {
+		const char *thread = reel_table_get(threads, tids[i]);
+		for (size_t line = 0; thread && line < 2; line++)
+			__builtin_prefetch(thread + line * REEL_SCHED_ALIGNMENT, 1);
+	}
+}
+
 void reel_sched_inputs_release(struct reel_sched_inputs *inputs)
 {
 	REEL_EACH(input, inputs) {

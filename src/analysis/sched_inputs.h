@@ -24,6 +24,11 @@ struct reel_error *reel_sched_inputs_open(struct reel_sched_inputs *inputs, stru
 void reel_sched_inputs_want(const struct reel_sched_inputs *inputs, bool *kinds);
 void reel_sched_inputs_release(struct reel_sched_inputs *inputs);
 
+enum { REEL_SCHED_FORESIGHT = 32 };
+
+/** Fetches into the cache the threads that the next REEL_SCHED_FORESIGHT records of a batch concern. */
+void reel_sched_inputs_prefetch(const struct reel_sched_inputs *inputs, const struct reel_batch *batch, size_t first);
+
 /** Takes all records, in time order. */
 static inline struct reel_error *reel_sched_inputs_see(struct reel_sched_inputs *inputs,
 						       const struct reel_record *record)
