@@ -48,6 +48,11 @@ struct reel_capture_options {
 	bool switch_events;  // SWITCH records, in the sample rings.
 	bool no_inherit;     // Leave out tasks that the target starts.
 	bool exclude_self;   // Leave out samples of the calling process.
+	/**
+	 * A span stage follows, which needs more than the target's events and removes the surplus: switch records and
+	 * cpu_wide events from beyond `cpus`, and the implied scheduler events of an excluded caller.
+	 */
+	bool feeds_spans;
 	bool user_only, kernel_only;
 	bool data_addresses; // perf's -d.
 

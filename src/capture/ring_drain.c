@@ -179,7 +179,7 @@ static size_t screen_sample(const struct reel_ring_state *state, const struct re
 	const struct reel_record record = {
 		.data = bytes, .event = spec->event, .size = size, .type = REEL_RECORD_SAMPLE
 	};
-	if ((rings->excluded_pid && reel_sample_pid(&record) == rings->excluded_pid) ||
+	if ((rings->excluded_pid && !spec->keeps_self && reel_sample_pid(&record) == rings->excluded_pid) ||
 	    is_duplicate(rings, stream, reel_sample_tid(&record)))
 		return 0;
 	if (spec->scope == REEL_SCOPE_FILTERED && !concerns_target(rings, spec, &record))

@@ -43,14 +43,31 @@ static struct reel_error *choose_cpus(struct reel_capture *capture, const char *
 	return NULL;
 }
 
+/** Gives whether any spec is opened on all CPUs, whichever are recorded. */
+static bool widen_for_spans(struct reel_capture *capture)
+{
+	bool uses_all_cpus = false;
+	REEL_EACH(each, &capture->plan.specs.list) {
+		struct reel_spec *spec = *each;
+		spec->on_all_cpus =
+			spec->role == REEL_SPEC_SWITCHES ||
+			(spec->implied && spec->scope != REEL_SCOPE_TARGET && !spec->members && !spec->is_member);
+		spec->keeps_self = spec->implied && spec->system && !strcmp(spec->system, "sched");
+		uses_all_cpus |= spec->on_all_cpus;
+	}
+	return uses_all_cpus;
+}
+
 static struct reel_error *map_rings(struct reel_capture *capture, const struct reel_capture_options *options)
 {
 	// Tasks are tracked everywhere: one may map a library on one CPU and run it on another.
 	const struct reel_ranges *task_cpus = &capture->machine->present;
-	size_t task_rings = reel_ranges_count(task_cpus), sample_rings = reel_ranges_count(&capture->sample_cpus);
+	const struct reel_ranges *sample_cpus =
+		options->feeds_spans && widen_for_spans(capture) ? task_cpus : &capture->sample_cpus;
+	size_t task_rings = reel_ranges_count(task_cpus), sample_rings = reel_ranges_count(sample_cpus);
 	const struct reel_ring_wishes wishes = {
 		.task_cpus = task_cpus,
-		.sample_cpus = &capture->sample_cpus,
+		.sample_cpus = sample_cpus,
 		.task_size = reel_plan_task_ring_size(task_rings),
 		.sample_size = options->ring_size ? options->ring_size :
 						    reel_plan_sample_ring_size(&capture->plan, sample_rings),

@@ -42,6 +42,7 @@ struct reel_spec {
 	char *filter, *task_field; // Owned, or NULL.
 	int cgroup;		   // Owned, or -1.
 	bool optional, implied;
+	bool on_all_cpus, keeps_self; // See feeds_spans in the options.
 	bool is_unwound; // The recorder unwinds its samples, so they are stored in another form than `attr` gives.
 	uint64_t stored_registers; // Those of the user registers that are stored then.
 

@@ -17,8 +17,8 @@ struct reel_capture {
 	struct reel_probe_watch *probes; // Owned; NULL without probes.
 	struct reel_child *child;	 // Owned, or NULL.
 
-	struct reel_ranges pids, tids; // Those that the options named.
-	struct reel_ranges sample_cpus;
+	struct reel_ranges pids, tids;	// Those that the options named.
+	struct reel_ranges sample_cpus; // The recorded ones.
 	bool start_disabled, stopped;
 	_Atomic bool is_held;  // The command has yet to be executed.
 	uint64_t opened_ticks; // When the session began, as /proc gives a task's start.

@@ -122,8 +122,10 @@ static struct reel_error *open_stream(struct reel_capture *capture, struct reel_
 	return NULL;
 }
 
-static bool serves(const struct reel_spec *spec, uint32_t cpu)
+static bool serves(const struct reel_capture *capture, const struct reel_spec *spec, uint32_t cpu)
 {
+	if (!spec->on_all_cpus && !reel_spec_is_in_task_ring(spec) && !reel_ranges_has(&capture->sample_cpus, cpu))
+		return false;
 	return !spec->pmu_cpus.ranges.count || reel_ranges_has(&spec->pmu_cpus, cpu);
 }
 
@@ -156,10 +158,10 @@ static struct reel_error *open_in_ring(struct reel_capture *capture, struct reel
 		struct reel_stream stream = blank;
 		struct reel_spec *spec = stream.spec = *each;
 		bool is_tracker = reel_spec_is_in_task_ring(spec);
-		group_is_here = spec->is_member ? group_is_here : serves(spec, ring->ring.cpu);
+		group_is_here = spec->is_member ? group_is_here : serves(capture, spec, ring->ring.cpu);
 		if (is_tracker == (ring->ring.kind == REEL_RING_TASKS) && (is_tracker || !is_bystander) &&
 		    reel_plan_is_cpu_wide(plan, spec) == (thread == REEL_ALL_THREADS) && group_is_here &&
-		    serves(spec, ring->ring.cpu))
+		    serves(capture, spec, ring->ring.cpu))
 			REEL_TRY(add_streams(capture, ring, stream));
 	}
 	return NULL;

@@ -40,6 +40,7 @@ struct reel_error *reel_record_spans_plan(struct reel_record_spans *live, struct
 		needs_switches |= need->cpu_wide && capture->cgroups;
 	live->has_private_switches = needs_switches && !capture->switch_events;
 	capture->switch_events |= needs_switches;
+	capture->feeds_spans = true;
 	REEL_EACH(need, &live->needs.events) {
 		if (options->explain && is_of_scheduler(need->event))
 			continue;
@@ -65,6 +66,12 @@ static struct reel_error *run_stage(void *context, struct reel_batch *batch)
 {
 	const struct reel_record_spans *live = context;
 	return live->stage.run(live->stage.context, batch);
+}
+
+static struct reel_error *on_loss(void *context, struct reel_range range, uint32_t cpu)
+{
+	const struct reel_record_spans *live = context;
+	return reel_spans_expect_loss(live->spans, range, cpu);
 }
 
 static struct reel_error *on_start(void *context)
@@ -140,9 +147,11 @@ struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, cons
 			reel_note(reel_console(), "%s", need->without);
 	REEL_TRY(reel_spans_for_live(&wanted, &live->spans));
 	live->stage = reel_spans_stage(live->spans);
-	return reel_recorder_add_hook(
-		recorder, &(struct reel_recorder_hook){
-				  .context = live, .stage = run_stage, .edge = add_open_spans, .started = on_start });
+	return reel_recorder_add_hook(recorder, &(struct reel_recorder_hook){ .context = live,
+									      .stage = run_stage,
+									      .edge = add_open_spans,
+									      .started = on_start,
+									      .loss = on_loss });
 }
 
 void reel_record_spans_summarize(const struct reel_record_spans *live)

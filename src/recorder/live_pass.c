@@ -49,12 +49,21 @@ void reel_live_pass_suspect(struct reel_live_pass *pass, struct reel_range range
 }
 
 /** What a ring lost lies between its LOST record and the record before that. */
-static void find_losses(struct reel_live_pass *pass, struct reel_bytes records)
+static struct reel_error *find_losses(struct reel_live_pass *pass, const struct reel_chunk *chunk)
 {
+	struct reel_bytes records = { chunk->data, chunk->summary.size };
 	uint64_t previous = pass->ordered_until;
-	for (struct reel_record record; reel_records_next(pass->meta, &records, &record); previous = record.key.time)
-		if (record.type == REEL_RECORD_LOST)
+	for (struct reel_record record; reel_records_next(pass->meta, &records, &record); previous = record.key.time) {
+		if (record.type != REEL_RECORD_LOST)
+			continue;
+		if (chunk->summary.is_tasks)
 			reel_live_pass_suspect(pass, (struct reel_range){ previous + 1, record.key.time + 1 });
+		REEL_EACH(hook, pass->hooks)
+			if (hook->loss && !chunk->summary.is_tasks && record.key.time)
+				REEL_TRY(hook->loss(hook->context, (struct reel_range){ previous, record.key.time },
+						    reel_record_origin(&record).cpu));
+	}
+	return NULL;
 }
 
 struct reel_error *reel_live_pass_add(struct reel_live_pass *pass, struct reel_chunk *chunk)
@@ -63,11 +72,11 @@ struct reel_error *reel_live_pass_add(struct reel_live_pass *pass, struct reel_c
 	if (chunk->summary.is_tasks) {
 		struct reel_bytes records = { chunk->data, chunk->summary.size };
 		show_to_keeper(pass, records);
-		if (chunk->summary.lost)
-			find_losses(pass, records);
 		if (pass->unwinding)
 			REEL_TRY(reel_unwind_stage_add(pass->unwinding, chunk));
 	}
+	if (chunk->summary.lost && (chunk->summary.is_tasks || pass->orders_samples))
+		REEL_TRY(find_losses(pass, chunk));
 	if (chunk->summary.is_tasks || pass->orders_samples)
 		return reel_live_add(pass->live, chunk);
 	return pass->has_output ? reel_chunks_add(&pass->output, chunk) : NULL;

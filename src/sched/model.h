@@ -133,6 +133,9 @@ struct reel_error *reel_sched_apply(struct reel_sched *sched, const struct reel_
 struct reel_error *reel_sched_assume_blocked(struct reel_sched *sched, const struct reel_sched_source *source,
 					     uint32_t pid, uint32_t tid, char letter, const struct reel_record *record);
 
+/** For a stream, before more losses are added: removes those that have begun. */
+void reel_sched_drop_past_losses(struct reel_sched *sched);
+
 /** Finds or adds a thread. `pid` may be REEL_NO_ID. */
 struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
 					 uint32_t tid, struct reel_sched_thread **thread);

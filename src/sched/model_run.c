@@ -1,4 +1,4 @@
-/* The model's clock, its losses and its memory. model.c has the changes of state. */
+/* The model's clock, its losses and its memory. model.c reads the records. */
 #include "sched/model.h"
 
 struct reel_error *reel_sched_advance(struct reel_sched *sched, uint64_t time)
@@ -22,6 +22,15 @@ struct reel_error *reel_sched_advance(struct reel_sched *sched, uint64_t time)
 	else
 		sched->next_alarm = sched->next_loss < count ? losses[sched->next_loss].after + 1 : UINT64_MAX;
 	return NULL;
+}
+
+void reel_sched_drop_past_losses(struct reel_sched *sched)
+{
+	struct reel_sched_loss *losses = sched->losses.stretches.items;
+	sched->losses.stretches.count -= sched->next_loss;
+	if (sched->next_loss)
+		memmove(losses, losses + sched->next_loss, sched->losses.stretches.count * sizeof *losses);
+	sched->next_loss = sched->next_alarm = 0;
 }
 
 struct reel_error *reel_sched_see(struct reel_sched *sched, const struct reel_sched_source *source,

@@ -1,4 +1,5 @@
 /* The span stage while recording. */
+#include "format/facts.h"
 #include "spans/span_open.h"
 #include "spans/span_set.h"
 #include "spans/spans.h"
@@ -19,7 +20,7 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 	reel_ranges_release(&scope->cpus);
 	if (live->cpus)
 		REEL_TRY(reel_ranges_parse(&scope->cpus, live->cpus, REEL_MAX_CPUS - 1));
-	scope->misses_cpus = live->cpus;
+	scope->misses_cpus = live->cpus && !reel_sched_switch_recorder(live->meta);
 	scope->is_cgroup = live->is_cgroup;
 	scope->has_children |= live->is_cgroup;
 	scope->excluded_pid = live->excluded_pid;
@@ -38,6 +39,16 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 void reel_spans_start(struct reel_spans *spans, uint64_t time)
 {
 	spans->engines.items[0]->sched.begin = time;
+}
+
+struct reel_error *reel_spans_expect_loss(struct reel_spans *spans, struct reel_range range, uint32_t cpu)
+{
+	struct reel_sched *sched = &spans->engines.items[0]->sched;
+	reel_sched_drop_past_losses(sched);
+	struct reel_sched_loss loss = { REEL_MIN(range.start, range.end - 1), range.end, cpu };
+	REEL_TRY_ALLOC(reel_vec_push(&sched->losses.stretches, loss));
+	reel_sched_losses_settle(&sched->losses);
+	return NULL;
 }
 
 static bool is_private(const struct reel_spans *spans, const struct reel_event *event)
@@ -74,7 +85,7 @@ static struct reel_error *keep_sample(struct reel_spans *spans, const struct ree
 			REEL_TRY(reel_outsiders_name(&spans->outsiders, sample, &spans->output));
 	}
 	if ((spans->drops_private && is_private(spans, sample->event)) ||
-	    (reel_spans_reads(spans, sample->event) &&
+	    (!reel_event_is_fact(sample->event) &&
 	     (!reel_sched_scope_has_cpu(scope, reel_sample_cpu(sample)) ||
 	      (scope->excluded_pid && reel_sample_pid(sample) == scope->excluded_pid))))
 		return NULL;

@@ -132,9 +132,8 @@ static struct reel_error *look_through(struct reel_spans *spans, const struct re
 		record++;
 	if (record == end)
 		return NULL;
-	engine->sched.losses.stretches.count = engine->sched.next_loss = 0;
+	reel_sched_drop_past_losses(&engine->sched);
 	engine->sched.losses.floor = engine->sched.now.time;
-	engine->sched.next_alarm = 0;
 	REEL_TRY(reel_spans_find_losses(spans, batch));
 	reel_sched_losses_settle(&engine->sched.losses);
 	return NULL;

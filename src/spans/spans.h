@@ -53,6 +53,8 @@ struct reel_live_spans {
 struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struct reel_spans **spans);
 /** When the recording starts: a wait or a system call that is under way then counts from there. */
 void reel_spans_start(struct reel_spans *spans, uint64_t time);
+/** Events were lost strictly between these times. Say so before the stage gets there, or it may pair across them. */
+struct reel_error *reel_spans_expect_loss(struct reel_spans *spans, struct reel_range range, uint32_t cpu);
 /**
  * A serial stage for batches in time order. Empty batches with a later watermark let time pass. It puts span samples
  * among the records, each standing for its whole span, and in the batch with is_last those still open.

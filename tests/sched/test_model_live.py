@@ -11,6 +11,7 @@ from running import background  # noqa: F401
 from spandata import stored
 
 WAKERS = workload("wakers")
+MS = 1_000_000
 
 
 @pytest.fixture(autouse=True)
@@ -67,6 +68,17 @@ def test_a_timer_is_no_task_and_a_local_packet_is_its_senders():
     assert sum((span.tid, span.peer, span.interrupt) == (threads["sender"], -1, "timer") for span in asleep) >= 19
     assert sum((span.tid, span.peer, span.interrupt) == (threads["receiver"], threads["sender"], "")
                for span in asleep) >= 5
+
+
+def test_time_on_a_cpu_that_is_not_recorded_is_no_wait():
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("needs CPUs 0 and 1")
+    record("-C", "0", "-e", "cpu-clock", "--span", "offcpu", "--", WAKERS, "hop")
+    lines = perfreel("script", "--comm", "wakers", "--event", "span:offcpu", "-G", "-F", "tid").stdout.split()
+    waits = [span for span in stored("perf.data") if str(span.tid) in lines and span.is_whole]
+    # Its stays on CPU 1 would be three waits of 100 ms.
+    assert len(waits) >= 3 and sum(span.period >= 100 * MS for span in waits) < 3
+    assert {span.cpu for span in stored("perf.data")} == {0}
 
 
 def test_events_that_only_a_span_needs_go_with_the_short_spans():

@@ -53,6 +53,9 @@ struct reel_recorder_hook {
 	 * Appends records for that file alone, with times in the range, such as the spans that are still open.
 	 */
 	struct reel_error *(*edge)(void *context, struct reel_range range, struct reel_buffer *records);
+	/** A ring has lost samples strictly between these times. It comes before the stages see what follows the start.
+	 */
+	struct reel_error *(*loss)(void *context, struct reel_range range, uint32_t cpu);
 	/** Events are on, and a command has been released. */
 	struct reel_error *(*started)(void *context);
 	/** The launched command has ended, with a status as from waitpid. Snapshots can still be asked for. */
