@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/record_check.h"
-#include "cli/record_spans.h"
+#include "cli/record_waits.h"
 #include "cli/serving.h"
 #include "control/control_socket.h"
 #include "daemon/child.h"
@@ -95,7 +95,7 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 					   &(struct reel_option_group){ .options = help }, (int)argv.count - 1,
 					   argv.items));
 	REEL_LOCAL(reel_record_spans) spans = { 0 };
-	REEL_TRY(reel_record_spans_plan(&spans, &record));
+	REEL_TRY(reel_record_plan(&record, &spans));
 	REEL_TRY(check_for_daemon(&record));
 	REEL_AUTO(reel_error) mistake = reel_record_check(&record, &plan->missing);
 	plan->missing = plan->missing ?: REEL_TAKE(mistake);

@@ -137,6 +137,20 @@ static struct reel_error *set_restart(struct parser *parser, const char *value)
 	return reel_error_new(REEL_ERR_USAGE, "expected always, on-failure or never, not '%s'", value);
 }
 
+static struct reel_error *set_explain(struct parser *parser, const char *value)
+{
+	static const char *const words[] = { "no", "yes", "false", "true", "off", "on", "0", "1" };
+	size_t at = 0;
+	while (at < REEL_COUNT(words) && strcasecmp(value, words[at]) != 0)
+		at++;
+	if (at == REEL_COUNT(words))
+		return reel_error_new(REEL_ERR_USAGE, "expected yes or no, not '%s'", value);
+	if (at % 2 == 0)
+		return NULL;
+	REEL_TRY_ALLOC(reel_vec_push(&parser->draft.lines, parser->line));
+	return reel_arguments_add(&parser->draft.config.arguments, strdup("--explain"));
+}
+
 static const struct key {
 	const char *name;
 	struct reel_error *(*set)(struct parser *, const char *value); // NULL: it is the option of `record`.
@@ -149,6 +163,8 @@ static const struct key {
 	{ "stop-timeout", set_stop_timeout, SECTION_DAEMON, false, false },
 	{ "run", set_run, SECTION_RECORDER, false, false },
 	{ "restart", set_restart, SECTION_RECORDER, false, false },
+	{ "explain", set_explain, SECTION_RECORDER, false, false },
+	{ "wait", NULL, SECTION_RECORDER, true, false },
 	{ "event", NULL, SECTION_RECORDER, true, false },
 	{ "span", NULL, SECTION_RECORDER, true, false },
 	{ "trigger", NULL, SECTION_RECORDER, true, false },

@@ -63,6 +63,14 @@ def test_utf_16_without_a_mark_is_refused_with_its_cause():
     assert "byte-order mark" in check(CLEAN.encode("utf-16-le"), status=1).stderr
 
 
+def test_explain_is_a_switch_and_wait_rules_repeat():
+    head = "[daemon]\nbase=/b\n[session-a]\nrun = -p 1\n"
+    assert arguments(f"{head}explain = Yes\nwait = lock=f\nwait = work=g") == [
+        ["--explain", "--wait=lock=f", "--wait=work=g", "-p", "1"]]
+    assert arguments(f"{head}explain = no") == [["-p", "1"]]
+    assert ":5: explain: expected yes or no" in check(f"{head}explain = maybe", status=1).stderr
+
+
 def test_nothing_in_a_value_is_cut_silently():
     command = "echo " + "y" * 3000 + " ; sync # this stays"
     head = "[daemon]\nbase=/b\n[session-a]\n"
