@@ -40,6 +40,7 @@ static struct reel_error *plan_explain(struct reel_record_options *options)
 	if (capture->cpus)
 		return reel_error_new(REEL_ERR_USAGE, "--explain follows threads from CPU to CPU; leave out -C");
 	capture->stacks.mode = capture->stacks.mode ?: REEL_CALL_GRAPH_WHOLE;
+	options->settings.compresses_when_tight = !options->settings.spool;
 	if (!capture->frequency && !capture->period)
 		capture->frequency = EXPLAIN_FREQUENCY;
 	// Samples must stand for time, whatever else is recorded.

@@ -79,6 +79,7 @@ static bool poll_process(struct reel_throttle_watch *watch, uint32_t pid, uint64
 	const char *path = is_due(&member->age, now) ? reel_cgroup_of(&watch->mount, pid, &watch->text) : NULL;
 	if (path && !(member->group = group_of(watch, path, strlen(path))))
 		return false;
+	watch->is_urgent |= now - member->age.first_seen <= RECHECK;
 	for (struct group *group = member->group; group; group = group->parent) {
 		if (is_due(&group->age, now))
 			group->has_quota = reel_cgroup_quota(&watch->mount, group->path, &group->quota);
@@ -132,6 +133,7 @@ static void sweep(struct reel_throttle_watch *watch)
 bool reel_throttle_watch_poll(struct reel_throttle_watch *watch, uint64_t now, const uint32_t *pids, size_t count,
 			      struct reel_buffer *notes)
 {
+	watch->is_urgent = false;
 	for (size_t i = 0; i < count; i++)
 		if (!poll_process(watch, pids[i], now, notes))
 			return false;
@@ -141,6 +143,7 @@ bool reel_throttle_watch_poll(struct reel_throttle_watch *watch, uint64_t now, c
 		struct group *group = slot->value.pointer;
 		if (now - group->polled >= RECHECK)
 			poll_group(watch, group, now);
+		watch->is_urgent |= group->has_quota;
 	}
 	if (now >= watch->sweep_at && watch->sweep_at)
 		sweep(watch);

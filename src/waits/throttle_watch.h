@@ -5,12 +5,13 @@
 #include "format/wait_notes.h"
 #include "os/cgroups.h"
 
-/** Set the first two, and zero the rest. */
+/** Set `event` and `mount`, and zero the rest. */
 struct reel_throttle_watch {
 	const struct reel_event *event; // Borrowed.
 	struct reel_cgroup_mount mount;
 	struct reel_table groups, members; // Owned; by the hash of the path, and by pid.
 	uint64_t sweep_at;
+	bool is_urgent; // The last poll met a quota, or a process so new that it may still be moved.
 	struct reel_buffer text;
 };
 

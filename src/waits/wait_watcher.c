@@ -19,11 +19,12 @@
 
 struct thread {
 	struct reel_sched_thread sched;
-	uint64_t next_read;	     // Of the present wait; UINT64_MAX for never.
-	uint64_t brief_time;	     // That it has spent in brief waits since the last pass.
-	uint64_t brief_read;	     // When it was last read for those.
-	uint64_t place;		     // See reel_wait_request.
-	struct reel_kept_note *note; // Owned; the latest about the present wait, or NULL.
+	uint64_t next_read;		   // Of the present wait; UINT64_MAX for never.
+	uint64_t brief_time;		   // That it has spent in brief waits since the last pass.
+	uint64_t brief_read;		   // When it was last read for those.
+	uint64_t brief_since, brief_until; // The present spell of such waits.
+	uint64_t place;			   // See reel_wait_request.
+	struct reel_kept_note *note;	   // Owned; the latest about the present wait, or NULL.
 	bool is_listed, is_active;
 };
 
@@ -36,8 +37,8 @@ struct reel_wait_watcher {
 	REEL_VEC(uint32_t) listed, active; // The threads that may need a read, and those that have wanted a CPU lately.
 	struct reel_ended_notes ended;
 	struct reel_buffer scratch;
-	uint64_t last_pass, next_upkeep, next_poll, next_restating, unread;
-	bool needs_scan;
+	uint64_t last_pass, next_upkeep, last_poll, next_restating, unread;
+	bool needs_scan, has_births;
 };
 
 static void release_thread(struct reel_sched_thread *thread)
@@ -67,6 +68,7 @@ static struct reel_error *on_change(void *context, const struct reel_sched_chang
 	struct thread *thread = (struct thread *)change->thread;
 	if (!thread->sched.is_recorded || change->state == thread->sched.state)
 		return NULL;
+	watcher->has_births |= change->event == REEL_SCHED_BIRTH;
 	if (thread->sched.state == REEL_SCHED_BLOCKED)
 		end_wait(watcher, thread, change);
 	if (change->state == REEL_SCHED_BLOCKED) {
@@ -233,6 +235,18 @@ static struct reel_error *scan(struct reel_wait_watcher *watcher)
 	return NULL;
 }
 
+/** A thread that has waited like this for long is read less often: that is its usual work, and no stall. */
+static bool is_due_for_brief_read(const struct reel_wait_watcher *watcher, struct thread *thread, uint64_t time)
+{
+	enum { LEAST_SHARE = 4, READS_PER_SPELL = 4 };
+	if (thread->brief_time <= (time - watcher->last_pass) / LEAST_SHARE)
+		return false;
+	if (time - thread->brief_until > UPKEEP_INTERVAL)
+		thread->brief_since = time;
+	thread->brief_until = time;
+	return time - thread->brief_read >= REEL_MIN((time - thread->brief_since) / READS_PER_SPELL, UPKEEP_INTERVAL);
+}
+
 static struct reel_error *choose_reads(struct reel_wait_watcher *watcher, uint64_t time)
 {
 	struct thread *briefest = NULL;
@@ -246,7 +260,7 @@ static struct reel_error *choose_reads(struct reel_wait_watcher *watcher, uint64
 		if (is_blocked && thread->next_read <= time) {
 			REEL_TRY(request_thread(watcher, thread, false, age < UPKEEP_INTERVAL ? thread->place : 0));
 			thread->next_read = time + REEL_MAX(age, 3 * REEL_WAIT_INTERVAL); // In case no note comes.
-		} else if (thread->brief_time > (time - watcher->last_pass) / 4 &&
+		} else if (is_due_for_brief_read(watcher, thread, time) &&
 			   (!briefest || thread->brief_read < briefest->brief_read)) {
 			briefest = thread;
 		}
@@ -317,8 +331,10 @@ static struct reel_error *on_tick(void *context, uint64_t time)
 		return NULL;
 	REEL_TRY(choose_reads(watcher, time));
 	watcher->last_pass = time;
-	if (time >= watcher->next_poll) {
-		watcher->next_poll = time + THROTTLE_INTERVAL;
+	bool is_urgent = worker->throttling.is_urgent || watcher->has_births;
+	if (time - watcher->last_poll >= (is_urgent ? THROTTLE_INTERVAL : UPKEEP_INTERVAL)) {
+		watcher->last_poll = time;
+		watcher->has_births = false;
 		REEL_TRY(choose_polls(watcher));
 	}
 	if (time >= watcher->next_upkeep) {

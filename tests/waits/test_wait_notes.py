@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PERFREEL, ROOT, need, need_recording, perf, perfreel, run
+from harness import PERFREEL, ROOT, need, need_recording, perf, perfreel, perfreel_json, run, workload
 from recorder import Recorder, stamped
 from running import until
 from waitdata import STUCK, notes, samples, stuck, thread_ids
@@ -136,6 +136,13 @@ def test_a_file_that_begins_during_a_wait_has_its_stack(mode):
     assert folded(path, "--span", "offcpu")["on_condition"] > 1e8
 
 
+def test_a_tight_budget_holds_more_switches_than_would_fit_as_they_are():
+    perfreel("record", "-N", "--explain", "--window", "1m", "--budget", "16M", "--", workload("ping_pong"), 40_000)
+    described = perfreel_json("info")
+    switches = sum(event["samples"] for event in described["events"] if event["name"] == "sched:sched_switch")
+    assert Path("perf.data").stat().st_size > 16 << 20 and switches > 60_000
+
+
 def test_brief_waits_are_all_timed_and_some_have_stacks():
     ids = thread_ids(perfreel("record", "-N", "--explain", "--", STUCK, 1000, "tiny_waits", "brief_waits").stdout)
     sampled = samples("perf.data", "context-switches") + notes()
@@ -151,8 +158,8 @@ def test_an_ordinary_user_gets_the_stack_that_waited(options):
         pytest.skip("needs the usual kernel.perf_event_paranoid of 2")
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chown(folder, NOBODY, NOBODY)
-        program, workload = (shutil.copy(program, folder) for program in (PERFREEL, STUCK))
-        ids = thread_ids(run(program, "record", "-N", *options, "--", workload, 1000, "guilty", cwd=folder, user=NOBODY,
+        program, copy = (shutil.copy(program, folder) for program in (PERFREEL, STUCK))
+        ids = thread_ids(run(program, "record", "-N", *options, "--", copy, 1000, "guilty", cwd=folder, user=NOBODY,
                              group=NOBODY, extra_groups=[]).stdout)
         times = folded(f"{folder}/perf.data", "--span", "offcpu", "--tid", ids["guilty"])
     assert times["guilty"] > 3e8 and not times["innocent"]

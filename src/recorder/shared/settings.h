@@ -21,6 +21,8 @@ struct reel_recorder_settings {
 
 	uint64_t window; // Nanoseconds to keep; UINT64_MAX for all that fits the budget; 0 writes files instead.
 	uint64_t budget; // Bytes for the window, or for what waits for a slow disk. 0: the default.
+	bool compresses_when_tight; // Without `compression`, a window in memory is compressed once the budget gets
+				    // tight.
 	bool no_final_snapshot;
 	bool paths_are_given; // Each snapshot is asked for with a path, so nothing is ever written to `output`.
 	const char *spool;    // A directory that holds the window, or NULL.

@@ -126,6 +126,10 @@ struct reel_error *reel_compactor_advance(struct reel_compactor *compactor, stru
 	collect(compactor);
 	struct reel_spool_load *load = &compactor->load;
 	const struct reel_window *window = compactor->window;
+	const struct reel_recorder_settings *settings = compactor->sink_context->settings;
+	// Until the budget is two thirds full, such a window's new chunks stay plain for good.
+	if (!settings->compression && !compactor->spool && window->bytes < settings->budget / 3 * 2)
+		compactor->next_number = reel_window_end_number(window);
 	bool has_news = compactor->next_number < reel_window_end_number(window) ||
 			(compactor->spool && coverage.end != load->coverage.end);
 	if (!has_news || reel_clock_now(CLOCK_MONOTONIC) < compactor->retry_time)
@@ -219,9 +223,9 @@ struct reel_error *reel_compactor_new(const struct reel_sink_context *sink_conte
 	compactor->window = window;
 	compactor->work.run = work;
 	compactor->needs_state = true;
-	if (settings->compression) {
-		compactor->encoder =
-			(struct encoder){ .context = ZSTD_createCCtx(), .level = (int)settings->compression };
+	if (settings->compression || settings->compresses_when_tight) {
+		compactor->encoder = (struct encoder){ .context = ZSTD_createCCtx(),
+						       .level = (int)settings->compression ?: FASTEST_LEVEL };
 		compactor->own_encoder = (struct encoder){ .context = ZSTD_createCCtx(), .level = FASTEST_LEVEL };
 		REEL_TRY_ALLOC(compactor->encoder.context && compactor->own_encoder.context);
 	}

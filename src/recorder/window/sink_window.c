@@ -214,7 +214,8 @@ static void publish(struct window_sink *owner, struct reel_range coverage, bool 
 	owner->has_told_of_budget = true;
 	reel_note(settings->observer, "the budget of %s shortens the window from %s to about %s; raise --budget%s",
 		  reel_format_size(settings->budget).text, reel_format_duration(settings->window).text,
-		  reel_format_duration(coverage.end - coverage.start).text, settings->compression ? "" : ", or add -z");
+		  reel_format_duration(coverage.end - coverage.start).text,
+		  settings->compression || settings->compresses_when_tight ? "" : ", or add -z");
 }
 
 static struct reel_error *tidy(struct reel_sink *sink, uint64_t hold)
@@ -284,7 +285,8 @@ struct reel_error *reel_sink_for_window(const struct reel_sink_context *sink_con
 	if (!sink_context->settings->paths_are_given)
 		REEL_TRY(reel_destination_try(sink_context->settings->output));
 	REEL_TRY(reel_window_open(&owner->window, sink_context->meta, state, start));
-	if (sink_context->settings->compression || sink_context->settings->spool)
+	if (sink_context->settings->compression || sink_context->settings->compresses_when_tight ||
+	    sink_context->settings->spool)
 		REEL_TRY(reel_compactor_new(sink_context, &owner->window, &owner->compactor));
 	return reel_worker_start(&owner->writer, "reel-snapshot");
 }
