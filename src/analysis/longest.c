@@ -11,6 +11,7 @@ void reel_row_describe_span(const struct reel_row *row, struct reel_buffer *out)
 {
 	const struct reel_span *span = row->span;
 	enum reel_span_flavor flavor = reel_span_flavor(row->event);
+	size_t start = out->size;
 	if (span->label.size && (flavor == REEL_SPAN_OFFCPU || flavor == REEL_SPAN_WAKEUP))
 		reel_buffer_text(out, flavor == REEL_SPAN_OFFCPU ? "state " : "from state ");
 	if (span->label.size)
@@ -23,6 +24,10 @@ void reel_row_describe_span(const struct reel_row *row, struct reel_buffer *out)
 	else if (flavor == REEL_SPAN_GENERAL && !span->label.size && span->key[0] != row->tid)
 		reel_buffer_printf(out, span->key[1] ? "key %" PRIu64 ", %" PRIu64 : "key %" PRIu64, span->key[0],
 				   span->key[1]);
+	bool is_first = out->size == start;
+	reel_span_print_fields(row->event, span, out);
+	if (is_first && out->size > start) // The first field has a blank before it.
+		memmove(out->data + start, out->data + start + 1, --out->size - start);
 }
 
 static int longest_first(const void *left, const void *right)

@@ -159,8 +159,28 @@ static void add_value(struct reel_buffer *out, const struct shown_field *shown,
 		add_array(out, shown);
 }
 
+static bool export_span_fields(struct reel_json *json, const char *key, const struct reel_row *row)
+{
+	struct reel_span_field field;
+	size_t position = 0;
+	if (!reel_span_next_field(row->event, row->span, &position, &field))
+		return false;
+	reel_json_open(json, key, '{');
+	do {
+		reel_json_key(json, field.name);
+		if (field.is_text)
+			reel_escape_json(json->out, (const char *)field.text.data, field.text.size);
+		else
+			add_number(json->out, field.number, field.is_signed);
+	} while (reel_span_next_field(row->event, row->span, &position, &field));
+	reel_json_close(json, '}');
+	return true;
+}
+
 bool reel_export_fields(struct reel_json *json, const char *key, const struct reel_row *row)
 {
+	if (row->span)
+		return export_span_fields(json, key, row);
 	if (!has_fields(row))
 		return false;
 	struct reel_bytes raw = reel_sample_raw(row->record);

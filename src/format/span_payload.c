@@ -5,9 +5,7 @@
 #include "format/span_payload.h"
 
 #include <inttypes.h>
-
-#include "base/escape.h"
-#include "base/units.h"
+#include <stdio.h>
 
 #define SWAP REEL_HOST_BIG_ENDIAN
 /** attr.config1 is this, plus the role times 256, plus the flavor. Software events do not use config1 or config2. */
@@ -16,7 +14,6 @@
 
 enum {
 	ROLE_SHIFT = 8,
-	DEVICE_MINOR_BITS = 20,
 };
 
 enum offset {
@@ -39,7 +36,7 @@ enum offset {
 	KIND_SIZE = 7,
 };
 
-_Static_assert(AT_LABEL + REEL_SPAN_MAX_LABEL <= REEL_SPAN_MAX_PAYLOAD, "the longest label fits");
+_Static_assert(AT_LABEL + REEL_SPAN_MAX_LABEL < REEL_SPAN_MORE_AT, "the longest label fits");
 
 #define NUMBER(field, at, bytes, sign)                                                                                 \
 	{                                                                                                              \
@@ -114,12 +111,39 @@ const char *reel_span_name(const struct reel_event *event)
 	return colon ? colon + 1 : event->name;
 }
 
+const struct reel_tracepoint *reel_span_usual_fields(enum reel_span_flavor flavor)
+{
+	return &field_sets[flavor];
+}
+
+/** A span event has no interrupt registers, so that word of its attr is free to hold the hash of its fields. */
+struct reel_label reel_span_format_name(const struct reel_attr *attr)
+{
+	struct reel_label name;
+	snprintf(name.text, sizeof name.text, "fields_%016" PRIx64, attr->sample_regs_intr);
+	return name;
+}
+
+const struct reel_tracepoint *reel_span_own_format(const struct reel_meta *meta, const struct reel_attr *attr)
+{
+	if (!attr->sample_regs_intr || !meta || !meta->tracing)
+		return NULL;
+	const struct reel_label name = reel_span_format_name(attr);
+	for (size_t i = meta->tracing->count; i--;) {
+		const struct reel_tracepoint *format = &meta->tracing->tracepoints[i];
+		if (!strcmp(format->system, REEL_SPAN_SYSTEM) && !strcmp(format->name, name.text))
+			return format;
+	}
+	return NULL;
+}
+
 const struct reel_tracepoint *reel_span_fields(const struct reel_event *event)
 {
 	enum reel_span_role role = reel_span_role(event);
 	if (role == REEL_NOT_A_SPAN)
 		return NULL;
-	return role == REEL_ROLE_WAKER ? &waker_set : &field_sets[reel_span_flavor(event)];
+	const struct reel_tracepoint *own = reel_span_own_format(event->meta, &event->attr);
+	return own ? own : role == REEL_ROLE_WAKER ? &waker_set : &field_sets[reel_span_flavor(event)];
 }
 
 /** perf wants the id at one place in all events' records, and that place follows from the fields around it. */
@@ -223,6 +247,8 @@ bool reel_span_decode(const struct reel_record *record, struct reel_span *span)
 		.approximate = at[AT_APPROXIMATE],
 		.label = { at + AT_LABEL, strnlen((const char *)at + AT_LABEL, room) },
 	};
+	if (REEL_UNLIKELY(raw.size > REEL_SPAN_MORE_AT && raw.size <= REEL_SPAN_MAX_PAYLOAD))
+		span->more = (struct reel_bytes){ at + REEL_SPAN_MORE_AT, raw.size - REEL_SPAN_MORE_AT };
 	if (at[AT_INTERRUPT])
 		decode_interrupt(record, raw, span);
 	return true;
@@ -233,6 +259,7 @@ size_t reel_span_payload_size(const struct reel_span *span)
 	// With the u32 that gives its size, a RAW field fills whole words.
 	size_t label_size = REEL_MIN(span->label.size, REEL_SPAN_MAX_LABEL);
 	size_t used = REEL_MAX(AT_LABEL + label_size, span->interrupt ? AT_INTERRUPT_KIND + KIND_SIZE : 0U);
+	used = REEL_UNLIKELY(span->more.size) ? REEL_SPAN_MORE_AT + span->more.size : used;
 	return reel_align8(sizeof(uint32_t) + used) - sizeof(uint32_t);
 }
 
@@ -241,6 +268,10 @@ size_t reel_span_encode(const struct reel_span *span, uint8_t *payload)
 	size_t label_size = REEL_MIN(span->label.size, REEL_SPAN_MAX_LABEL);
 	size_t size = reel_span_payload_size(span);
 	reel_store64(payload + size - 8, 0, false);
+	if (REEL_UNLIKELY(span->more.size)) {
+		memset(payload + AT_LABEL, 0, REEL_SPAN_MORE_AT - AT_LABEL);
+		memcpy(payload + REEL_SPAN_MORE_AT, span->more.data, span->more.size);
+	}
 	payload[AT_VERSION] = REEL_SPAN_VERSION;
 	payload[AT_OPEN_START] = span->open_start;
 	payload[AT_OPEN_END] = span->open_end;
@@ -262,81 +293,6 @@ size_t reel_span_encode(const struct reel_span *span, uint8_t *payload)
 	for (size_t i = 0; i < label_size; i++)
 		payload[AT_LABEL + i] = span->label.data[i];
 	return size;
-}
-
-static void print_label(const char *field, const struct reel_span *span, struct reel_buffer *out)
-{
-	if (!span->label.size)
-		return;
-	reel_buffer_printf(out, " %s=", field);
-	reel_escape_text(out, (const char *)span->label.data, span->label.size);
-}
-
-static void print_details(const struct reel_event *event, const struct reel_span *span, struct reel_buffer *out)
-{
-	switch (reel_span_flavor(event)) {
-	case REEL_SPAN_OFFCPU:
-	case REEL_SPAN_WAKEUP:
-		print_label("state", span, out);
-		if (span->value && reel_span_role(event) == REEL_ROLE_SPAN)
-			reel_buffer_printf(out, " cpu_wait=%" PRId64, span->value);
-		if (span->peer_tid != REEL_NO_ID)
-			reel_buffer_printf(out, " %s=%" PRIu32,
-					   reel_span_role(event) == REEL_ROLE_WAKER ? "woken" : "waker",
-					   span->peer_tid);
-		break;
-	case REEL_SPAN_SYSCALL:
-		print_label("name", span, out);
-		if (!span->open_end)
-			reel_buffer_printf(out, " ret=%" PRId64, span->value);
-		break;
-	case REEL_SPAN_BLOCK:
-		reel_buffer_printf(out, " dev=%" PRIu64 ",%" PRIu64 " sector=%" PRIu64 " bytes=%" PRId64,
-				   span->key[0] >> DEVICE_MINOR_BITS, span->key[0] & ((1U << DEVICE_MINOR_BITS) - 1),
-				   span->key[1], span->value);
-		print_label("rwbs", span, out);
-		break;
-	case REEL_SPAN_STALL:
-		print_label("kind", span, out);
-		break;
-	case REEL_SPAN_LOOP:
-	case REEL_SPAN_IRQ:
-	case REEL_SPAN_STAT:
-		print_label("name", span, out);
-		break;
-	default:
-		reel_buffer_printf(out, " key=%" PRIu64, span->key[0]);
-		if (span->key[1])
-			reel_buffer_printf(out, " key2=%" PRIu64, span->key[1]);
-		print_label("label", span, out);
-	}
-}
-
-void reel_span_print(const struct reel_record *record, struct reel_buffer *out)
-{
-	struct reel_span span;
-	if (!reel_span_decode(record, &span)) {
-		reel_buffer_text(out, "[unreadable span]");
-		return;
-	}
-	reel_buffer_text(out, "start=");
-	reel_buffer_text(out, reel_format_seconds(span.start).text);
-	reel_buffer_text(out, " duration=");
-	reel_buffer_decimal(out, span.end - span.start, 0, ' ');
-	reel_span_print_details(record, out);
-}
-
-void reel_span_print_details(const struct reel_record *record, struct reel_buffer *out)
-{
-	struct reel_span span;
-	if (!reel_span_decode(record, &span))
-		return;
-	print_details(record->event, &span, out);
-	if (span.interrupt)
-		reel_buffer_printf(out, " by_interrupt=1 interrupt=%s", reel_span_interrupt_name(&span));
-	reel_buffer_text(out, span.approximate ? " approximate=1" : "");
-	reel_buffer_text(out, span.open_start ? " open_start=1" : "");
-	reel_buffer_text(out, span.open_end ? " open_end=1" : "");
 }
 
 /** The payload's place in a copy of the record, or NULL. */

@@ -4,15 +4,20 @@
  */
 #pragma once
 
+#include "base/units.h"
+#include "format/probe_format.h"
 #include "format/sample.h"
-#include "format/tracing.h"
 
 #define REEL_SPAN_VERSION 1
 #define REEL_SPAN_PREFIX "span:"
 /** The companion of span:NAME: the same key, start, period and time, with the waker's thread and stack. */
 #define REEL_WAKER_PREFIX "waker:"
 #define REEL_SPAN_MAX_LABEL 63
-#define REEL_SPAN_MAX_PAYLOAD 132
+#define REEL_SPAN_SYSTEM "span"
+#define REEL_SPAN_MORE_AT 133 // Where the arguments of probes start, behind the longest label; see span_fields.h.
+#define REEL_SPAN_MAX_PAYLOAD                                                                                          \
+	(REEL_SPAN_MORE_AT + 15 +                                                                                      \
+	 2 * (8 * REEL_PROBE_MAX_FIELDS + REEL_PROBE_MAX_STRINGS * (REEL_PROBE_MAX_STRING + 1)))
 
 /** Says what a span's key, value and label mean. The numbers are stored. */
 enum reel_span_flavor {
@@ -53,6 +58,7 @@ struct reel_span {
 	bool approximate;	     // The stack is not its own, but an earlier one of the thread.
 	uint8_t interrupt;	     // The reel_waker_kind of the interrupt that ended a wait; or 0.
 	struct reel_bytes label;     // Borrowed; untrusted text with no NUL. May be empty.
+	struct reel_bytes more; // Borrowed; the payload from REEL_SPAN_MORE_AT on. Empty unless it is made from probes.
 };
 
 /* Events */
@@ -63,6 +69,11 @@ enum reel_span_flavor reel_span_flavor(const struct reel_event *event);
 const char *reel_span_name(const struct reel_event *event);
 /** The payload's fields, to use as event->tracepoint would be; it has no format text. NULL for other events. */
 const struct reel_tracepoint *reel_span_fields(const struct reel_event *event);
+/** Those that every span of the flavor has. */
+const struct reel_tracepoint *reel_span_usual_fields(enum reel_span_flavor flavor);
+/** The format that the attr of a span made from probes names, and its name. NULL if there is none. */
+const struct reel_tracepoint *reel_span_own_format(const struct reel_meta *meta, const struct reel_attr *attr);
+struct reel_label reel_span_format_name(const struct reel_attr *attr);
 /**
  * The attr for a span event that can stand beside `first`, its recording's event 0. `stacks` is the attr of the
  * samples whose stacks it will carry, or NULL. `fingerprint` tells apart definitions of one name.
@@ -80,6 +91,19 @@ size_t reel_span_encode(const struct reel_span *span, uint8_t *payload);
 size_t reel_span_payload_size(const struct reel_span *span);
 /** Such as "timer"; empty if no interrupt ended the span. */
 const char *reel_span_interrupt_name(const struct reel_span *span);
+/** An argument of a probe at the span's start or end, or one of the marks `unwound` and `tail_call`. */
+struct reel_span_field {
+	const char *name; // Borrowed, as is the text. Both are untrusted.
+	bool is_text, is_signed, is_hex;
+	uint64_t number;
+	struct reel_bytes text;
+};
+
+/** Steps through those that the span has, from *position = 0 until false. */
+bool reel_span_next_field(const struct reel_event *event, const struct reel_span *span, size_t *position,
+			  struct reel_span_field *field);
+/** Appends them as in ` sql="SELECT 1" id=7`, each after a blank. Escaped. */
+void reel_span_print_fields(const struct reel_event *event, const struct reel_span *span, struct reel_buffer *out);
 /** Appends the details as `script` shows them: "start=1.000000000 duration=200000 state=S waker=17". Escaped. */
 void reel_span_print(const struct reel_record *record, struct reel_buffer *out);
 /** The same without the times, with a blank before each detail. */

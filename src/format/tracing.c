@@ -17,6 +17,7 @@ void reel_tracing_free(struct reel_tracing *tracing)
 	if (!tracing)
 		return;
 	struct parsed *parsed = REEL_CONTAINER(tracing, struct parsed, tracing);
+	reel_tracing_free(tracing->earlier);
 	reel_vec_release(&parsed->tracepoints);
 	reel_arena_release(&parsed->arena);
 	free(parsed);

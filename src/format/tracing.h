@@ -34,6 +34,7 @@ struct reel_tracing {
 	struct reel_bytes header_page, header_event, kallsyms, printk_formats, saved_cmdlines; // Owned.
 	const struct reel_tracepoint *tracepoints;					       // Owned.
 	size_t count;
+	struct reel_tracing *earlier; // Owned, or NULL. The formats that these extend, to which pointers may remain.
 };
 
 /** Keeps no pointer into `blob`. */

@@ -1,6 +1,7 @@
 /* The output's events and ids. Equal events of different inputs join, and all others stay apart. */
 #include "rewrite/rewrite_plan.h"
 
+#include "format/span_payload.h"
 #include "format/tracing_union.h"
 
 #define TRAILER_FIELDS                                                                                                 \
@@ -49,7 +50,7 @@ static bool has_same_shape(const struct reel_attr *a, const struct reel_attr *b)
 	       (!(type & PERF_SAMPLE_READ) || a->read_format == b->read_format) &&
 	       (!(type & PERF_SAMPLE_BRANCH_STACK) || a->branch_sample_type == b->branch_sample_type) &&
 	       (!(type & PERF_SAMPLE_REGS_USER) || a->sample_regs_user == b->sample_regs_user) &&
-	       (!(type & PERF_SAMPLE_REGS_INTR) || a->sample_regs_intr == b->sample_regs_intr);
+	       a->sample_regs_intr == b->sample_regs_intr; // In a span it names the fields.
 }
 
 static struct reel_event *find_equal(const struct planner *planner, size_t part, const char *name,
@@ -85,6 +86,11 @@ static struct reel_error *plan_event(struct planner *planner, size_t part, const
 	if (attr.type == PERF_TYPE_TRACEPOINT && event->tracepoint && plan->parts.count > 1)
 		REEL_TRY(reel_tracing_union_add(&planner->formats, event->meta->tracing, event->tracepoint,
 						&attr.config));
+	const struct reel_tracepoint *span_format =
+		reel_span_role(event) ? reel_span_own_format(event->meta, &attr) : NULL;
+	if (span_format && plan->parts.count > 1)
+		REEL_TRY(reel_tracing_union_add(&planner->formats, event->meta->tracing, span_format,
+						&(uint64_t){ span_format->id }));
 	struct reel_event *target = part ? find_equal(planner, part, event->name, &attr) : NULL;
 	if (target)
 		widen(target, &attr);

@@ -1,5 +1,6 @@
 #include "spans/span_bind.h"
 
+#include "spans/span_calls.h"
 #include "spans/span_loop.h"
 #include "spans/span_needs.h"
 #include "spans/span_pairs.h"
@@ -17,7 +18,7 @@ static const struct reel_event *find_stored(const struct reel_meta *meta, enum r
 
 static struct reel_error *declare(struct reel_meta *meta, const struct reel_span_definition *definition,
 				  enum reel_span_role role, const struct reel_event *stacks,
-				  const struct reel_event **declared)
+				  const struct reel_span_arguments *arguments, const struct reel_event **declared)
 {
 	REEL_LOCAL(reel_buffer) name = { 0 };
 	reel_buffer_printf(&name, "%s%s", role == REEL_ROLE_SPAN ? REEL_SPAN_PREFIX : REEL_WAKER_PREFIX,
@@ -29,6 +30,8 @@ static struct reel_error *declare(struct reel_meta *meta, const struct reel_span
 				      reel_buffer_string(&name));
 	struct reel_attr attr = reel_span_attr(role, definition->flavor, &meta->events.items[0]->attr,
 					       stacks ? &stacks->attr : NULL, definition->fingerprint);
+	if (arguments)
+		REEL_TRY(reel_span_arguments_declare(arguments, meta, &attr));
 	struct reel_event *event;
 	REEL_TRY(reel_meta_add_event(meta, &attr, reel_buffer_string(&name), &event));
 	*declared = event;
@@ -40,7 +43,9 @@ static struct reel_error *compute(struct reel_span_port *port, struct reel_span_
 	const struct reel_span_definition *definition = rule->definition;
 	struct reel_span_outlet *outlet = &port->outlets.items[rule->index];
 	struct reel_span_stacks stacks = { 0 };
-	if (definition->pair_count)
+	if (reel_span_is_of_calls(port->meta, definition))
+		REEL_TRY(reel_span_bind_calls(port, rule, &stacks));
+	else if (definition->pair_count)
 		REEL_TRY(reel_span_bind_pairs(port, rule, &stacks));
 	else if (definition->flavor == REEL_SPAN_LOOP)
 		REEL_TRY(reel_span_bind_loop(port, rule, &stacks));
@@ -50,10 +55,11 @@ static struct reel_error *compute(struct reel_span_port *port, struct reel_span_
 	if (outlet->span)
 		return NULL;
 	if (port->engine->options->no_stacks)
-		stacks = (struct reel_span_stacks){ 0 };
-	REEL_TRY(declare(port->meta, definition, REEL_ROLE_SPAN, stacks.span, &outlet->span));
+		stacks.span = stacks.waker = NULL;
+	REEL_TRY(declare(port->meta, definition, REEL_ROLE_SPAN, stacks.span,
+			 stacks.has_more ? &stacks.arguments : NULL, &outlet->span));
 	if (stacks.waker && reel_event_has_stacks(stacks.waker))
-		REEL_TRY(declare(port->meta, definition, REEL_ROLE_WAKER, stacks.waker, &outlet->waker));
+		REEL_TRY(declare(port->meta, definition, REEL_ROLE_WAKER, stacks.waker, NULL, &outlet->waker));
 	return NULL;
 }
 

@@ -53,3 +53,11 @@ const char *reel_spans_next_preset(const struct reel_meta *meta, size_t *positio
 const char *reel_span_preset_name(size_t index);
 /** Whether one of the side's keys is exactly `name`, such as "@tid". */
 bool reel_span_side_has_key(const struct reel_span_side *side, const char *name);
+
+/** Whether it pairs two events by the thread alone, and nests. */
+static inline bool reel_span_nests_in_thread(const struct reel_span_definition *definition)
+{
+	const struct reel_span_pair *pair = &definition->pairs[0];
+	return definition->nests && pair->end.event && pair->start.key_count == 1 &&
+	       reel_span_side_has_key(&pair->start, "@tid") && reel_span_side_has_key(&pair->end, "@tid");
+}

@@ -60,6 +60,7 @@ void reel_span_engine_reset(struct reel_span_engine *engine)
 			reel_span_discard(rule->newest);
 		reel_table_release(&rule->by_key);
 		rule->counts = (struct reel_span_counts){ 0 };
+		rule->switches_stacks = rule->jumps_between_stacks = false;
 		rule->closed = 0;
 	}
 	reel_span_release_spare(engine);
@@ -225,6 +226,13 @@ struct reel_error *reel_span_engine_finish(struct reel_span_engine *engine)
 		REEL_TRY(reel_sched_advance(&engine->sched, engine->end));
 	}
 	engine->is_finished = true;
+	REEL_EACH(rule, &engine->rules) {
+		for (struct reel_open_span *span = rule->oldest, *next; span; span = next) {
+			next = span->newer;
+			if (span->is_call && span->call.is_left)
+				REEL_TRY(reel_span_unwind(span, false));
+		}
+	}
 	uint64_t end = REEL_MAX(engine->end, engine->sched.now.time);
 	// An end that a recorder gave lies just outside. One that a record gave is that record's time.
 	uint64_t stamp = REEL_MAX(engine->sched.now.time, reel_sub_saturating(end, 1));

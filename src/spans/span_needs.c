@@ -39,15 +39,6 @@ static struct reel_error *add(struct reel_span_needs *needs, struct wish wish)
 	return NULL;
 }
 
-static bool is_probe(const char *event)
-{
-	static const char *const kinds[] = { "uprobe:", "uretprobe:", "usdt:", "kprobe:", "kretprobe:" };
-	for (size_t i = 0; i < REEL_COUNT(kinds); i++)
-		if (!strncmp(event, kinds[i], strlen(kinds[i])))
-			return true;
-	return false;
-}
-
 /** The field by which a scheduler event, hit by one task, is keyed to another. */
 static const char *other_task_field(const struct reel_span_side *side)
 {
@@ -64,7 +55,7 @@ bool reel_span_side_is_foreign(const struct reel_span_definition *definition, co
 		return side != &definition->claim;
 	if (definition->flavor != REEL_SPAN_GENERAL || side != &definition->pairs[0].end || !side->event)
 		return false;
-	if (is_probe(side->event) || !strchr(side->event, ':') || strstr(side->event, "syscalls:") ||
+	if (reel_probe_kind_of_text(side->event) || !strchr(side->event, ':') || strstr(side->event, "syscalls:") ||
 	    other_task_field(side))
 		return false;
 	// A request that is known by its own fields can end wherever its interrupt or its worker runs.
@@ -77,10 +68,23 @@ static struct reel_error *add_side(struct reel_span_needs *needs, const struct r
 {
 	if (!side->event)
 		return NULL;
-	wish.event = side->event;
+	wish.event = side->typed;
 	wish.task_field = other_task_field(side);
 	wish.cpu_wide = wish.task_field || reel_span_side_is_foreign(definition, side);
 	return add(needs, wish);
+}
+
+/** A file that neither throws nor calls longjmp has no such event. */
+static struct reel_error *add_unwinding(struct reel_span_needs *needs, const struct reel_span_pair *pair)
+{
+	if (reel_probe_kind_of_text(pair->start.event) != REEL_UPROBE ||
+	    reel_probe_kind_of_text(pair->end.event) != REEL_URETPROBE)
+		return NULL;
+	const char *path = strchr(pair->start.event, ':') + 1;
+	REEL_LOCAL(reel_buffer) event = { 0 };
+	reel_buffer_printf(&event, "%s:%.*s", reel_probe_kind_name(REEL_UNWIND), (int)strcspn(path, ":"), path);
+	REEL_TRY(reel_buffer_check(&event));
+	return add(needs, (struct wish){ .event = reel_buffer_string(&event), .without = "" });
 }
 
 static struct reel_error *add_pairs(struct reel_span_needs *needs, const struct reel_span_definition *definition)
@@ -93,6 +97,8 @@ static struct reel_error *add_pairs(struct reel_span_needs *needs, const struct 
 		REEL_TRY(add_side(needs, definition, &definition->pairs[i].end, (struct wish){ 0 }));
 		needs->sample_stacks |= !definition->pairs[i].start.event;
 	}
+	if (reel_span_nests_in_thread(definition))
+		REEL_TRY(add_unwinding(needs, &definition->pairs[0]));
 	return add_side(needs, definition, &definition->claim,
 			(struct wish){ .stack = true, .without = "requests that a worker issues count as its own" });
 }
@@ -169,7 +175,7 @@ void reel_span_needs_release(struct reel_span_needs *needs)
 static void suggest_perf(const struct reel_span_needs *needs, struct reel_buffer *out)
 {
 	REEL_EACH(need, &needs->events)
-		if (is_probe(need->event))
+		if (reel_probe_kind_of_text(need->event))
 			return;
 	if (!needs->events.count)
 		return;

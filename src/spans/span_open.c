@@ -1,5 +1,6 @@
 #include "spans/span_open.h"
 
+#include "spans/span_call_look.h"
 #include "spans/span_output.h"
 
 /** A freed span keeps a buffer up to this size for the next one. */
@@ -48,7 +49,7 @@ struct reel_open_span *reel_span_open(struct reel_span_port *port, struct reel_s
 	span->alerted = 0;
 	span->visibility = REEL_SHOWN;
 	span->is_keyed = span->dies_with_thread = false;
-	span->open_start = span->approximate = false;
+	span->open_start = span->approximate = span->is_call = span->has_more = false;
 	span->interrupt = span->label_size = 0;
 	if (reel_span_keeps_sources(engine)) {
 		reel_span_source_clear(&span->source);
@@ -119,6 +120,18 @@ struct reel_error *reel_span_copy_source(struct reel_open_span *span, const stru
 	return NULL;
 }
 
+struct reel_error *reel_span_keep_arguments(struct reel_open_span *span, const struct reel_span_arguments *arguments,
+					    bool is_end, const struct reel_record *sample)
+{
+	size_t before = span->more.capacity;
+	if (is_end && (!span->has_more || span->more.data[REEL_MORE_HAS_END]))
+		return NULL;
+	reel_span_arguments_keep(arguments, is_end, reel_sample_raw(sample), &span->more);
+	span->port->engine->stack_bytes += span->more.capacity - before;
+	span->has_more = !span->more.failed;
+	return reel_buffer_check(&span->more);
+}
+
 void reel_span_restart(struct reel_open_span *span)
 {
 	detach(span->rule, span);
@@ -130,6 +143,12 @@ static void release_source(struct reel_span_engine *engine, struct reel_span_sou
 {
 	engine->stack_bytes -= source->capacity;
 	reel_span_source_release(source);
+}
+
+static void release_more(struct reel_span_engine *engine, struct reel_open_span *span)
+{
+	engine->stack_bytes -= span->more.capacity;
+	reel_buffer_release(&span->more);
 }
 
 void reel_span_discard(struct reel_open_span *span)
@@ -157,6 +176,9 @@ void reel_span_discard(struct reel_open_span *span)
 		release_source(engine, &span->source);
 		release_source(engine, &span->waker);
 	}
+	if (REEL_UNLIKELY(span->has_more) &&
+	    (span->more.capacity > MAX_SPARE_BUFFER || engine->stack_bytes > REEL_SPAN_MAX_STACK_BYTES))
+		release_more(engine, span);
 	span->next = engine->spare;
 	engine->spare = span;
 	engine->open_count--;
@@ -169,6 +191,7 @@ void reel_span_release_spare(struct reel_span_engine *engine)
 		engine->spare = span->next;
 		release_source(engine, &span->source);
 		release_source(engine, &span->waker);
+		release_more(engine, span);
 		free(span);
 	}
 }
@@ -200,6 +223,28 @@ static void alert_end(struct reel_open_span *span, uint64_t time, bool is_given_
 	}
 }
 
+void reel_span_mark_left(struct reel_open_span *span)
+{
+	span->call.is_left = true;
+	if (span->has_more)
+		span->more.data[REEL_MORE_UNWOUND] = true;
+	if (span->visibility == REEL_SHOWN)
+		alert_end(span, span->call.left_at, false);
+}
+
+/** An exception may have left a call unseen. If it has returned only just now, its return will fire the watch. */
+static bool is_in_progress(struct reel_open_span *span)
+{
+	if (!span->is_call || span->call.is_left)
+		return !span->is_call;
+	span->call.looks_gone = reel_span_call_looks_gone(span);
+	if (!span->call.looks_gone)
+		span->call.left_at = span->call.seen_above = 0;
+	else if (span->call.left_at)
+		reel_span_mark_left(span);
+	return !span->call.looks_gone;
+}
+
 void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
 {
 	for (size_t i = 0; i < rule->watches.count; i++) {
@@ -208,7 +253,7 @@ void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
 		struct reel_open_span *span = watch->passed ? watch->passed->newer : rule->oldest;
 		for (; span && span->start < latest; span = span->newer) {
 			watch->passed = span;
-			if (span->visibility == REEL_SHOWN && !(span->alerted >> i & 1))
+			if (span->visibility == REEL_SHOWN && !(span->alerted >> i & 1) && is_in_progress(span))
 				alert(span, i, time, true, false);
 		}
 	}
@@ -248,10 +293,32 @@ struct reel_error *reel_span_close(struct reel_open_span *span, const struct ree
 	return error;
 }
 
+struct reel_error *reel_span_unwind(struct reel_open_span *span, bool is_certain)
+{
+	struct reel_span_engine *engine = span->port->engine;
+	struct reel_error *error = NULL;
+	bool is_timed = span->call.left_at && (is_certain || span->call.is_left);
+	if (!is_timed)
+		alert_end(span, engine->sched.now.time, true);
+	else if (!span->call.is_left)
+		reel_span_mark_left(span);
+	span->call.looks_gone = true;
+	if (reaches_range(span) && REEL_MAX(span->start, span->call.left_at) >= engine->range.start) {
+		bool is_whole = is_timed && span->call.left_at < engine->range.end;
+		++*(is_whole ? &span->rule->counts.matched : &span->rule->counts.unmatched_starts);
+		error = reel_span_output_write(
+			span, &(struct reel_span_piece){ engine->sched.now, engine->sched.now.time, !is_timed, NULL });
+	}
+	reel_span_discard(span);
+	return error;
+}
+
 static struct reel_error *give_up(struct reel_open_span *span, bool is_written)
 {
 	struct reel_span_engine *engine = span->port->engine;
 	struct reel_error *error = NULL;
+	if (reel_span_seems_left(span) && (is_written || span->call.is_left))
+		return reel_span_unwind(span, false);
 	alert_end(span, engine->sched.now.time, true);
 	if (reaches_range(span)) {
 		span->rule->counts.unmatched_starts++;

@@ -25,6 +25,9 @@ void reel_span_set_label(struct reel_open_span *span, struct reel_bytes label);
 struct reel_error *reel_span_set_source(struct reel_open_span *span, struct reel_span_source *source,
 					const struct reel_record *sample);
 struct reel_error *reel_span_copy_source(struct reel_open_span *span, const struct reel_span_source *from);
+/** Keeps the arguments in the sample of its start, or adds those of its end. */
+struct reel_error *reel_span_keep_arguments(struct reel_open_span *span, const struct reel_span_arguments *arguments,
+					    bool is_end, const struct reel_record *sample);
 /** Makes it start now, as the newest of its rule. */
 void reel_span_restart(struct reel_open_span *span);
 /** These four free the span. The first writes it as ending now, at `end`. */
@@ -33,6 +36,11 @@ struct reel_error *reel_span_give_up(struct reel_open_span *span);
 /** Gives it up as a thread exits. A call that the exit has cut short is written, as open until now. */
 struct reel_error *reel_span_end_by_exit(struct reel_open_span *span);
 void reel_span_discard(struct reel_open_span *span);
+/** Frees a call that will not return, and writes it as unwound. Unless it is known when it was left, its end is open.
+ */
+struct reel_error *reel_span_unwind(struct reel_open_span *span, bool is_certain);
+/** Takes a call to have ended at its left_at. It stays in the table, in case it returns after all. */
+void reel_span_mark_left(struct reel_open_span *span);
 void reel_span_count_stray_start(struct reel_span_engine *engine, struct reel_span_rule *rule);
 void reel_span_count_stray_end(struct reel_span_engine *engine, struct reel_span_rule *rule);
 void reel_span_count_blind_start(struct reel_span_engine *engine, struct reel_span_rule *rule);

@@ -16,6 +16,7 @@ struct reel_span reel_span_describe(const struct reel_open_span *span, uint64_t 
 		.approximate = span->approximate,
 		.interrupt = span->interrupt,
 		.label = { span->label, span->label_size },
+		.more = span->has_more ? reel_buffer_bytes(&span->more) : (struct reel_bytes){ 0 },
 	};
 }
 
@@ -109,7 +110,12 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 	const struct reel_span_options *options = span->port->engine->options;
 	struct reel_span_output *output = span->port->engine->output;
 	const struct reel_span_outlet *outlet = &span->port->outlets.items[span->rule->index];
-	struct reel_span details = reel_span_describe(span, piece->until, piece->is_open);
+	// A call that may have been left is only known to have lasted until then.
+	bool is_unwound = !piece->end && reel_span_seems_left(span);
+	uint64_t until = is_unwound ? REEL_MIN(piece->until, REEL_MAX(span->from, span->call.left_at)) : piece->until;
+	if (span->has_more)
+		span->more.data[REEL_MORE_UNWOUND] = is_unwound;
+	struct reel_span details = reel_span_describe(span, until, piece->is_open);
 	struct reel_range range = span->port->engine->range;
 	uint64_t from = REEL_MAX(span->from, range.start);
 	if (details.end - details.start < options->min_duration || details.end < from || from >= range.end)

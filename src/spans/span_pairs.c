@@ -30,6 +30,7 @@ struct pair_hook {
 	uint64_t salt;			     // Tells the pairs of one rule apart.
 	const struct reel_field *common_pid; // Borrowed; or NULL.
 	struct reel_span_details details;
+	struct reel_span_arguments arguments;
 	uint32_t max_depth;
 	bool dies_with_thread;
 	bool judges_pair; // A sample that fails the condition is still a start or an end, of a span that is not wanted.
@@ -133,6 +134,8 @@ static struct reel_error *open_keyed(const struct pair_hook *pair, const struct 
 		span->visibility = REEL_MUTED;
 		return NULL;
 	}
+	if (pair->arguments.count)
+		REEL_TRY(reel_span_keep_arguments(span, &pair->arguments, false, record));
 	if (names_the_dead(port->engine, pair, thread, key))
 		span->visibility = REEL_TENTATIVE;
 	return reel_span_set_source(span, &span->source, record);
@@ -250,6 +253,8 @@ static struct reel_error *on_end(struct reel_span_engine *engine, const struct r
 		return NULL;
 	}
 	if (span && span->visibility != REEL_CLAIMED) {
+		if (span->has_more)
+			REEL_TRY(reel_span_keep_arguments(span, &pair->arguments, true, record));
 		if (reel_span_detail_end(&pair->details, span, record))
 			return reel_span_close(span, record);
 		REEL_TRY(reel_span_give_up(span));
@@ -363,6 +368,11 @@ static struct reel_error *check_key_kinds(const struct reel_span_port *port, con
 	return NULL;
 }
 
+static const struct reel_event *event_of(const struct reel_span_port *port, const struct reel_span_side *side)
+{
+	return side->event ? reel_meta_match_event(port->meta, side->event) : NULL;
+}
+
 /** One that `perf probe` made, or that was opened through the kernel's uprobe PMU, and so has no format. */
 static bool is_kernels_return_probe(const struct reel_meta *meta, const char *name)
 {
@@ -379,6 +389,9 @@ static struct reel_error *bind_pair(struct reel_span_port *port, struct reel_spa
 	struct pair_hook model = { .hook.run = on_delta, .rule = rule, .salt = index };
 	rule->is_per_cpu = reel_span_side_has_key(&pair->start, "@cpu") &&
 			   (definition->is_delta || reel_span_side_has_key(&pair->end, "@cpu"));
+	stacks->arguments = model.arguments =
+		reel_span_arguments_of(event_of(port, &pair->start), event_of(port, &pair->end));
+	stacks->has_more = model.arguments.count;
 	if (definition->is_delta)
 		return bind_side(port, &pair->start, &model, &stacks->span);
 

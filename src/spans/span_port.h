@@ -14,4 +14,6 @@ void reel_span_port_release(struct reel_span_port *port);
 /** The events that the spans of a definition, and their companions, take their stacks from. Either may be NULL. */
 struct reel_span_stacks {
 	const struct reel_event *span, *waker;
+	bool has_more; // Its spans are calls, or keep these arguments.
+	struct reel_span_arguments arguments;
 };

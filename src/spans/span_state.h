@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "format/span_fields.h"
 #include "format/syscalls.h"
 #include "sched/model.h"
 #include "spans/span_definition.h"
@@ -32,6 +33,8 @@ struct reel_span_thread {
 	struct reel_span_source brief_stack; // Of its last brief wait that had one,
 	uint64_t brief_length;		     // and that wait's length; or 0.
 	uint64_t last_exec;
+	uint64_t jumped_from;		 // Its stack pointer at its last throw or longjmp, until the next catch; or 0.
+	uint64_t thrown_from, caught_at; // The same as it was at its last catch, and the time of that.
 	struct reel_span_thread *next, *previous; // Borrowed; in its process.
 };
 
@@ -40,6 +43,17 @@ enum reel_visibility {
 	REEL_TENTATIVE, // It is a span only if its end comes.
 	REEL_MUTED,	// It is never written. It is tracked so that its end is not matched to another span.
 	REEL_CLAIMED,	// It has a thread and a stack, and waits for its start.
+};
+
+/** A call of a probed function that has not returned; see span_calls.h. */
+struct reel_open_call {
+	uint64_t frame;	  // The stack pointer at its entry.
+	uint64_t caller;  // Its return address, or in Go its goroutine.
+	uint64_t left_at; // When its thread last threw or called longjmp, which may have left it; or 0.
+	bool is_go;
+	bool seen_above; // Its thread has since been higher up the stack, or on another stack.
+	bool looks_gone; // A look at the running program found it over.
+	bool is_left;	 // It is taken to have ended at left_at, and the watches have been told.
 };
 
 /** Its pointers are borrowed. What every span needs comes first, up to the start of the label. */
@@ -59,6 +73,7 @@ struct reel_open_span {
 	uint32_t alerted; // A bit for each of the rule's watches.
 	enum reel_visibility visibility;
 	bool is_keyed, dies_with_thread, open_start, approximate;
+	bool is_call, has_more; // `call` and `more` are in use.
 	uint8_t interrupt, label_size;
 	uint8_t label[REEL_SPAN_MAX_LABEL];
 
@@ -66,6 +81,8 @@ struct reel_open_span {
 	uint64_t hash;
 	struct reel_open_span *outer, *inner; // With the same key.
 	struct reel_span_source source, waker;
+	struct reel_open_call call;
+	struct reel_buffer more; // Owned; the arguments of its probes, as in span_fields.h.
 };
 
 struct reel_span_watch {
@@ -78,8 +95,10 @@ struct reel_span_watch {
 struct reel_span_rule {
 	const struct reel_span_definition *definition; // Borrowed.
 	size_t index;
-	bool is_per_cpu;			// Both ends of a span are on one CPU.
-	bool key_is_thread;			// The key is one tid.
+	bool is_per_cpu;	   // Both ends of a span are on one CPU.
+	bool key_is_thread;	   // The key is one tid.
+	bool switches_stacks;	   // A call has returned after its thread was seen above it: there are coroutines.
+	bool jumps_between_stacks; // The same after a longjmp, so that tells nothing about the end of a call.
 	struct reel_open_span *oldest, *newest; // Owned.
 	size_t open_count;
 	struct reel_table by_key;	// The innermost span of each.
@@ -147,4 +166,10 @@ struct reel_span_engine {
 static inline bool reel_span_keeps_sources(const struct reel_span_engine *engine)
 {
 	return !engine->options->no_stacks || engine->options->keep_sources;
+}
+
+static inline bool reel_span_seems_left(const struct reel_open_span *span)
+{
+	return span->is_call &&
+	       (span->call.left_at || span->call.looks_gone || (span->call.seen_above && !span->rule->switches_stacks));
 }

@@ -1,4 +1,5 @@
 /* Rules about a span that lasts too long. The span stage finds those, open ones included. */
+#include "format/span_fields.h"
 #include "triggers/trigger_sensor.h"
 
 struct watch {
@@ -49,6 +50,7 @@ static void save_span(struct watch *watch, const struct reel_span_alert *alert, 
 	if (detail.size && alert->span.label.size)
 		reel_buffer_text(&detail, ", ");
 	reel_buffer_add(&detail, alert->span.label.data, alert->span.label.size);
+	reel_span_print_fields(watch->event, &alert->span, &detail);
 
 	struct reel_firing firing = reel_sensor_firing(watch->sensor, time);
 	firing.span = alert->serial;
@@ -115,6 +117,7 @@ struct reel_error *reel_sensor_watch_span(struct reel_sensor *sensor)
 		REEL_TRY(reel_expr_bind(rule->condition, watch->event, NULL, &watch->condition));
 	const char *field;
 	for (size_t i = 0; rule->condition && (field = reel_expr_name(rule->condition, i)); i++)
-		watch->needs_end |= comes_with_end(reel_span_flavor(watch->event), field);
+		watch->needs_end |= comes_with_end(reel_span_flavor(watch->event), field) ||
+				    reel_span_field_needs_end(watch->event, field);
 	return reel_spans_watch(sensor->scope->spans, rule->subject, rule->threshold, on_alert, watch);
 }

@@ -221,7 +221,7 @@ static void events_from_other_tasks_context_are_opened_for_whole_cpus(void **sta
 	REEL_LOCAL(reel_span_needs) needs = { 0 };
 	assert_ok(reel_spans_needs(definitions, REEL_COUNT(definitions), false, &needs));
 	assert_true(needs.switch_records);
-	assert_int_equal(needs.events.count, 8);
+	assert_int_equal(needs.events.count, 9);
 	REEL_EACH(need, &needs.events)
 		assert_int_equal(need->cpu_wide, need == need_of(&needs, "sched:sched_waking") ||
 							 need == need_of(&needs, "workqueue:b"));
