@@ -20,8 +20,6 @@ static const struct {
 	[REEL_CAN_CLOCKID] = { .flags = FLAG(USE_CLOCKID), .benefit = "a choice of clock (use_clockid)" },
 	[REEL_CAN_SWITCH_RECORDS] = { .flags = FLAG(CONTEXT_SWITCH), .benefit = "switch records (context_switch)" },
 	[REEL_CAN_KSYMBOL] = { .flags = FLAG(KSYMBOL), .benefit = "names of new BPF programs (ksymbol)" },
-	[REEL_CAN_BUILD_ID] = { .flags = FLAG(MMAP2) | FLAG(BUILD_ID),
-				.benefit = "build ids in map records (build_id)" },
 	[REEL_CAN_COUNT_LOST] = { .read_format = REEL_READ_FORMAT_LOST,
 				  .benefit = "counting losses that no record follows (PERF_FORMAT_LOST)" },
 };

@@ -267,7 +267,7 @@ static struct reel_error *plan_tracker(const struct planner *planner)
 	reel_attr_set(attr, REEL_ATTR_MMAP_DATA, planner->needs_data_maps || planner->options->data_addresses);
 	reel_attr_set(attr, REEL_ATTR_MMAP2, can[REEL_CAN_MMAP2]);
 	reel_attr_set(attr, REEL_ATTR_COMM_EXEC, can[REEL_CAN_COMM_EXEC]);
-	reel_attr_set(attr, REEL_ATTR_BUILD_ID, can[REEL_CAN_BUILD_ID]);
+	// Not build_id: the kernel then marks other sessions' map records as having one too, and perf aborts on those.
 	reel_attr_set(attr, REEL_ATTR_KSYMBOL, can[REEL_CAN_KSYMBOL] && planner->abilities->sees_kernel);
 	return NULL;
 }

@@ -230,6 +230,22 @@ static void a_thread_that_starts_while_attaching_is_recorded_exactly_once(void *
 	}
 }
 
+static int refuse_to_ask_for_build_ids(void *context, const struct reel_attr *attr, int pid, int cpu, int group,
+				       unsigned long flags)
+{
+	assert_false(attr->flags & FLAG(BUILD_ID));
+	return reel_kernel_open(context, attr, pid, cpu, group, flags);
+}
+
+static void no_event_asks_for_build_ids_which_would_spoil_other_sessions(void **state)
+{
+	struct self_run *run = *state;
+	run->request.text = "page-faults/period=1/u";
+	run->options.kernel = (struct reel_kernel){ .open = refuse_to_ask_for_build_ids };
+	self_begin(run);
+	self_finish(run);
+}
+
 /* Old kernels. */
 
 static const struct {
@@ -238,7 +254,6 @@ static const struct {
 	bool lacks_dummy;
 } history[] = {
 	{ "PERF_FORMAT_LOST", .read_format = REEL_READ_FORMAT_LOST },
-	{ "build_id", .flags = ~(FLAG(BUILD_ID) - 1) },
 	{ "ksymbol", .flags = ~(FLAG(KSYMBOL) - 1) },
 	{ "context_switch", .flags = ~(FLAG(CONTEXT_SWITCH) - 1) },
 	{ "use_clockid", .flags = FLAG(USE_CLOCKID) },
@@ -351,6 +366,7 @@ int main(void)
 		SELF_TEST(one_thread_is_sampled_but_its_siblings_maps_are_seen),
 		SELF_TEST(a_breakpoint_sees_each_write),
 		SELF_TEST(a_thread_that_starts_while_attaching_is_recorded_exactly_once),
+		SELF_TEST(no_event_asks_for_build_ids_which_would_spoil_other_sessions),
 		SELF_TEST(old_kernels_give_up_only_what_they_lack),
 		SELF_TEST(a_command_is_held_run_and_reaped),
 		SELF_TEST(a_missing_command_or_process_is_an_error),
