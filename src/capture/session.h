@@ -74,3 +74,21 @@ bool reel_capture_owns(struct reel_capture *capture, uint32_t tid, uint64_t time
 struct reel_error *reel_capture_describe_kernel(struct reel_capture *capture, uint64_t time, struct reel_buffer *out);
 /** For each process of the target: FORK and COMM of the leader, its MMAP2s, then FORK and COMM of each other thread. */
 struct reel_error *reel_capture_describe_tasks(struct reel_capture *capture, uint64_t time, struct reel_buffer *out);
+
+/* Samples with stack copies, ahead of their draining. Any thread may make these calls. */
+
+struct reel_new_sample {
+	uint32_t pid, tid;
+	uint64_t time;
+};
+
+/** A zeroed one is ready. The caller releases both vectors. */
+struct reel_new_samples {
+	REEL_VEC(struct reel_new_sample) list;
+	REEL_VEC(uint64_t) seen; // For each ring, the position up to which it was looked at.
+};
+
+/** Replaces the list by the samples that have come since the last call, and still wait in their rings. */
+void reel_capture_peek(struct reel_capture *capture, struct reel_new_samples *samples);
+/** Has the kernel send SIGIO to that thread of ours after each such sample; with 0, to none. */
+void reel_capture_signal_samples(struct reel_capture *capture, int tid);

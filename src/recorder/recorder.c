@@ -98,6 +98,11 @@ struct reel_unwinder *reel_recorder_unwinder(const struct reel_recorder *recorde
 	return recorder->unwinder;
 }
 
+struct reel_python_stacks *reel_recorder_python_stacks(const struct reel_recorder *recorder)
+{
+	return recorder->python;
+}
+
 /* Descriptors */
 
 static void on_ready(struct reel_polled *polled, short revents)

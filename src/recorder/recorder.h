@@ -13,6 +13,7 @@
 
 struct reel_recorder;
 struct reel_ring_source;
+struct reel_python_stacks;
 struct reel_unwinder;
 
 /** Refuses what makes no sense, with REEL_ERR_USAGE and in the words of `perfreel record`. Opens nothing. */
@@ -51,6 +52,8 @@ const struct reel_tasks *reel_recorder_tasks(const struct reel_recorder *recorde
 
 /** From the `started` hooks until the run ends. See recorder/stacks/unwinder.h. */
 struct reel_unwinder *reel_recorder_unwinder(const struct reel_recorder *recorder);
+/** Likewise; NULL unless samples are unwound. */
+struct reel_python_stacks *reel_recorder_python_stacks(const struct reel_recorder *recorder);
 /** The time on the records' clock. */
 uint64_t reel_recorder_now(const struct reel_recorder *recorder);
 /** Copies whole records into the stream, ahead of the stages. Stamp them with reel_recorder_now. */

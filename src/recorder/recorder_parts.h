@@ -35,14 +35,16 @@ struct reel_recorder {
 
 	/* These last for the run. */
 	struct reel_drain_groups groups;
-	struct reel_chunk_pool *pool;	     // Owned.
-	struct reel_keeper *keeper;	     // Owned; or NULL.
-	struct reel_retention *retention;    // Owned; NULL without an output, like the sink.
-	struct reel_sink *sink;		     // Owned.
-	struct reel_unwinder *unwinder;	     // Owned.
-	struct reel_chunk_pool *copies_pool; // Owned; NULL unless samples are unwound, like the stage.
-	struct reel_unwind_stage *unwinding; // Owned.
-	struct reel_drain *drain;	     // Owned.
+	struct reel_chunk_pool *pool;		  // Owned.
+	struct reel_keeper *keeper;		  // Owned; or NULL.
+	struct reel_retention *retention;	  // Owned; NULL without an output, like the sink.
+	struct reel_sink *sink;			  // Owned.
+	struct reel_unwinder *unwinder;		  // Owned.
+	struct reel_chunk_pool *copies_pool;	  // Owned; NULL unless samples are unwound, like the stage.
+	struct reel_python_stacks *python;	  // Owned; NULL unless stacks are unwound.
+	struct reel_python_reader *python_reader; // Owned; or NULL.
+	struct reel_unwind_stage *unwinding;	  // Owned.
+	struct reel_drain *drain;		  // Owned.
 	struct reel_after_save after_save;
 	struct reel_sink_context sink_context;
 	struct reel_live_pass pass;

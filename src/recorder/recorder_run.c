@@ -2,6 +2,7 @@
 #include "os/folder.h"
 #include "os/shell.h"
 #include "recorder/files/destination.h"
+#include "recorder/python_reader.h"
 #include "recorder/recorder_parts.h"
 #include "recorder/window/window.h"
 
@@ -82,10 +83,15 @@ static struct reel_error *start_unwinding(struct reel_recorder *recorder)
 	if (!recorder->source->ring_meta)
 		return NULL;
 	REEL_TRY_ALLOC(recorder->copies_pool = reel_chunk_pool_new(COPIES_BUDGET, recorder->groups.count));
+	REEL_TRY_ALLOC(recorder->python = reel_python_stacks_new(recorder->keeper, recorder->settings.observer));
+	if (recorder->source->capture)
+		REEL_TRY(reel_python_reader_start(recorder->source->capture, recorder->python,
+						  recorder->settings.realtime_priority, &recorder->python_reader));
 	const struct reel_unwind_options options = {
 		.ring_meta = recorder->source->ring_meta,
 		.meta = recorder->meta,
 		.unwinder = recorder->unwinder,
+		.python = recorder->python,
 		.pool = recorder->pool,
 		.recorder = &recorder->queue,
 		.status = &recorder->shared_status,
@@ -332,6 +338,8 @@ static void close_parts(struct reel_recorder *recorder)
 	reel_chunks_release(&recorder->taken);
 	reel_live_pass_release(&recorder->pass);
 	reel_unwind_stage_free(REEL_TAKE(recorder->unwinding));
+	reel_python_reader_free(REEL_TAKE(recorder->python_reader));
+	reel_python_stacks_free(REEL_TAKE(recorder->python));
 	reel_unwinder_free(REEL_TAKE(recorder->unwinder));
 	reel_chunk_pool_free(REEL_TAKE(recorder->copies_pool));
 	reel_retention_free(REEL_TAKE(recorder->retention));

@@ -9,6 +9,7 @@ enum reel_object_kind {
 	REEL_OBJECT_NAMELESS, // Memory without code or symbols, or no mapping at all.
 	REEL_OBJECT_FILE,
 	REEL_OBJECT_JIT,
+	REEL_OBJECT_SCRIPT, // One interpreted function. Its dso is the source file.
 	REEL_OBJECT_KERNEL,
 	REEL_OBJECT_MODULE,
 	REEL_OBJECT_KSYMBOL,

@@ -1,5 +1,6 @@
 #include "symbols/object_load.h"
 
+#include "format/callchain.h"
 #include "symbols/jit_files.h"
 #include "symbols/kernel.h"
 
@@ -43,12 +44,25 @@ static bool load_ksymbol(struct reel_symbols *symbols, struct reel_object *objec
 	       (object->functions[0] = reel_symbols_function(symbols, object->unknown->dso, true, name, strlen(name)));
 }
 
+/** `name` is "FILE:FUNCTION". */
+static bool load_script(struct reel_symbols *symbols, struct reel_object *object, const char *name)
+{
+	const char *function = strrchr(name, ':') + 1;
+	REEL_AUTO_FREE char *file = strndup(name, function - 1 - name);
+	object->kind = REEL_OBJECT_SCRIPT;
+	return file && reel_object_name(symbols, object, reel_path_base_name(file), file) &&
+	       (object->functions[0] =
+			reel_symbols_function(symbols, object->unknown->dso, false, function, strlen(function)));
+}
+
 static bool load(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting)
 {
 	const struct reel_mapping *mapping = sighting->mapping;
 	const struct reel_image *image = mapping->image;
 	if (image->kind == REEL_IMAGE_KSYMBOL)
 		return load_ksymbol(symbols, object, image->path);
+	if (reel_script_name(image->path))
+		return load_script(symbols, object, reel_script_name(image->path));
 	object->wanted = (struct reel_wanted){
 		.meta = sighting->meta,
 		.path = strndup(image->path, reel_path_live_length(image->path)),

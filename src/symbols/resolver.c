@@ -256,6 +256,12 @@ static bool add_frames(struct reel_resolver *resolver, const struct reel_tasks *
 		}
 		struct reel_frame *frame = &resolver->frames.items[resolver->frames.count++];
 		const struct reel_mapped_range *place = fill_frame(resolver, space, record, cpumode, ip, frame);
+		if (REEL_UNLIKELY(place && place->object->kind == REEL_OBJECT_SCRIPT)) {
+			frame->line = frame->offset;
+			frame->file = frame->line ? frame->function->dso->path : NULL;
+			frame->offset = 0;
+			continue;
+		}
 		bool is_moved_back = is_unwound && cpumode == PERF_RECORD_MISC_USER;
 		if (REEL_UNLIKELY(!frame->offset) && i != innermost && place)
 			place = name_caller(resolver, space, record, cpumode, is_moved_back, frame);

@@ -81,7 +81,7 @@ static struct reel_mapped_range find_place(struct reel_resolver *resolver, const
 	struct reel_mapped_range place = { { mapping->start, mapping->end - mapping->start, object->bias },
 					   object,
 					   mapping };
-	if (object->kind == REEL_OBJECT_KSYMBOL)
+	if (object->kind == REEL_OBJECT_KSYMBOL || object->kind == REEL_OBJECT_SCRIPT)
 		place.stretch.bias = -mapping->start;
 	if (object->kind != REEL_OBJECT_FILE || !object->binary)
 		return place;

@@ -1,6 +1,8 @@
 /* Nearly all of script's output is made here, so a frame costs one check for room and a few wide stores. */
 #include "text/stack_text.h"
 
+#include <stdio.h>
+
 #include "text/text.h"
 
 #define ADDRESS_WIDTH 16
@@ -100,7 +102,10 @@ REEL_INLINE uint8_t *put_frame(uint8_t *at, const struct reel_frame_name *name, 
 		return parts & REEL_FRAME_SOURCE ? at : (uint8_t *)stpcpy((char *)at, " (inlined)");
 	if (parts & REEL_FRAME_FILE) {
 		at = put_name(at, name->text + name->function_size, name->file_size);
-		if (parts & REEL_FRAME_FILE_OFFSET && frame->mapping)
+		// An interpreted function's dso is its source file, and its place in that is a line.
+		if (REEL_UNLIKELY(frame->file) && frame->file == frame->function->dso->path)
+			at += snprintf((char *)at, sizeof ":4294967295", ":%u", frame->line);
+		else if (parts & REEL_FRAME_FILE_OFFSET && frame->mapping)
 			at = put_offset(at, frame->address);
 		*at++ = ')';
 	}

@@ -8,6 +8,7 @@
 #include "format/features.h"
 #include "format/syscalls.h"
 #include "os/cgroups.h"
+#include "recorder/stacks/python_stacks.h"
 #include "waits/frame_pointer.h"
 #include "waits/wait_object.h"
 
@@ -148,6 +149,28 @@ static bool copy_stack(struct reel_wait_reader *reader, const struct reel_blocke
 	return got;
 }
 
+/** Replaces the chain's user part, which starts at byte `start`, if the thread is in Python and has still not run. */
+static void add_python_frames(struct reel_wait_reader *reader, const struct reel_blocked_thread *thread,
+			      const struct reel_maps *maps, uint64_t time, size_t start)
+{
+	struct reel_recorder *recorder = reader->options.recorder;
+	struct reel_python_stacks *python = reel_recorder_python_stacks(recorder);
+	const struct reel_script_target target = { thread->pid,
+						   thread->tid,
+						   0,
+						   time,
+						   maps,
+						   reader->options.event->meta->events.items[0],
+						   .records = &reader->record };
+	size_t native = reader->walk.frames.count;
+	if (python)
+		reel_python_stacks_add_present(python, &target, &reader->walk);
+	if (reader->walk.frames.count == native || !reel_blocked_thread_is_unmoved(thread, &reader->text))
+		return;
+	reader->chain.size = start;
+	reel_walk_append(&reader->walk, &reader->chain);
+}
+
 /** Sets *time to a moment of the wait at which the last copy was complete. False if the thread has run. */
 static bool add_user_stack(struct reel_wait_reader *reader, const struct reel_blocked_thread *thread,
 			   const struct reel_maps *maps, uint64_t *time)
@@ -188,12 +211,15 @@ static bool add_user_stack(struct reel_wait_reader *reader, const struct reel_bl
 	if (!walk->frames.count && thread->has_registers)
 		reader->chain.failed |=
 			!reel_vec_push(&walk->frames, (struct reel_walked_frame){ thread->pc, thread->sp });
+	size_t user_part = reader->chain.size;
 	reel_walk_append(walk, &reader->chain);
 	for (size_t i = 0; is_readable && i < REEL_MIN(walk->frames.count, MAX_NAMED_FRAMES); i++) {
 		reel_unwinder_function(code.unwinder, code.pid, maps, walk->frames.items[i].ip - (i > 0),
 				       &reader->names[i]);
 		reader->functions[reader->function_count++] = reel_buffer_string(&reader->names[i]);
 	}
+	if (is_readable)
+		add_python_frames(reader, thread, maps, *time, user_part);
 	return true;
 }
 
@@ -238,7 +264,6 @@ static void inject(struct reel_wait_reader *reader, const struct reel_wait_note 
 		reel_store64(reader->chain.data + (MAX_CHAIN - 1) * sizeof(uint64_t), REEL_TRUNCATED_FRAME, false);
 	}
 	struct reel_recorder *recorder = reader->options.recorder;
-	reader->record.size = 0;
 	if (reader->chain.failed || !reel_wait_note_encode(reader->options.event, note, chain, &reader->record))
 		reel_recorder_report(recorder, reel_error_nomem());
 	else // It is refused only once the recorder has stopped.
@@ -268,7 +293,7 @@ static uint64_t read_wait(struct reel_wait_reader *reader, struct reel_wait_requ
 	struct reel_proc_task task;
 	if (note.cpu == REEL_NO_ID)
 		note.cpu = reel_proc_task(thread.pid, thread.tid, &task) ? task.cpu : 0;
-	reader->chain.size = reader->function_count = 0;
+	reader->chain.size = reader->record.size = reader->function_count = 0;
 	add_kernel_stack(reader, &thread);
 	uint64_t start = reel_clock_now(CLOCK_THREAD_CPUTIME_ID);
 	if (!add_user_stack(reader, &thread, request->maps, &note.time))

@@ -79,10 +79,22 @@ def stacks():
     return made
 
 
+def cpython_memory():
+    """CPython 3.12 as fuzz_cpython.c maps it: a runtime, an interpreter, a thread, two frames and their code."""
+    memory = bytearray(0xa00)
+    pointers = {40: 0x100, 0x100 + 72: 0x200, 0x200 + 56: 0x300, 0x300: 0x400, 0x400: 0x600, 0x408: 0x500,
+                0x400 + 56: 0x600 + 194, 0x600 + 112: 0x700, 0x600 + 128: 0x800, 0x600 + 136: 0x900}
+    words = {0x200 + 144: 7, 0x500 + 70: 3, 0x608: 0x77, 0x610: 8, 0x600 + 68: 5, 0x710: 4, 0x720: 0x64, 0x810: 1,
+             0x820: 0x64, 0x910: 5, 0x920: 0x04e90000d9, 0x728: int.from_bytes(b"a.py", "little"), 0x828: ord("f")}
+    for offset, value in {**words, **{offset: 0x10000 + to for offset, to in pointers.items()}}.items():
+        struct.pack_into("=Q", memory, offset, value)
+    return [bytes([version]) + memory for version in (0, 1)] + [b"\2xdebugpy" + memory[8:], b"\3xdebugpy" + memory[8:]]
+
+
 def seeds(target):
     """Call environment() first."""
     return {"recording": recordings, "tracepoint": tracepoints, "expression": expressions, "jit": jit_files,
-            "stack": stacks,
+            "stack": stacks, "cpython": cpython_memory,
             "config": lambda: [path.read_bytes() for path in (ROOT / "packaging").glob("*.conf")],
             "control": lambda: [b"perfreel/1 mark text=a%20b recorder=x", b"perfreel/1 snapshot after=5"]}[target]()
 

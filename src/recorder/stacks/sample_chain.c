@@ -59,6 +59,22 @@ static bool fit_copy(const struct reel_walk *walk, size_t usual, struct reel_byt
 	return true;
 }
 
+static void add_python_frames(struct reel_sample_converter *converter, const struct reel_sample *sample,
+			      const struct reel_maps *maps)
+{
+	const struct reel_origin *origin = &sample->origin;
+	const struct reel_script_target target = { origin->pid,
+						   origin->tid,
+						   origin->cpu,
+						   origin->time,
+						   maps,
+						   converter->meta->events.items[0],
+						   &converter->out,
+						   &converter->announced };
+	if (converter->python)
+		reel_python_stacks_add_read(converter->python, &target, &converter->walk);
+}
+
 void reel_sample_convert(struct reel_sample_converter *converter, const struct reel_record *record,
 			 const struct reel_maps *maps)
 {
@@ -76,6 +92,7 @@ void reel_sample_convert(struct reel_sample_converter *converter, const struct r
 		walk_stack(converter, record, maps, &sample, words_from(sample.callchain, kernel_part + 1));
 		if (!stored->attr.sample_stack_user ||
 		    !fit_copy(walk, stored->attr.sample_stack_user, &sample.user_stack)) {
+			add_python_frames(converter, &sample, maps);
 			// All that came with the stack's bytes, and more, has to fit into one record.
 			size_t rest = record->size - sample.user_stack.size + 2 * WORD;
 			size_t room = reel_sub_saturating(REEL_MAX_RECORD_SIZE, rest) / WORD;
@@ -96,6 +113,7 @@ void reel_sample_convert(struct reel_sample_converter *converter, const struct r
 void reel_sample_converter_release(struct reel_sample_converter *converter)
 {
 	reel_buffer_release(&converter->out);
+	reel_table_release(&converter->announced);
 	reel_walk_release(&converter->walk);
 	reel_buffer_release(&converter->chain);
 	reel_buffer_release(&converter->registers);

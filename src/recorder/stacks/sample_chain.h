@@ -2,14 +2,18 @@
  */
 #pragma once
 
+#include "recorder/stacks/python_stacks.h"
 #include "recorder/stacks/unwinder.h"
 
-/** One thread's. Set the first two members, and zero the rest. */
+/** One thread's. Set the first three members, and zero the rest. */
 struct reel_sample_converter {
-	const struct reel_meta *meta;	// Borrowed; describes the stored form.
-	struct reel_unwinder *unwinder; // Borrowed. With NULL, a stack gets only its innermost user frame.
-	struct reel_buffer out;		// The converted samples, for the caller to take.
-	uint64_t truncated;		// How many of them have a stack that is not whole.
+	const struct reel_meta *meta;	   // Borrowed; describes the stored form.
+	struct reel_unwinder *unwinder;	   // Borrowed. With NULL, a stack gets only its innermost user frame.
+	struct reel_python_stacks *python; // Borrowed; or NULL.
+	struct reel_buffer
+		out;	    // The converted samples and the maps that name their Python frames, for the caller to take.
+	uint64_t truncated; // How many of them have a stack that is not whole.
+	struct reel_table announced; // Those maps.
 	struct reel_walk walk;
 	struct reel_buffer chain, registers;
 };

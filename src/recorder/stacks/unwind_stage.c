@@ -122,6 +122,8 @@ struct reel_error *reel_unwind_stage_describe(struct reel_unwind_stage *stage, s
 	REEL_AUTO(reel_tasks) tasks = reel_tasks_new(REEL_TASKS_PRESENT);
 	REEL_TRY_ALLOC(tasks);
 	REEL_TRY(reel_restate_apply(tasks, stage->options.meta, records));
+	if (stage->options.python)
+		reel_python_stacks_see(stage->options.python, stage->options.meta, records);
 	// Maps must not outlive the state that made them.
 	if (stage->jobs.count)
 		REEL_TRY_ALLOC(reel_vec_push(&(*reel_vec_last(&stage->jobs))->old_tasks, stage->tasks));
@@ -135,6 +137,9 @@ struct reel_error *reel_unwind_stage_add(struct reel_unwind_stage *stage, struct
 {
 	if (!chunk->summary.is_tasks)
 		REEL_TRY(reel_chunks_add(&stage->unread, chunk));
+	else if (stage->options.python)
+		reel_python_stacks_see(stage->options.python, stage->options.meta,
+				       (struct reel_bytes){ chunk->data, chunk->summary.size });
 	return reel_live_add(stage->live, chunk);
 }
 
@@ -213,7 +218,8 @@ static struct reel_error *collect(struct reel_unwind_stage *stage, uint64_t *tim
 		if (atomic_load(&job->is_delivered))
 			continue;
 		if (!is_done && !gives_up) {
-			*time = REEL_MIN(*time, job->samples.items[0].record.key.time);
+			// The maps for its Python frames come just before it.
+			*time = REEL_MIN(*time, job->samples.items[0].record.key.time - 1);
 			continue;
 		}
 		atomic_store(&job->is_delivered, true);
@@ -235,8 +241,9 @@ static struct reel_error *start_job(struct reel_unwind_stage *stage, uint64_t ti
 	REEL_TRY_ALLOC(job);
 	job->work.run = run_job;
 	job->stage = stage;
-	job->converter =
-		(struct reel_sample_converter){ .meta = stage->options.meta, .unwinder = stage->options.unwinder };
+	job->converter = (struct reel_sample_converter){ .meta = stage->options.meta,
+							 .unwinder = stage->options.unwinder,
+							 .python = stage->options.python };
 	struct reel_error *error = fill_job(stage, time, job);
 	if (!error && job->samples.count && !is_stuck(stage) && stage->waiting_bytes < MAX_WAITING &&
 	    reel_vec_push(&stage->jobs, job)) {

@@ -10,14 +10,16 @@
 #include "os/work_queue.h"
 #include "recorder/shared/chunk_pool.h"
 #include "recorder/shared/status.h"
+#include "recorder/stacks/python_stacks.h"
 #include "recorder/stacks/unwinder.h"
 
 /** All pointers are borrowed. */
 struct reel_unwind_options {
 	const struct reel_meta *ring_meta, *meta; // The events as the kernel gives them, and as they are stored.
 	struct reel_unwinder *unwinder;
-	struct reel_chunk_pool *pool;	  // For the stored samples.
-	struct reel_work_queue *recorder; // Is woken when a job is done.
+	struct reel_python_stacks *python; // Or NULL.
+	struct reel_chunk_pool *pool;	   // For the stored samples.
+	struct reel_work_queue *recorder;  // Is woken when a job is done.
 	struct reel_status *status;
 };
 
