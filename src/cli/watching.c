@@ -14,7 +14,7 @@ const struct reel_option reel_watching_options[] = {
 	{ 0, "after", "TIME", reel_option_duration, FIELD(firing.after),
 	  "let a snapshot go on this long past its trigger" },
 	{ 0, "max-wait", "TIME", reel_option_duration, FIELD(firing.max_wait),
-	  "how long a snapshot waits for its span's end (default: 5s; 0 with --after)" },
+	  "how long a snapshot waits for slow spans to end (default: 5s; 0 with --after)" },
 	{ 0, "cooldown", "TIME", reel_option_duration, FIELD(firing.cooldown),
 	  "the least time between two snapshots of one rule (default: 10s)" },
 	{ 0, "max-per-hour", "COUNT", reel_option_u64, FIELD(firing.per_hour),
