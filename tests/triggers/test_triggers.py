@@ -317,7 +317,7 @@ def test_a_recorder_that_was_held_up_saves_the_window_before_the_death(backgroun
 
 def test_wall_clock_times_are_right_in_a_time_namespace():
     need_recording()
-    shifted = (need("unshare"), "--time", "--monotonic", "86400", "--boottime", "86400", "--fork")
+    shifted = (need("unshare"), "--time", "--monotonic", "86400", "--boottime", "86400", "--kill-child")
     if run(*shifted, "true", status=None).returncode:
         pytest.skip("cannot make a time namespace")
     for output, window in ("window", ("--window", "1s")), ("rotated", ()):
