@@ -1,6 +1,7 @@
 #include "analysis/rows.h"
 
 #include "format/counters.h"
+#include "format/coverage.h"
 #include "format/facts.h"
 #include "symbols/resolve_batch.h"
 
@@ -68,6 +69,20 @@ bool reel_kind_has_samples(const struct reel_recording *recording, const struct 
 			    part->totals.events.items[(*event)->index].samples)
 				return true;
 	return false;
+}
+
+struct reel_range reel_part_coverage(const struct reel_part *part)
+{
+	const struct reel_tally *all = &part->totals.all;
+	struct reel_range range = { all->first_time, all->first_time ? all->last_time + 1 : 0 };
+	REEL_LOCAL(reel_coverage) coverage = { 0 };
+	if (!reel_coverage_decode(part->input->meta, &coverage))
+		return range;
+	uint64_t start = coverage.range.start + part->shift, end = coverage.range.end + part->shift;
+	if (!reel_time_is_real(coverage.range.start) || !reel_time_is_real(coverage.range.end) ||
+	    !reel_time_is_real(start) || !reel_time_is_real(end) || end <= start)
+		return range;
+	return (struct reel_range){ start, end };
 }
 
 static const char *name_or_unknown(const char *comm)

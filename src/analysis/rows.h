@@ -89,3 +89,5 @@ static inline bool reel_event_is_timed(const struct reel_event *event)
 
 /** Whether the scan found samples of this kind of event in any input. */
 bool reel_kind_has_samples(const struct reel_recording *recording, const struct reel_event *kind);
+/** The stretch that an input covers, in key times. Empty if it has no samples and does not say. */
+struct reel_range reel_part_coverage(const struct reel_part *part);

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "cli/console.h"
+#include "cli/input_folder.h"
 #include "os/parallel.h"
 #include "symbols/stack_names.h"
 
@@ -27,7 +28,7 @@ static struct reel_error *set_selector(void *field, const char *value)
 
 static const struct reel_option input_options[] = {
 	{ 'i', "input", "FILE", reel_option_list, FIELD(inputs),
-	  "a recording, a directory, or - for a pipe; repeatable (default perf.data)" },
+	  "a recording, a folder of them, or - for a pipe; repeatable (default perf.data)" },
 	{ 'j', "jobs", "THREADS", set_threads, FIELD(threads), "how many threads to use (default: all usable CPUs)" },
 	{ 0, "strict", NULL, reel_option_flag, FIELD(strict), "fail if an input is damaged" },
 	{ 0, "progress", NULL, reel_option_flag, FIELD(progress), "show progress even without a terminal" },
@@ -37,7 +38,7 @@ static const struct reel_option input_options[] = {
 
 static const struct reel_option selector_options[] = {
 	{ 0, "time", "START,END", set_selector, FIELD(selection.time),
-	  "from START until before END: seconds, +2s, -500ms, 10%, or wall-clock" },
+	  "from START until before END: seconds, +2s, -500ms, 10%, or wall-clock; or trigger" },
 	{ 0, "pid", "LIST", set_selector, FIELD(selection.pid), "these processes" },
 	{ 0, "tid", "LIST", set_selector, FIELD(selection.tid), "these threads" },
 	{ 0, "comm", "LIST", set_selector, FIELD(selection.comm), "threads with these names" },
@@ -130,10 +131,16 @@ static struct reel_error *check_damage(const struct reel_reading *reading, bool 
 	return NULL;
 }
 
-struct reel_error *reel_reading_open(struct reel_reading *reading)
+struct reel_error *reel_reading_list_inputs(struct reel_reading *reading)
 {
 	if (!reading->inputs.count)
 		REEL_TRY(reel_option_list(&reading->inputs, "perf.data"));
+	return reel_inputs_expand_folders(&reading->inputs, &reading->folder_files);
+}
+
+struct reel_error *reel_reading_open(struct reel_reading *reading)
+{
+	REEL_TRY(reel_reading_list_inputs(reading));
 	if (reading->progress)
 		reel_console_force_progress();
 	const struct reel_recording_options options = {
@@ -213,4 +220,5 @@ void reel_reading_release(struct reel_reading *reading)
 	reel_recording_free(reading->recording);
 	reel_vec_release(&reading->inputs);
 	reel_vec_release(&reading->spans);
+	reel_intern_release(&reading->folder_files);
 }

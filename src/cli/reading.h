@@ -1,6 +1,7 @@
 /* What all reading commands share: inputs, threads, selectors, spans and symbols. */
 #pragma once
 
+#include "base/intern.h"
 #include "cli/options.h"
 #include "query/query.h"
 #include "symbols/symbols.h"
@@ -29,6 +30,7 @@ struct reel_reading {
 	struct reel_error *(*prepare)(struct reel_reading *reading);
 	void *context; // For `prepare`.
 
+	struct reel_intern folder_files;  // The inputs that were found in folders.
 	struct reel_recording *recording; // Owned.
 	struct reel_query *query;	  // Owned.
 	struct reel_symbols *symbols;	  // Owned; NULL without REEL_READING_SYMBOLS.
@@ -38,6 +40,8 @@ struct reel_reading {
 /** Parses the command's own options, which are stored in `target`, along with the shared ones. */
 struct reel_error *reel_reading_parse(struct reel_reading *reading, const struct reel_command *command,
 				      const struct reel_option *options, void *target, int argc, char **argv);
+/** Supplies the default input, and replaces folders by their recordings. Opening does this too. */
+struct reel_error *reel_reading_list_inputs(struct reel_reading *reading);
 /** Opens the recording and the query. With --strict, damage that is known by then is an error. */
 struct reel_error *reel_reading_open(struct reel_reading *reading);
 /** Refuses an output that is also an input. */

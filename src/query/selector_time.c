@@ -2,6 +2,7 @@
 #include "base/scanner.h"
 #include "base/units.h"
 #include "format/features.h"
+#include "query/fired.h"
 #include "query/selector.h"
 
 #define SECOND ((int64_t)REEL_SECONDS(1))
@@ -273,6 +274,7 @@ struct reel_error *reel_selection_range(const struct reel_selection *selection, 
 			REEL_ERR_UNSUPPORTED,
 			"--time: the samples of this recording have no times; perf record adds them with -T");
 	struct timeline timeline = { .recording = recording };
-	struct reel_error *error = parse_range(&timeline, selection->time, range);
+	struct reel_error *error = strcmp(selection->time, "trigger") ? parse_range(&timeline, selection->time, range) :
+									reel_fired_range(recording, range);
 	return error ? reel_error_context(error, "--time %s", selection->time) : NULL;
 }

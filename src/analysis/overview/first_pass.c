@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "analysis/rows.h"
-#include "format/coverage.h"
 
 /** What one thread has seen. */
 struct sighting {
@@ -163,20 +162,6 @@ static struct reel_error *rank_processes(struct scout *scout)
 	for (size_t rank = 0; rank < order.count; rank++)
 		reel_table_find(ranks, order.items[rank].pid)->number = rank;
 	return NULL;
-}
-
-struct reel_range reel_part_coverage(const struct reel_part *part)
-{
-	const struct reel_tally *all = &part->totals.all;
-	struct reel_range range = { all->first_time, all->first_time ? all->last_time + 1 : 0 };
-	REEL_LOCAL(reel_coverage) coverage = { 0 };
-	if (!reel_coverage_decode(part->input->meta, &coverage))
-		return range;
-	uint64_t start = coverage.range.start + part->shift, end = coverage.range.end + part->shift;
-	if (!reel_time_is_real(coverage.range.start) || !reel_time_is_real(coverage.range.end) ||
-	    !reel_time_is_real(start) || !reel_time_is_real(end) || end <= start)
-		return range;
-	return (struct reel_range){ start, end };
 }
 
 static void sum_sightings(const struct scout *scout)

@@ -18,6 +18,3 @@ struct reel_first_pass {
 
 struct reel_error *reel_first_pass_take(struct reel_first_pass *first_pass, struct reel_query *query);
 void reel_first_pass_release(struct reel_first_pass *first_pass);
-
-/** The stretch that an input covers, in key times. Empty if it has no samples and does not say. */
-struct reel_range reel_part_coverage(const struct reel_part *part);

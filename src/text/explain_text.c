@@ -1,0 +1,258 @@
+#include "text/explain_text.h"
+
+#include <inttypes.h>
+
+#include "analysis/critical_path/phrases.h"
+#include "base/escape.h"
+#include "base/units.h"
+
+enum { MOST_CAUSES = 8, MOST_FRAMES = 8, MOST_LINKS = 12, LINE_WIDTH = 100 };
+/** Causes below one part in this many of their case are summed into one line. */
+enum { SMALLEST_SHARE = 100 };
+enum { STACK_INDENT = 31 };
+
+static void add_name(struct reel_buffer *out, const char *name)
+{
+	reel_escape_text(out, name, strlen(name));
+}
+
+static unsigned percent(uint64_t part, uint64_t whole)
+{
+	return whole ? (unsigned)(100.0 * (double)part / (double)whole + 0.5) : 0;
+}
+
+static bool is_scheduler(const char *name)
+{
+	return strstr(name, "schedule") || !strncmp(name, "perf_trace_", strlen("perf_trace_")) ||
+	       !strncmp(name, "finish_task_switch", strlen("finish_task_switch"));
+}
+
+/** The program's own frames, innermost first, and in brackets what the innermost called. */
+static void add_stack(struct reel_buffer *out, struct reel_named_stack stack, size_t indent)
+{
+	size_t first = 0, shown = 0;
+	while (first < stack.count && !stack.frames[first].is_own)
+		first++;
+	bool has_own = first < stack.count;
+	size_t line = out->size;
+	for (size_t i = has_own ? first : 0; i < stack.count && shown <= MOST_FRAMES; i++) {
+		const char *name = stack.frames[i].name;
+		if (has_own ? !stack.frames[i].is_own : is_scheduler(name) || !strcmp(name, "[unknown]"))
+			continue;
+		if (shown && out->size - line + strlen(name) > LINE_WIDTH) {
+			reel_buffer_char(out, '\n');
+			line = out->size;
+		}
+		reel_buffer_fill(out, ' ', out->size == line ? indent : 1);
+		reel_buffer_text(out, shown ? "< " : "");
+		add_name(out, shown++ == MOST_FRAMES ? "..." : name);
+		if (i == first && i && strcmp(stack.frames[i - 1].name, "[unknown]") != 0) {
+			reel_buffer_text(out, " [");
+			add_name(out, stack.frames[i - 1].name);
+			reel_buffer_char(out, ']');
+		}
+	}
+	if (shown)
+		reel_buffer_char(out, '\n');
+}
+
+static void add_usual(const struct reel_explained_case *item, struct reel_buffer *out)
+{
+	const struct reel_usual *usual = &item->usual;
+	uint64_t own[REEL_CAUSE_KINDS] = { 0 }, total = 0;
+	REEL_EACH(cause, &item->causes)
+		own[cause->kind] += cause->ns;
+	unsigned largest = 0, grown = 0;
+	for (unsigned kind = 0; kind < REEL_CAUSE_KINDS; kind++) {
+		total += usual->ns[kind];
+		largest = usual->ns[kind] > usual->ns[largest] ? kind : largest;
+		if (reel_sub_saturating(own[kind], usual->ns[kind]) > reel_sub_saturating(own[grown], usual->ns[grown]))
+			grown = kind;
+	}
+	reel_buffer_printf(out, "  Usually  %s (the median of %s)", reel_format_duration(usual->median).text,
+			   reel_format_count(usual->count).text);
+	if (total)
+		reel_buffer_printf(out, ", %u%% of it %s. Here, %s takes %s instead of %s.",
+				   percent(usual->ns[largest], total), reel_cause_kind_name(largest),
+				   reel_cause_kind_name(grown), reel_format_duration(own[grown]).text,
+				   reel_format_duration(usual->ns[grown]).text);
+	reel_buffer_char(out, '\n');
+}
+
+static void add_facts(const struct reel_explained_case *item, struct reel_buffer *out)
+{
+	reel_buffer_text(out, "\n  Thread   ");
+	reel_phrase_party(&item->party, out);
+	if (item->party.pid != REEL_NO_ID && item->party.pid != item->party.tid)
+		reel_buffer_printf(out, " of process %" PRIu32, item->party.pid);
+	reel_buffer_text(out, "\n  When     ");
+	if (item->wall_start)
+		reel_buffer_printf(out, "%.23sZ  ", reel_format_wall(item->wall_start).text);
+	reel_buffer_printf(out, "--time %s,%s\n", reel_format_seconds(item->start).text,
+			   reel_format_seconds(item->start + item->duration).text);
+	for (size_t i = 0; i < item->field_count; i++) {
+		reel_buffer_text(out, i ? "           " : "  With     ");
+		add_name(out, item->fields[i].name);
+		reel_buffer_text(out, " = ");
+		add_name(out, item->fields[i].text);
+		reel_buffer_char(out, '\n');
+	}
+	if (item->usual.count)
+		add_usual(item, out);
+}
+
+static void add_cause(const struct reel_explained_case *item, const struct reel_cause *cause, struct reel_buffer *out)
+{
+	reel_buffer_printf(out, "  %9s %4u%%  %-11s ", reel_format_duration(cause->ns).text,
+			   percent(cause->ns, item->duration), reel_cause_kind_name(cause->kind));
+	reel_buffer_text(out, cause->kind == REEL_CAUSE_CPU_WAIT ? " behind " : " ");
+	reel_phrase_party(&cause->party, out);
+	const char *const details[] = { cause->object, cause->path };
+	for (size_t i = 0; i < REEL_COUNT(details); i++) {
+		reel_buffer_text(out, *details[i] ? ", " : "");
+		add_name(out, details[i]);
+	}
+	if (cause->kind == REEL_CAUSE_UNKNOWN) {
+		reel_buffer_text(out, ": ");
+		reel_phrase_gap(cause, out);
+	}
+	reel_buffer_char(out, '\n');
+	add_stack(out, cause->party.stack, STACK_INDENT + 2);
+	for (size_t i = 0; i < cause->device_user_count; i++) {
+		const struct reel_device_user *user = &cause->device_users[i];
+		reel_buffer_printf(out, "%*sthe device also served ", STACK_INDENT, "");
+		reel_phrase_party(&user->party, out);
+		reel_buffer_printf(out, ": %s in %s requests\n", reel_format_size(user->bytes).text,
+				   reel_format_count(user->requests).text);
+	}
+}
+
+static void add_causes(const struct reel_explained_case *item, struct reel_buffer *out)
+{
+	reel_buffer_text(out, "\nCauses\n");
+	uint64_t rest = item->duration;
+	size_t shown = 0;
+	for (; shown < REEL_MIN(item->causes.count, (size_t)MOST_CAUSES); shown++) {
+		const struct reel_cause *cause = &item->causes.items[shown];
+		if (shown && cause->ns < item->duration / SMALLEST_SHARE)
+			break;
+		add_cause(item, cause, out);
+		rest -= cause->ns;
+	}
+	if (rest)
+		reel_buffer_printf(out, "  %9s %4u%%  %zu smaller\n", reel_format_duration(rest).text,
+				   percent(rest, item->duration), item->causes.count - shown);
+}
+
+static void add_chain(const struct reel_cause *cause, struct reel_buffer *out)
+{
+	enum { INDENT = 6 };
+	if (!cause->chain_length || (cause->chain_length == 1 && cause->kind == REEL_CAUSE_CPU_WAIT))
+		return;
+	reel_buffer_text(out, "\nChain\n");
+	for (size_t i = 0; i < cause->chain_length; i++) {
+		if (i == MOST_LINKS / 2 && cause->chain_length > MOST_LINKS) {
+			reel_buffer_printf(out, "  ... %zu more threads\n", cause->chain_length - MOST_LINKS);
+			i = cause->chain_length - MOST_LINKS / 2;
+		}
+		const struct reel_link *link = &cause->chain[i];
+		bool is_last = i + 1 == cause->chain_length;
+		reel_buffer_text(out, "  ");
+		reel_phrase_party(&link->waiter, out);
+		reel_buffer_char(out, ' ');
+		bool is_handed_on = !is_last && link->is_lock && link[1].is_relay;
+		if (is_handed_on)
+			reel_buffer_printf(out, "queued for a %s behind", *link->waits_for ? link->waits_for : "lock");
+		else
+			reel_phrase_link(link, out);
+		reel_buffer_char(out, ' ');
+		reel_phrase_party(!is_last			     ? &link[1].waiter :
+				  cause->kind == REEL_CAUSE_DEADLOCK ? &cause->chain[cause->cycle_start].waiter :
+								       &cause->party,
+				  out);
+		reel_buffer_text(out, *link->object ? ": " : "");
+		add_name(out, link->object);
+		reel_buffer_char(out, '\n');
+		add_stack(out, link->waiter.stack, INDENT);
+	}
+	if (cause->kind == REEL_CAUSE_DEADLOCK)
+		return;
+	reel_buffer_text(out, "  ");
+	reel_phrase_party(&cause->party, out);
+	reel_buffer_char(out, ' ');
+	reel_phrase_activity(cause, out);
+	reel_buffer_char(out, '\n');
+	add_stack(out, cause->party.stack, INDENT);
+}
+
+/** For each kind of gap that touches a tenth of the case. */
+static void add_remedies(const struct reel_explained_case *item, struct reel_buffer *out)
+{
+	bool is_told[REEL_GAPS] = { [REEL_GAP_NONE] = true };
+	REEL_EACH(cause, &item->causes) {
+		enum reel_gap gap = reel_cause_gap(cause);
+		if (is_told[gap] || (cause->ns < item->duration / 10 && cause != item->causes.items))
+			continue;
+		is_told[gap] = true;
+		REEL_LOCAL(reel_buffer) remedy = { 0 };
+		reel_phrase_remedy(item, cause, &remedy);
+		if (!remedy.size)
+			continue;
+		reel_buffer_printf(out, "\nFor %s of ", reel_format_duration(cause->ns).text);
+		reel_phrase_party(cause->party.tid == REEL_NO_ID ? &item->party : &cause->party, out);
+		reel_buffer_text(out, ", ");
+		reel_phrase_gap(cause, out);
+		reel_buffer_printf(out, ". This would have told:\n  %s\n", reel_buffer_string(&remedy));
+	}
+}
+
+static void add_case(const struct reel_explained_case *item, struct reel_buffer *out)
+{
+	reel_buffer_printf(out, "%s\n", item->summary);
+	add_facts(item, out);
+	add_causes(item, out);
+	add_chain(reel_case_headline(item), out);
+	add_remedies(item, out);
+}
+
+static void add_group(const struct reel_cause_group *group, struct reel_buffer *out)
+{
+	const struct reel_explained_case *example = group->example;
+	reel_buffer_printf(out, "\n%" PRIu64 " x %s: ", group->count,
+			   reel_cause_kind_name(example->causes.items[0].kind));
+	reel_phrase_group(group, out);
+	reel_buffer_printf(out, "\n  Time     %s", reel_format_duration(group->total).text);
+	if (group->count > 1)
+		reel_buffer_printf(out, " in all, from %s to %s each", reel_format_duration(group->shortest).text,
+				   reel_format_duration(example->duration).text);
+	if (group->first_wall)
+		reel_buffer_printf(out, "\n  When     %.19sZ", reel_format_wall(group->first_wall).text);
+	if (group->last_wall > group->first_wall)
+		reel_buffer_printf(out, " to %.19sZ", reel_format_wall(group->last_wall).text);
+	reel_buffer_printf(out, "\n  Example  %s\n           perfreel explain ", example->summary);
+	REEL_LOCAL(reel_buffer) word = { 0 };
+	reel_escape_shell(&word, example->file);
+	add_name(out, reel_buffer_string(&word));
+	reel_buffer_char(out, '\n');
+	add_stack(out, example->causes.items[0].party.stack, strlen("  Example  "));
+}
+
+void reel_explanation_print(const struct reel_explanation *explanation, struct reel_buffer *out)
+{
+	if (!explanation->cases.count) {
+		reel_buffer_text(out, "Nothing to explain: no span or wait matches.\n");
+	} else if (explanation->file_count > 1) {
+		const struct reel_cause_group *first = explanation->groups.items;
+		reel_buffer_printf(out, "In %" PRIu64 " of %zu cases, from %zu recordings, ", first->count,
+				   explanation->cases.count, explanation->file_count);
+		reel_phrase_group(first, out);
+		reel_buffer_char(out, '\n');
+		REEL_EACH(group, &explanation->groups)
+			add_group(group, out);
+	} else {
+		REEL_EACH(item, &explanation->cases) {
+			reel_buffer_text(out, item == explanation->cases.items ? "" : "\n----\n\n");
+			add_case(item, out);
+		}
+	}
+}

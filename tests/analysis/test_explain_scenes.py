@@ -1,0 +1,117 @@
+"""explain on real recordings of stalls with planted causes, and the command's other ways in and out."""
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import need_recording, perf, perfreel, perfreel_json, workload
+from planted import SCENES, check_scene, check_sums, explain, first_cause, played, seconds
+
+CAUSES = workload("causes")
+
+
+def play(*scenes, options=(), path="perf.data", ms=120):
+    """A loss of events makes a scene unknown, so such a recording is repeated."""
+    need_recording()
+    for _ in range(3):
+        done = perfreel("record", "--explain", "-m", "4M", *options, "-o", path, "--", CAUSES, *scenes,
+                        env={**os.environ, "CAUSES_MS": str(ms)}, cwd=Path(path).parent)
+        if " lost" not in done.stderr:
+            break
+    return played(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stage")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(folder))
+        return folder / "perf.data", play(*SCENES, path=folder / "perf.data")
+
+
+def stretch(scene):
+    return "--tid", scene.victim, "--time", f"{seconds(scene.start)},{seconds(scene.end)}"
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_the_first_cause_is_the_planted_one(stage, name):
+    check_scene(stage[0], stage[1][name])
+
+
+def test_the_text_has_the_sentence_the_causes_and_the_chain(stage):
+    scene = stage[1]["mutex_chain"]
+    sentence, facts, causes, chain = perfreel("explain", stage[0], *stretch(scene)).stdout.split("\n\n")[:4]
+    assert "\n" not in sentence and "waited for a mutex held by third" in sentence
+    assert f"held by culprit ({scene.culprit}), which was sleeping in guilty_sleep" in sentence
+    assert f"({scene.victim})" in facts and f"timer        culprit ({scene.culprit})" in causes.splitlines()[1]
+    threads = [line.split()[0] for line in chain.splitlines()[1:] if line[2] != " "]
+    assert threads == ["causes", "third", "second", "culprit"]
+
+
+def test_the_worst_stalls_are_no_waits_for_work_and_a_timed_wait_is_one(stage):
+    cases = explain(stage[0], "--worst", 40)
+    assert not [case for case in cases if case["comm"] == "idle"]
+    scene = stage[1]["timed_pieces"]
+    [case] = [case for case in cases if case["tid"] == scene.victim and scene.start <= case["start_ns"] < scene.end
+              and first_cause(case)["tid"] == scene.culprit]
+    assert case["span"] == "stall" and case["duration_ns"] > (scene.end - scene.start) * 0.7
+
+
+def test_causes_as_samples_open_in_perf(stage):
+    scene = stage[1]["mutex_sleeping"]
+    [case] = explain(stage[0], *stretch(scene), "-o", "causes.data")
+    [event] = perfreel_json("report", "-i", "causes.data", "--sort", "comm,sym")["events"]
+    assert event["name"] == "cause:thread" and sum(row["period"] for row in event["rows"]) == case["duration_ns"]
+    assert (event["rows"][0]["comm"], event["rows"][0]["sym"]) == ("culprit", "guilty_sleep")
+    text = perf("report", "-i", "causes.data", "--stdio", "--no-children", "-g", "none", "-q",
+                "-F", "period,comm,sym").stdout
+    rows = [line.split() for line in text.splitlines() if line.strip()]
+    assert sum(int(row[0]) for row in rows) == case["duration_ns"]
+    assert (rows[0][1], rows[0][-1]) == ("culprit", "guilty_sleep")
+
+
+def test_a_command_is_explained_from_start_to_end_and_keeps_its_status():
+    need_recording()
+    done = perfreel("explain", "--json", "--", "sh", "-c", "echo noise; sleep 0.3; exit 7", status=7,
+                    env={**os.environ, "TMPDIR": "."})
+    [case] = json.loads(done.stdout)["cases"]
+    cause = first_cause(check_sums(case))
+    assert (case["span"], case["comm"], cause["kind"], cause["comm"]) == ("command", "sh", "timer", "sleep")
+    assert "noise" in done.stderr and not list(Path().glob("perfreel-explain-*"))
+
+
+@contextmanager
+def stuck(name):
+    need_recording()
+    with subprocess.Popen([CAUSES, name], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.pid, played(process.stdout.readline())[name]
+        finally:
+            process.kill()
+
+
+def test_attach_finds_a_deadlock_from_before_it_started():
+    with stuck("deadlock") as (pid, scene):
+        case = explain("--attach", pid, "--for", "300ms")[0]
+    assert case["causes"][0]["kind"] == "deadlock" and case["open"]
+    assert {case["tid"], case["causes"][0]["tid"]} == {scene.victim, scene.culprit}
+    assert "left_then_right" in case["summary"] and "right_then_left" in case["summary"]
+
+
+def test_attach_names_the_owner_of_a_lock_that_is_still_held():
+    with stuck("still_held") as (pid, scene):
+        case = explain("--attach", pid, "--for", "300ms", "--keep", "kept.data")[0]
+    for found in case, explain("kept.data")[0]:
+        cause = found["causes"][0]
+        assert (found["tid"], cause["kind"], cause["tid"]) == (scene.victim, "timer", scene.culprit)
+        assert "guilty_sleep" in cause["stack"]
+
+
+@pytest.mark.parametrize("words, message", [
+    (["--attach", "1", "perf.data"], "only one of them"), (["--for", "1s"], "--for goes with --attach"),
+    (["--"], "a command must follow"), (["--worst", "0"], "1 to 10000"), (["--wait", "nap=f"], "KIND=FUNCTION")])
+def test_a_contradiction_is_a_usage_error(words, message):
+    assert message in perfreel("explain", *words, status=2).stderr
