@@ -77,6 +77,11 @@ static void fill_defaults(struct reel_recorder_settings *settings, bool has_stag
 		settings->interval = has_stages ? REEL_STAGE_INTERVAL : is_in_memory ? WINDOW_INTERVAL : FILE_INTERVAL;
 }
 
+static uint64_t now_of(const void *recorder)
+{
+	return reel_recorder_now(recorder);
+}
+
 static struct reel_error *start_unwinding(struct reel_recorder *recorder)
 {
 	REEL_TRY_ALLOC(recorder->unwinder = reel_unwinder_new(recorder->meta, recorder->keeper));
@@ -95,6 +100,8 @@ static struct reel_error *start_unwinding(struct reel_recorder *recorder)
 		.pool = recorder->pool,
 		.recorder = &recorder->queue,
 		.status = &recorder->shared_status,
+		.now = now_of,
+		.context = recorder,
 	};
 	return reel_unwind_stage_new(&options, &recorder->unwinding);
 }

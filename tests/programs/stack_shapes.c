@@ -8,6 +8,8 @@
  *   plugin PATH  main > through_plugin > spin, where PATH is this file built with -shared
  *   secret       main > keep_secret > spin, with a marker on the stack that is nowhere in the file
  *   waits        main > wait_briefly > nanosleep, 20 times, and once main > wait_long > poll
+ *   hole N       main > first_caller, N times, then main > second_caller; each > with_unused_buffer > poll.
+ *                The last wait is long
  *   large N      main > with_large_frame, of N bytes > spin
  */
 #include <alloca.h>
@@ -99,6 +101,25 @@ OWN_FRAME static void with_large_frame(size_t size)
 	sink += room[0];
 }
 
+/** The pages of the buffer are never touched, so the kernel's copy of the stack stops at them. */
+OWN_FRAME static void with_unused_buffer(int milliseconds)
+{
+	struct pollfd unused[2500];
+	sink += poll(unused, 0, milliseconds);
+}
+
+OWN_FRAME static void first_caller(void)
+{
+	with_unused_buffer(1);
+	sink++;
+}
+
+OWN_FRAME static void second_caller(void)
+{
+	with_unused_buffer(1200);
+	sink += 2;
+}
+
 int main(int argc, char **argv)
 {
 	const char *shape = argc > 1 ? argv[1] : "", *argument = argc > 2 ? argv[2] : "";
@@ -124,6 +145,10 @@ int main(int argc, char **argv)
 		for (int i = 0; i < 20; i++)
 			wait_briefly();
 		wait_long();
+	} else if (!strcmp(shape, "hole")) {
+		for (long i = strtol(argument, NULL, 10); i > 0; i--)
+			first_caller();
+		second_caller();
 	} else if (!strcmp(shape, "large")) {
 		with_large_frame(strtoul(argument, NULL, 10));
 	}

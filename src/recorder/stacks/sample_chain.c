@@ -1,5 +1,7 @@
 #include "recorder/stacks/sample_chain.h"
 
+#include "recorder/stacks/stack_holes.h"
+
 #define WORD sizeof(uint64_t)
 /** What a thread's outermost function may still read above its stack pointer. */
 #define LAST_FRAME_BYTES 64
@@ -75,9 +77,38 @@ static void add_python_frames(struct reel_sample_converter *converter, const str
 		reel_python_stacks_add_read(converter->python, &target, &converter->walk);
 }
 
-void reel_sample_convert(struct reel_sample_converter *converter, const struct reel_record *record,
-			 const struct reel_maps *maps)
+/** Gives whether the sample now has a stack that was read from its process. */
+static bool read_past_hole(struct reel_sample_converter *converter, struct reel_taken_sample *taken,
+			   const struct reel_sample *sample)
 {
+	const struct reel_walk *walk = &converter->walk;
+	if (walk->is_whole || !walk->frames.count || !converter->reads_left ||
+	    !reel_stack_may_have_hole(&taken->record, sample, walk->frames.items[0].sp))
+		return false;
+	converter->reads_left--;
+	if (!reel_stack_read_again(&taken->record, sample, walk->frames.items[0].sp, &taken->stack))
+		reel_buffer_release(&taken->stack);
+	return taken->stack.size;
+}
+
+/**
+ * A kernel thread has no user stack, and nor has a task whose memory is gone, in the middle of an exit or an exec. An
+ * event that copies no stack also fires in tasks that are not recorded.
+ */
+static bool has_user_stack(const struct reel_record *record, const struct reel_sample *sample,
+			   const struct reel_maps *maps, struct reel_words fp_chain)
+{
+	if (!sample->user_regs.abi || !record->event->attr.sample_stack_user)
+		return sample->user_regs.abi && maps;
+	bool is_in_kernel = (sample->misc & REEL_MISC_CPUMODE) == PERF_RECORD_MISC_KERNEL;
+	return sample->user_stack.size || !is_in_kernel ||
+	       (fp_chain.count && reel_maps_find(maps, reel_words_at(fp_chain, 0)));
+}
+
+void reel_sample_convert(struct reel_sample_converter *converter, struct reel_taken_sample *taken)
+{
+	const struct reel_record *record = &taken->record;
+	const struct reel_maps *maps = taken->maps;
 	const struct reel_event *stored = converter->meta->events.items[record->event->index];
 	struct reel_sample sample;
 	if (!reel_sample_decode(record, &sample))
@@ -86,15 +117,20 @@ void reel_sample_convert(struct reel_sample_converter *converter, const struct r
 	size_t kernel_part = reel_chain_user_part(sample.callchain);
 	chain->size = 0;
 	reel_buffer_add(chain, sample.callchain.data, kernel_part * WORD);
-	// A kernel thread has no user part. An event that copies no stack also fires in tasks that are not recorded.
-	if (sample.user_regs.abi && (maps || record->event->attr.sample_stack_user)) {
+	const size_t other_bytes = record->size - sample.user_stack.size;
+	const struct reel_words fp_chain = words_from(sample.callchain, kernel_part + 1);
+	if (has_user_stack(record, &sample, maps, fp_chain)) {
 		struct reel_walk *walk = &converter->walk;
-		walk_stack(converter, record, maps, &sample, words_from(sample.callchain, kernel_part + 1));
+		if (converter->unwinder && taken->stack.size) // Without one, the worker may still be writing it.
+			sample.user_stack = reel_buffer_bytes(&taken->stack);
+		walk_stack(converter, record, maps, &sample, fp_chain);
+		if (read_past_hole(converter, taken, &sample))
+			return;
 		if (!stored->attr.sample_stack_user ||
 		    !fit_copy(walk, stored->attr.sample_stack_user, &sample.user_stack)) {
 			add_python_frames(converter, &sample, maps);
 			// All that came with the stack's bytes, and more, has to fit into one record.
-			size_t rest = record->size - sample.user_stack.size + 2 * WORD;
+			size_t rest = other_bytes + 2 * WORD;
 			size_t room = reel_sub_saturating(REEL_MAX_RECORD_SIZE, rest) / WORD;
 			walk->is_whole &= walk->frames.count <= room;
 			walk->frames.count = REEL_MIN(walk->frames.count, room);

@@ -21,6 +21,8 @@ struct reel_unwind_options {
 	struct reel_chunk_pool *pool;	   // For the stored samples.
 	struct reel_work_queue *recorder;  // Is woken when a job is done.
 	struct reel_status *status;
+	uint64_t (*now)(const void *context); // On the records' clock.
+	const void *context;
 };
 
 struct reel_unwind_stage;

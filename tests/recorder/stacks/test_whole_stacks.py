@@ -143,3 +143,21 @@ def test_a_report_of_waits_leads_with_the_programs_own_function():
                              *options)["events"][0]["rows"][0]["sym"]
     assert first_row() == first_row("-g") == "wait_long"
     assert re.search("sched", first_row("--whole-waits"))
+
+
+def test_a_long_wait_is_whole_despite_untouched_pages_and_lends_its_stack_to_no_other():
+    for _ in range(3):  # The recorder has to get its turn while the wait lasts.
+        perfreel_record("-g", "-e", "sched:sched_switch", shapes(), "hole", "5")
+        found = [line for line in lines("perf.data", "--where", "prev_state == 1") if "with_unused_buffer" in line]
+        assert len(found) == 6
+        check(r"\S*poll with_unused_buffer (first_caller |\[truncated\] $)", found[:5], "", least=5)
+        if re.search("with_unused_buffer second_caller " + TO_START, found[5]):
+            return
+    pytest.fail(found[5])
+
+
+def test_a_task_without_memory_has_no_user_frames():
+    perfreel_record("-g", "-e", "sched:sched_process_exec,sched:sched_process_exit,cpu-clock", "--", "sh", "-c",
+                    "for i in $(seq 40); do /bin/true; done")
+    found = lines()
+    assert sum("[truncated]" in line for line in found) < 0.05 * len(found)
