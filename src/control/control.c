@@ -48,6 +48,8 @@ static void put_counts(const struct reel_control *control, const struct reel_rec
 	reel_message_number(out, "lost", status->lost);
 	reel_message_number(out, "dropped", status->dropped);
 	reel_message_number(out, "late", status->late);
+	reel_message_number(out, "stacks_truncated", status->stacks_truncated);
+	reel_message_number(out, "stacks_skipped", status->stacks_skipped);
 	reel_message_number(out, "throttles", status->throttles);
 	reel_message_number(out, "tasks", status->tasks);
 	reel_message_number(out, "snapshots", status->snapshots);

@@ -69,6 +69,9 @@ static struct reel_error *add_side(struct reel_span_needs *needs, const struct r
 	if (!side->event)
 		return NULL;
 	wish.event = side->typed;
+	const char *name;
+	for (size_t i = 0; side->condition && (name = reel_expr_name(side->condition, i)); i++)
+		wish.stack |= !strcmp(name, "@stack");
 	wish.task_field = other_task_field(side);
 	wish.cpu_wide = wish.task_field || reel_span_side_is_foreign(definition, side);
 	return add(needs, wish);

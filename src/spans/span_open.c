@@ -208,6 +208,7 @@ static void alert(struct reel_open_span *span, size_t index, uint64_t time, bool
 		.pid = span->pid,
 		.tid = span->thread->sched.tid,
 		.cpu = span->cpu,
+		.stack = span->source.is_kept && !span->source.is_stale ? &span->source.record : NULL,
 	};
 	span->alerted |= 1U << index;
 	watch->alert(watch->context, &news);

@@ -23,6 +23,7 @@ struct reel_span_alert {
 	bool is_last;	       // It has ended, or with span.open_end was given up after a loss or an exit.
 	struct reel_span span; // While it is open, `end` is the present.
 	uint32_t pid, tid, cpu;
+	const struct reel_record *stack; // Borrowed; the sample that the span has its stack from, or NULL.
 };
 
 typedef void reel_span_alert_fn(void *context, const struct reel_span_alert *alert);

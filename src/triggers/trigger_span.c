@@ -30,6 +30,14 @@ static bool meets_condition(struct watch *watch, const struct reel_span_alert *a
 		.period = alert->span.end - alert->span.start,
 		.raw = { payload, reel_span_encode(&alert->span, payload) },
 	};
+	struct reel_sample source;
+	if (alert->stack && reel_sample_decode(alert->stack, &source)) {
+		sample.misc = source.misc;
+		sample.ip = source.ip;
+		sample.callchain = source.callchain;
+		sample.user_regs = source.user_regs;
+		sample.user_stack = source.user_stack;
+	}
 	struct reel_record record;
 	watch->sample.size = 0;
 	if (!reel_sample_encode(watch->event, &sample, &watch->sample) ||

@@ -120,7 +120,7 @@ static bool leads_with_own_code(const struct reel_profile_options *options, cons
 {
 	return !options->whole_waits && !options->style && reel_span_role(event) == REEL_ROLE_SPAN &&
 	       (reel_span_flavor(event) == REEL_SPAN_OFFCPU || reel_span_flavor(event) == REEL_SPAN_WAKEUP ||
-		reel_span_flavor(event) == REEL_SPAN_STAT);
+		reel_span_flavor(event) == REEL_SPAN_STAT || reel_span_flavor(event) == REEL_SPAN_STALL);
 }
 
 /* The number of the sample's stack, or without stacks the label of its code. */
