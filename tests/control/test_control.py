@@ -89,9 +89,10 @@ def test_a_snapshot_that_fails_is_an_error_and_the_last_error(background):
     os.mkdir("out")
     background.record("--window", "1s", "-o", "out/perf.data", *SEEKING)
     os.rmdir("out")
+    Path("out").touch()  # So that the folder cannot be made again.
     assert "out/perf.data" in ctl("snapshot", status=1).stderr
     assert figures()["snapshots_failed"] == 1 and "out/perf.data" in figures()["last_error"]
-    os.mkdir("out")
+    os.unlink("out")
     ctl("snapshot")
 
 
