@@ -2,16 +2,22 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "order/recording.h"
 #include "os/folder.h"
 #include "os/io.h"
 #include "store/output.h"
+
+/** The least that a file must hold beside its headers: the kernel's modules, one large process and its first sample. */
+#define ROOM_FOR_STATE REEL_KIB(32)
 
 bool reel_destination_is_stream(const char *path)
 {
@@ -138,4 +144,38 @@ bool reel_destination_has_room(const char *path, uint64_t wanted)
 		return true;
 	uint64_t free_bytes = (uint64_t)(geteuid() ? disk.f_bavail : disk.f_bfree) * disk.f_frsize;
 	return free_bytes >= REEL_MIN(wanted, (uint64_t)disk.f_blocks * disk.f_frsize / 4);
+}
+
+struct reel_error *reel_destination_examine(const char *path, struct reel_saved *saved)
+{
+	REEL_AUTO(reel_recording) recording = NULL;
+	REEL_TRY(reel_recording_open(&path, 1, &(struct reel_recording_options){ .threads = 1 }, &recording));
+	REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
+	const struct reel_part *part = recording->parts.items;
+	saved->samples = part->totals.all.samples;
+	saved->bytes = part->input->stored_size;
+	saved->range = (struct reel_range){ part->totals.all.first_time, part->totals.all.last_time + 1 };
+	return NULL;
+}
+
+struct reel_error *reel_destination_check_size_limit(const struct reel_meta *meta,
+						     const struct reel_slicer_options *options)
+{
+	struct reel_writer_options plain = options->writer;
+	plain.form = REEL_FORM_FILE;
+	plain.observer = NULL;
+	REEL_AUTO_CLOSE int fd = options->max_size ? memfd_create("perfreel", MFD_CLOEXEC) : -1;
+	if (fd < 0)
+		return NULL;
+	uint64_t room = ROOM_FOR_STATE;
+	REEL_EACH(event, &meta->events)
+		room = REEL_MAX(room, ROOM_FOR_STATE + (*event)->attr.sample_stack_user);
+	REEL_AUTO(reel_writer) writer = NULL;
+	REEL_TRY(reel_writer_open(fd, "memory", meta, &plain, &writer));
+	uint64_t least = reel_writer_size_bound(writer, room);
+	if (least <= options->max_size)
+		return NULL;
+	return reel_error_new(REEL_ERR_USAGE,
+			      "--switch-output=%s is too small for a file that stands alone; use %" PRIu64 "K or more",
+			      reel_format_size(options->max_size).text, least / REEL_KIB(1) + 1);
 }

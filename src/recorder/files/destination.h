@@ -3,6 +3,7 @@
 
 #include "recorder/files/after_save.h"
 #include "recorder/shared/sink_context.h"
+#include "slice/slice.h"
 
 /** Standard output, a FIFO or a device: it takes one recording in pipe form, and cannot be renamed. */
 bool reel_destination_is_stream(const char *path);
@@ -19,3 +20,8 @@ struct reel_error *reel_destination_set_aside(const char *path);
 void reel_destination_stamp(const struct reel_sink_context *sink_context, struct reel_delivery *delivery);
 /** Whether the file system that holds `path` has about `wanted` bytes free. True if it does not say. */
 bool reel_destination_has_room(const char *path, uint64_t wanted);
+/** Reads an unfinished file, as only that tells its samples, bytes and range. */
+struct reel_error *reel_destination_examine(const char *path, struct reel_saved *saved);
+/** Refuses a --switch-output size that the headers would fill. They are measured by writing them to memory. */
+struct reel_error *reel_destination_check_size_limit(const struct reel_meta *meta,
+						     const struct reel_slicer_options *options);

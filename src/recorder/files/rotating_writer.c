@@ -2,13 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "format/sample.h"
 #include "order/live.h"
-#include "order/recording.h"
 #include "os/outfile.h"
 #include "recorder/files/destination.h"
 #include "slice/slice.h"
@@ -20,8 +17,6 @@
 /** The free space needed to write again. Less would give many tiny files, and --switch-max-files would keep only those.
  */
 #define ROOM_TO_RESUME REEL_MIB(4)
-/** The least that a file must hold beside its headers: the kernel's modules, one large process and its first sample. */
-#define ROOM_FOR_STATE REEL_KIB(32)
 
 enum writer_state {
 	WRITER_WRITING,
@@ -65,19 +60,6 @@ static struct reel_error *stamp_leftover(struct reel_rotating_writer *rotating)
 	return NULL;
 }
 
-/** What an unfinished file holds can be known only by reading it. */
-static struct reel_error *examine(const char *path, struct reel_saved *saved)
-{
-	REEL_AUTO(reel_recording) recording = NULL;
-	REEL_TRY(reel_recording_open(&path, 1, &(struct reel_recording_options){ .threads = 1 }, &recording));
-	REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
-	const struct reel_part *part = recording->parts.items;
-	saved->samples = part->totals.all.samples;
-	saved->bytes = part->input->stored_size;
-	saved->range = (struct reel_range){ part->totals.all.first_time, part->totals.all.last_time + 1 };
-	return NULL;
-}
-
 /** Frees the name OUTPUT. With rotation, a killed recorder's file gets a timestamp, as it may hold the incident. */
 static struct reel_error *move_earlier_output(struct reel_rotating_writer *rotating)
 {
@@ -86,7 +68,7 @@ static struct reel_error *move_earlier_output(struct reel_rotating_writer *rotat
 	REEL_TRY(reel_destination_check(settings->output));
 	if (!rotating->leftover.samples && settings->timestamp_names &&
 	    reel_retention_is_ours(settings->output, &is_unfinished) && (is_unfinished || settings->directory))
-		reel_error_free(examine(settings->output, &rotating->leftover));
+		reel_error_free(reel_destination_examine(settings->output, &rotating->leftover));
 	return rotating->leftover.samples ? stamp_leftover(rotating) : reel_destination_set_aside(settings->output);
 }
 
@@ -108,7 +90,7 @@ static struct reel_error *open_file(void *context, int *fd, const char **name)
 static void keep_unfinished(struct reel_rotating_writer *rotating)
 {
 	const char *path = rotating->sink_context->settings->output;
-	REEL_AUTO(reel_error) error = examine(path, &rotating->leftover);
+	REEL_AUTO(reel_error) error = reel_destination_examine(path, &rotating->leftover);
 	rotating->unsettled = reel_sub_saturating(rotating->unsettled, rotating->leftover.samples);
 	if (error && error->code != REEL_ERR_CORRUPT)
 		rotating->leftover.samples = 1; // It cannot be read now, but may be good.
@@ -398,28 +380,6 @@ void reel_rotating_writer_cut(struct reel_rotating_writer *rotating, struct reel
 	}
 }
 
-/** Refuses a --switch-output size that the headers would fill. They are measured by writing them to memory. */
-static struct reel_error *check_size_limit(const struct reel_meta *meta, const struct reel_slicer_options *options)
-{
-	struct reel_writer_options plain = options->writer;
-	plain.form = REEL_FORM_FILE;
-	plain.observer = NULL;
-	REEL_AUTO_CLOSE int fd = options->max_size ? memfd_create("perfreel", MFD_CLOEXEC) : -1;
-	if (fd < 0)
-		return NULL;
-	uint64_t room = ROOM_FOR_STATE;
-	REEL_EACH(event, &meta->events)
-		room = REEL_MAX(room, ROOM_FOR_STATE + (*event)->attr.sample_stack_user);
-	REEL_AUTO(reel_writer) writer = NULL;
-	REEL_TRY(reel_writer_open(fd, "memory", meta, &plain, &writer));
-	uint64_t least = reel_writer_size_bound(writer, room);
-	if (least <= options->max_size)
-		return NULL;
-	return reel_error_new(REEL_ERR_USAGE,
-			      "--switch-output=%s is too small for a file that stands alone; use %" PRIu64 "K or more",
-			      reel_format_size(options->max_size).text, least / REEL_KIB(1) + 1);
-}
-
 struct reel_error *reel_rotating_writer_new(const struct reel_sink_context *sink_context, struct reel_bytes state,
 					    uint64_t start, struct reel_rotating_writer **out)
 {
@@ -450,7 +410,7 @@ struct reel_error *reel_rotating_writer_new(const struct reel_sink_context *sink
 	options.writer.always_readable = true;
 	if (rotating->is_stream)
 		options.writer.form = REEL_FORM_PIPE;
-	REEL_TRY(check_size_limit(rotating->meta, &options));
+	REEL_TRY(reel_destination_check_size_limit(rotating->meta, &options));
 	REEL_TRY(reel_destination_try(sink_context->settings->output));
 	REEL_TRY(reel_slicer_new(&options, &rotating->slicer));
 	return rotating->is_stream ? reel_slicer_flush(rotating->slicer, start) : NULL;
