@@ -13,7 +13,7 @@ import growth_inputs
 import harness
 
 MOST_GROWTH, MOST_REWRITTEN = 16, 3
-LEAST_SECONDS = 0.02  # The clock that measures CPU time ticks every 0.01 s.
+LEAST_SECONDS = 0.05  # Shorter times are mostly the ticks of the clock that measures them.
 FORMATS = ["folded", "pprof", "perfetto", "firefox", "sqlite", "csv", "jsonl"]
 REWRITES = ["cut", "cut --time 60%,", "cut --event raw*", "cut --where @period>0", "merge", "repair",
             "inject --span offcpu", "archive"]

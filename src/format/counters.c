@@ -43,6 +43,11 @@ void reel_counter_patch_id(const struct reel_record *record, uint8_t *bytes, siz
 	reel_store64(bytes + find_counter(record->event, index).id, id, record->event->layout.swap);
 }
 
+void reel_counter_patch_value(const struct reel_record *record, uint8_t *bytes, size_t index, uint64_t value)
+{
+	reel_store64(bytes + find_counter(record->event, index).value, value, record->event->layout.swap);
+}
+
 /* Inherited counters report their parent's id, but each thread counts for itself. */
 static uint64_t stream_key(const struct reel_record *record, uint64_t id)
 {

@@ -11,8 +11,9 @@ struct reel_counter {
 /** The values that a sample carries; 0 for most. perf shows each one with a non-zero step as a sample of its own. */
 size_t reel_sample_counter_count(const struct reel_record *record);
 struct reel_counter reel_sample_counter(const struct reel_record *record, size_t index);
-/** Overwrites a value's id in `bytes`, which are the record's or a copy of them. */
+/** Each overwrites a counter's id or value in `bytes`, which are the record's or a copy of them. */
 void reel_counter_patch_id(const struct reel_record *record, uint8_t *bytes, size_t index, uint64_t id);
+void reel_counter_patch_value(const struct reel_record *record, uint8_t *bytes, size_t index, uint64_t value);
 
 /** The last total of each counter. Zeroed at the start of a file. */
 struct reel_counter_totals {

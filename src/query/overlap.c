@@ -12,6 +12,7 @@ struct overlap_input {
 	struct reel_coverage coverage;
 	bool has_spans;
 	uint32_t recorder;	// The first input that has its recorder.
+	uint64_t latest_end;	// In that one: of all its recorder's inputs so far.
 	struct reel_range owns; // Where its spans count. Each snapshot has its own piece of a long one.
 };
 
@@ -27,11 +28,6 @@ static bool has_spans(const struct reel_meta *meta)
 		if (reel_span_role(*event) != REEL_NOT_A_SPAN)
 			return true;
 	return false;
-}
-
-static bool have_one_recorder(const struct overlap_input *a, const struct overlap_input *b)
-{
-	return !memcmp(&a->coverage.recorder, &b->coverage.recorder, sizeof a->coverage.recorder);
 }
 
 static bool has_all_spans(const struct overlap_input *input)
@@ -59,17 +55,24 @@ struct reel_error *reel_overlap_new(const struct reel_recording *recording, stru
 		return NULL;
 	REEL_AUTO(reel_overlap) made = calloc(1, sizeof *made);
 	REEL_TRY_ALLOC(made && reel_vec_resize(&made->inputs, recording->parts.count));
+	REEL_LOCAL(reel_table) by_recorder = { 0 };
 	bool is_needed = false;
 	for (uint32_t i = 0; i < made->inputs.count; i++) {
 		struct overlap_input *input = &made->inputs.items[i];
 		reel_input_coverage(recording->parts.items[i].input, &input->coverage);
 		input->has_spans = has_spans(recording->parts.items[i].input->meta);
-		input->recorder = i;
 		input->owns = REEL_ALL_TIME;
-		for (struct overlap_input *other = made->inputs.items; other < input; other++) {
-			if (!have_one_recorder(input, other))
+		union reel_value *first = reel_table_put(
+			&by_recorder, reel_hash_bytes(&input->coverage.recorder, sizeof input->coverage.recorder));
+		REEL_TRY_ALLOC(first);
+		first->number = first->number ?: i + 1;
+		input->recorder = (uint32_t)first->number - 1;
+		struct overlap_input *head = &made->inputs.items[input->recorder];
+		bool may_overlap = input->coverage.range.start < head->latest_end;
+		head->latest_end = REEL_MAX(head->latest_end, input->coverage.range.end);
+		for (struct overlap_input *other = head; may_overlap && other < input; other++) {
+			if (other->recorder != input->recorder)
 				continue;
-			input->recorder = other->recorder;
 			struct reel_range a = input->coverage.range, b = other->coverage.range;
 			if (a.start < b.end && b.start < a.end) {
 				is_needed = true;

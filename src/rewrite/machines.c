@@ -1,5 +1,6 @@
 #include "rewrite/machines.h"
 
+#include "base/hash.h"
 #include "format/features.h"
 #include "store/input_coverage.h"
 #include "tasks/restate.h"
@@ -116,20 +117,57 @@ static struct reel_error *refuse(const struct reel_part *a, const struct reel_pa
 		a->input->path, b->input->path, reason);
 }
 
-/** The first of the earlier inputs that may be from the same boot; the part itself if none is. */
-static struct reel_error *find_sibling(const struct reel_recording *recording, const struct reel_part *part, bool force,
-				       const struct reel_part **sibling)
+/** The first input of each kind so far. A night's files are all of one kind, so they need not be compared in pairs. */
+struct examples {
+	REEL_VEC(const struct reel_part *) parts;
+	struct reel_table kinds;
+};
+
+static void examples_release(struct examples *examples)
+{
+	reel_vec_release(&examples->parts);
+	reel_table_release(&examples->kinds);
+}
+
+/** A hash of all that `difference` looks at. */
+static uint64_t kind_of(const struct reel_part *part)
+{
+	static const unsigned features[] = { REEL_FEATURE_HOSTNAME, REEL_FEATURE_BOOT_ID, REEL_FEATURE_OSRELEASE,
+					     REEL_FEATURE_ARCH };
+	const struct reel_meta *meta = meta_of(part);
+	struct reel_build_id build = kernel_build(part);
+	struct reel_clock_reference clock = { 0 };
+	struct reel_mapping text = { 0 };
+	REEL_LOCAL(reel_coverage) coverage = { 0 };
+	if (!meta->features[REEL_FEATURE_BOOT_ID].data) {
+		reel_meta_clock(meta, &clock);
+		reel_coverage_decode(meta, &coverage);
+		reel_kernel_text(reel_tasks_kernel(part->tasks, REEL_KEY_LAST, NULL, NULL), &text);
+	}
+	uint64_t hash = reel_hash_bytes(build.bytes, build.size) ^
+			reel_hash_bytes(&coverage.recorder, sizeof coverage.recorder);
+	for (size_t i = 0; i < REEL_COUNT(features); i++)
+		hash = reel_hash_word(hash) +
+		       reel_hash_bytes(meta->features[features[i]].data, meta->features[features[i]].size);
+	const uint64_t words[] = { hash, text.offset, clock.clockid,
+				   (clock.wall_ns - clock.clock_ns) / REEL_SECONDS(1) };
+	return reel_hash_bytes(words, sizeof words);
+}
+
+/** The first of the earlier inputs that may be from the same boot; the part itself if none is. Parts come in order. */
+static struct reel_error *find_sibling(const struct reel_recording *recording, struct examples *examples,
+				       const struct reel_part *part, bool force, const struct reel_part **sibling)
 {
 	*sibling = part;
-	for (const struct reel_part *other = recording->parts.items; other < part; other++) {
-		// Comparing the kernel maps of every pair would take long for a night's files.
-		bool is_telling = force || other == recording->parts.items || other + 1 == part;
-		const char *reason = difference(other, part, recording->is_scanned && is_telling);
+	REEL_EACH(other, &examples->parts) {
+		const char *reason = difference(*other, part, recording->is_scanned);
 		if (reason && !force)
-			return refuse(other, part, reason);
+			return refuse(*other, part, reason);
 		if (!reason && *sibling == part)
-			*sibling = other;
+			*sibling = *other;
 	}
+	REEL_TRY_ALLOC(reel_table_put(&examples->kinds, kind_of(part)));
+	REEL_TRY_ALLOC(examples->kinds.count == examples->parts.count || reel_vec_push(&examples->parts, part));
 	return NULL;
 }
 
@@ -204,8 +242,9 @@ struct reel_error *reel_machines_align(struct reel_recording *recording, bool fo
 	if (recording->parts.count < 2)
 		return NULL;
 	const struct reel_part *owner = choose_clock(recording), *sibling;
+	REEL_LOCAL(examples) examples = { 0 };
 	REEL_EACH(part, &recording->parts) {
-		REEL_TRY(find_sibling(recording, part, force, &sibling));
+		REEL_TRY(find_sibling(recording, &examples, part, force, &sibling));
 		REEL_TRY(check_times(recording, part, force));
 		part->shift = 0;
 		REEL_TRY(align_part(recording, part, owner, force));
@@ -250,8 +289,9 @@ struct reel_error *reel_machines_place(const struct reel_recording *recording, b
 	const struct reel_part *first = recording->parts.items, *sibling;
 	uint32_t machines = 0;
 	bool has_assumed = false;
+	REEL_LOCAL(examples) examples = { 0 };
 	REEL_EACH(part, &recording->parts) {
-		REEL_TRY(find_sibling(recording, part, force, &sibling));
+		REEL_TRY(find_sibling(recording, &examples, part, force, &sibling));
 		REEL_TRY(check_aligned(recording, part, force));
 		struct reel_machine_place *place = &places[part - first];
 		if (sibling != part) {

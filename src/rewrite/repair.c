@@ -82,11 +82,10 @@ static struct reel_error *keep_formats(struct reel_tracing_union *all, const str
 	return NULL;
 }
 
-static struct reel_error *restore_formats(const struct reel_input *input, const struct reel_tracing *donor,
+static struct reel_error *restore_formats(struct reel_meta *meta, const char *path, const struct reel_tracing *donor,
 					  const struct reel_observer *observer)
 {
 	enum { PAGE_SIZE_GUESS = 4096 };
-	struct reel_meta *meta = input->meta;
 	const struct reel_tracing blank = {
 		.big_endian = meta->swap != REEL_HOST_BIG_ENDIAN,
 		.long_size = sizeof(uint64_t),
@@ -103,8 +102,7 @@ static struct reel_error *restore_formats(const struct reel_input *input, const 
 		const struct reel_tracepoint *format = find_format(donor, *event);
 		if (format && donor->big_endian != blank.big_endian)
 			return reel_error_new(REEL_ERR_UNSUPPORTED,
-					      "the formats are from a machine of another byte order than %s",
-					      input->path);
+					      "the formats are from a machine of another byte order than %s", path);
 		REEL_TRY(format ? reel_tracing_union_put(&all, donor, format, id) : put_stand_in(&all, &blank, *event));
 		(*event)->name_is_guessed = !find_colon(*event);
 		restored += format != NULL;
@@ -116,9 +114,17 @@ static struct reel_error *restore_formats(const struct reel_input *input, const 
 		reel_note(
 			observer,
 			"%s lacks the formats of %zu tracepoints, whose samples are kept but whose fields cannot be read; "
-			"take them from a recording of the same kernel with --formats FILE, or with --kernel-formats",
-			input->path, lost);
+			"'perfreel repair' takes them from a recording of the same kernel with --formats FILE, or with --kernel-formats",
+			path, lost);
 	return restored + lost ? reel_tracing_union_store(&all, meta) : NULL;
+}
+
+struct reel_error *reel_repair_stand_in(struct reel_meta *meta, const char *path, const struct reel_observer *observer)
+{
+	REEL_EACH(event, &meta->events)
+		if ((*event)->attr.type == PERF_TYPE_TRACEPOINT && !(*event)->tracepoint)
+			return restore_formats(meta, path, NULL, observer);
+	return NULL;
 }
 
 /** Not the clock reference or the build ids, which hold for one recording alone. */
@@ -147,8 +153,8 @@ struct reel_error *reel_repair_describe(struct reel_recording *recording, const 
 	REEL_EACH(part, &recording->parts) {
 		if (donors->machine)
 			REEL_TRY(restore_machine(part->input->meta, donors->machine));
-		REEL_TRY(restore_formats(part->input, donors->formats ? donors->formats->tracing : NULL,
-					 recording->observer));
+		REEL_TRY(restore_formats(part->input->meta, part->input->path,
+					 donors->formats ? donors->formats->tracing : NULL, recording->observer));
 	}
 	return reel_recording_list_events(recording);
 }

@@ -17,5 +17,7 @@ bool reel_repair_wants_format(const struct reel_recording *recording, const char
  * refuses a file otherwise; a later repair can replace that.
  */
 struct reel_error *reel_repair_describe(struct reel_recording *recording, const struct reel_donors *donors);
+/** Gives such stand-ins to the tracepoints of an output that have no format. `path` names the input in the note. */
+struct reel_error *reel_repair_stand_in(struct reel_meta *meta, const char *path, const struct reel_observer *observer);
 /** Runs a pass, and fails if the samples of some tracepoint do not have the size that its format calls for. */
 struct reel_error *reel_repair_check_formats(struct reel_recording *recording);

@@ -1,5 +1,6 @@
 #include "rewrite/rewrite.h"
 
+#include "format/counters.h"
 #include "rewrite/pieces.h"
 #include "rewrite/rewrite_files.h"
 #include "rewrite/rewrite_surroundings.h"
@@ -67,9 +68,27 @@ static bool carries(struct rewriter *rewriter, const struct reel_record *record)
 	}
 }
 
+/** A sample has a place for each counter of its group. Readers pass over one that has not moved. */
+static struct reel_error *stop_unwanted_counters(const struct reel_selector *selector, struct reel_batch *batch)
+{
+	REEL_EACH(record, &batch->records) {
+		size_t count = reel_sample_counter_count(record);
+		if (!count)
+			continue;
+		uint8_t *copy = reel_arena_copy(&batch->arena, record->data, record->size);
+		REEL_TRY_ALLOC(record->data = copy);
+		for (size_t i = 0; i < count; i++)
+			if (!reel_selector_wants(selector, reel_sample_counter(record, i).event))
+				reel_counter_patch_value(record, copy, i, 0);
+	}
+	return NULL;
+}
+
 static struct reel_error *convert(void *context, struct reel_batch *batch)
 {
 	struct rewriter *rewriter = context;
+	if (reel_selector_kinds(rewriter->query->selector) && reel_recording_reads_counters(rewriter->query->recording))
+		REEL_TRY(stop_unwanted_counters(rewriter->query->selector, batch));
 	REEL_TRY(reel_pieces_join(&rewriter->pieces, batch));
 	return rewriter->translates ? reel_rewrite_plan_translate(&rewriter->plan, batch) : NULL;
 }

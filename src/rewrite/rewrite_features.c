@@ -37,6 +37,19 @@ static bool can_supply(const struct reel_rewrite_plan *plan, const struct reel_p
 	return !plan->parts.items[index].place.machine || feature >= REEL_FEATURE_PERF_END;
 }
 
+/** A bundle is a version and then its files, so two of one version can be joined. */
+static struct reel_error *add_bundle(struct reel_meta *meta, struct reel_bytes body)
+{
+	enum { VERSION_SIZE = 4 };
+	struct reel_bytes known = meta->features[REEL_FEATURE_BUNDLE];
+	if (body.size <= VERSION_SIZE || known.size < VERSION_SIZE ||
+	    memcmp(body.data, known.data, VERSION_SIZE) != 0 ||
+	    (known.size >= body.size && !memcmp(body.data, known.data, body.size)))
+		return NULL;
+	return reel_meta_extend_feature(meta, REEL_FEATURE_BUNDLE,
+					(struct reel_bytes){ body.data + VERSION_SIZE, body.size - VERSION_SIZE });
+}
+
 static struct reel_error *take_feature(struct reel_rewrite_plan *plan, unsigned feature)
 {
 	const struct reel_bytes *taken = &plan->meta->features[feature];
@@ -46,6 +59,8 @@ static struct reel_error *take_feature(struct reel_rewrite_plan *plan, unsigned 
 			continue;
 		if (!taken->data) {
 			REEL_TRY(reel_meta_set_feature(plan->meta, feature, body));
+		} else if (feature == REEL_FEATURE_BUNDLE) {
+			REEL_TRY(add_bundle(plan->meta, body));
 		} else if (feature >= REEL_FEATURE_PERF_END &&
 			   (body.size != taken->size || memcmp(body.data, taken->data, body.size) != 0)) {
 			reel_note(plan->recording->observer,

@@ -3,6 +3,7 @@
 
 #include "format/span_payload.h"
 #include "format/tracing_union.h"
+#include "rewrite/repair.h"
 
 #define TRAILER_FIELDS                                                                                                 \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |               \
@@ -269,6 +270,8 @@ struct reel_error *reel_rewrite_plan_make(struct reel_rewrite_plan *plan, const 
 	REEL_TRY(plan_all_ids(plan));
 	REEL_TRY(reel_rewrite_plan_features(plan));
 	REEL_TRY(reel_tracing_union_store(&planner.formats, plan->meta));
+	const char *source = recording->parts.count > 1 ? "an input" : recording->parts.items->input->path;
+	REEL_TRY(reel_repair_stand_in(plan->meta, source, recording->observer));
 	for (uint32_t part = 0; part < plan->parts.count; part++)
 		bind_part(plan, part);
 	return NULL;

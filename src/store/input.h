@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/observer.h"
+#include "format/coverage.h"
 #include "format/time_index.h"
 
 enum reel_form { REEL_FORM_FILE, REEL_FORM_PIPE, REEL_FORM_DIRECTORY };
@@ -34,7 +35,8 @@ struct reel_input {
 	bool is_stream;	      // It can be read only once.
 	uint64_t stored_size; // Of all its files; for a stream, so far.
 	size_t file_count;
-	bool has_index;
+	bool has_index, has_derived_id;
+	struct reel_recorder_id derived_id; // See store/input_coverage.h.
 	struct reel_time_index index;
 	REEL_VEC(struct reel_damage) damage; // The first REEL_MAX_DAMAGE_LISTED stretches.
 	uint64_t damage_count, damaged_bytes;

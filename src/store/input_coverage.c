@@ -47,11 +47,15 @@ static struct reel_recorder_id derive_recorder(const struct reel_input *input)
 	return id;
 }
 
-bool reel_input_coverage(const struct reel_input *input, struct reel_coverage *coverage)
+bool reel_input_coverage(struct reel_input *input, struct reel_coverage *coverage)
 {
 	bool is_stated = reel_coverage_decode(input->meta, coverage);
 	reel_coverage_release(coverage);
-	if (!is_stated)
-		*coverage = (struct reel_coverage){ .recorder = derive_recorder(input), .range = REEL_ALL_TIME };
-	return is_stated;
+	if (is_stated)
+		return true;
+	if (!input->has_derived_id)
+		input->derived_id = derive_recorder(input);
+	input->has_derived_id = true;
+	*coverage = (struct reel_coverage){ .recorder = input->derived_id, .range = REEL_ALL_TIME };
+	return false;
 }

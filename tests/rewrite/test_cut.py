@@ -118,6 +118,22 @@ def test_first_counter_value_after_a_cut_is_not_inflated():
     assert script("merged", "period") == script("perf.data", "period")
 
 
+@pytest.mark.parametrize("event, periods", [("leader", ["10", "30", "50"]), ("member", ["7", "7", "7"])])
+def test_one_counter_of_a_group_is_cut_out_alone(event, periods):
+    recording = Recording(("leader", "member"), more=perfdata.READ, read_format=4 | 8)
+    for step in range(1, 4):
+        recording.sample(step * 10**9, read=(2, step * step * 10, 1, step * 7, 2))
+    perfreel("cut", recording.save(), "--event", event, "-o", "out")
+    assert script("out", "period,event") == [f"{period} {event}:" for period in periods]
+    assert perfreel("script", "-F", "period", "out").stdout.split() == periods
+
+
+@pytest.mark.parametrize("name, count", [("debug_unwind_small_map_range", 1), ("perf_with_trace_offcpu_v2", 304)])
+def test_tracepoints_without_formats_open_in_perf(name, count):
+    assert "lacks the formats" in perfreel("cut", corpus(f"simpleperf/{name}.data"), "-o", "out").stderr
+    assert len(script("out", "tid,time")) == count
+
+
 def test_deferred_chain_past_the_cut_is_stitched_for_old_perf():
     recording = Recording(more=perfdata.CALLCHAIN, flags=perfdata.SAMPLE_ID_ALL | 3 << 38)
     recording.sample(10**9, chain=(perfdata.CONTEXT_KERNEL, 0xffff1000, perfdata.CONTEXT_DEFERRED, 77))

@@ -273,3 +273,14 @@ def test_overlapping_pieces_of_a_span_count_once(spans):
     assert off_cpu("a", "b", "c") == off_cpu("whole")
     perfreel("merge", "c", "a", "b", "-o", "out")
     assert Counter(script("out", "tid,time,period,event")) == Counter(spans)
+
+
+def test_the_archived_files_of_all_inputs_are_kept():
+    entries = [bytes([20] + [number] * 20) + b"elf\0/bin/app\0" + bytes(16) for number in (1, 2)]
+    for number, entry in enumerate(entries):
+        made = Recording()
+        made.features[242] = b"\1\0\0\0" + entry
+        made.sample(1000 + number)
+        made.save(f"archive{number}")
+    perfreel("merge", "archive0", "archive1", "-o", "out")
+    assert Stored("out").features[242] == b"\1\0\0\0" + b"".join(entries)
