@@ -2,6 +2,7 @@
 
 #include "analysis/latency_keys.h"
 #include "base/hash.h"
+#include "format/unmatched_notes.h"
 
 enum {
 	MAX_GROUPS = 200000,
@@ -206,13 +207,30 @@ static struct reel_error *add_span(struct summing *summing, struct reel_latency_
 	return offer_case(summing, &table->worst, record, &span);
 }
 
+static void add_unmatched(struct reel_latency *latency, const struct reel_record *record)
+{
+	struct reel_unmatched_note note;
+	if (!reel_unmatched_note_decode(record, &note))
+		return;
+	REEL_EACH(table, &latency->tables) {
+		if (strcmp(table->name, note.name) != 0)
+			continue;
+		table->unmatched_starts = reel_add_saturating(table->unmatched_starts, note.starts);
+		table->unmatched_ends = reel_add_saturating(table->unmatched_ends, note.ends);
+	}
+}
+
 static struct reel_error *add_batch(void *context, struct reel_batch *batch)
 {
 	struct summing *summing = context;
 	for (size_t i = 0; i < batch->records.count; i++) {
 		const struct reel_record *record = &batch->records.items[i];
 		reel_batch_prefetch(batch, i);
-		REEL_TRY(add_span(summing, summing->by_kind.items[record->event->kind], record));
+		struct reel_latency_table *table = summing->by_kind.items[record->event->kind];
+		if (REEL_LIKELY(table))
+			REEL_TRY(add_span(summing, table, record));
+		else
+			add_unmatched(summing->latency, record);
 	}
 	return NULL;
 }
@@ -227,6 +245,7 @@ static struct reel_error *make_tables(struct summing *summing, bool *kinds)
 		table->all.durations.exact_limit = EXACT_TOTALS;
 		for (size_t kind = 0; kind < query->recording->kinds.count; kind++) {
 			const struct reel_event *event = query->recording->kinds.items[kind];
+			kinds[kind] |= reel_event_is_unmatched_note(event);
 			if (reel_span_role(event) == REEL_ROLE_SPAN && !strcmp(reel_span_name(event), table->name)) {
 				summing->by_kind.items[kind] = table;
 				kinds[kind] = true;
@@ -255,8 +274,10 @@ struct reel_error *reel_latency_compute(struct reel_query *query, const struct r
 		struct reel_span_counts counts = reel_spans_counts(query->spans, i);
 		REEL_TRY(settle_pieces(&summing, table));
 		table->is_stored = counts.is_stored;
-		table->unmatched_starts = counts.is_stored ? table->open_at_end : counts.unmatched_starts;
-		table->unmatched_ends = counts.is_stored ? table->open_at_start : counts.unmatched_ends;
+		table->unmatched_starts =
+			counts.is_stored ? table->unmatched_starts + table->open_at_end : counts.unmatched_starts;
+		table->unmatched_ends =
+			counts.is_stored ? table->unmatched_ends + table->open_at_start : counts.unmatched_ends;
 	}
 	return NULL;
 }

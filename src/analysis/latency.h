@@ -35,7 +35,7 @@ struct reel_latency_table {
 	REEL_VEC(struct reel_latency_group) groups;
 	struct reel_latency_cases worst, worst_open;
 	uint64_t unmatched_starts, unmatched_ends;
-	bool is_stored; // Then only the spans that an edge cuts are known to be unmatched.
+	bool is_stored; // Then the unmatched are those that an edge cuts, and those that its recorder noted.
 	uint64_t open_at_start, open_at_end, open_ns; // Spans that an edge cuts, and their time in the recording.
 	struct reel_intern keys;		      // Numbers the groups.
 	struct reel_table pieces;		      // Of stored spans that come in several.

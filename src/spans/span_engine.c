@@ -199,9 +199,12 @@ struct reel_error *reel_span_engine_cut(struct reel_span_engine *engine, uint64_
 	REEL_EACH(rule, &engine->rules) {
 		if (!shows_open_spans(engine, rule, is_final))
 			continue;
+		struct reel_unmatched shown = rule->shown;
 		for (struct reel_open_span *span = rule->oldest; span; span = span->newer)
 			if (span->visibility == REEL_SHOWN && (span->from < edge || engine->options->show_abandoned))
 				REEL_TRY(reel_span_output_write(span, &piece));
+		if (!is_final) // They stay open, and may yet be matched.
+			rule->shown = shown;
 	}
 	return NULL;
 }

@@ -1,5 +1,5 @@
 /* The span stage while recording. */
-#include "format/facts.h"
+#include "format/unmatched_notes.h"
 #include "spans/span_open.h"
 #include "spans/span_set.h"
 #include "spans/spans.h"
@@ -32,6 +32,8 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 		scope->tasks = reel_sched_switch_recorder(live->meta) ? REEL_SCHED_SWITCHING_TASKS :
 									REEL_SCHED_DESCRIBED_TASKS;
 	REEL_TRY(reel_spans_bind(made, live->definitions, live->count));
+	if (live->meta->events.items[0]->layout.id)
+		REEL_TRY(reel_fact_event_declare(live->meta, REEL_UNMATCHED_EVENT, 0));
 	*spans = REEL_TAKE(made);
 	return NULL;
 }
@@ -110,6 +112,29 @@ static struct reel_error *keep_unless_foreign(struct reel_spans *spans, const st
 	return reel_span_output_pass(&spans->output, record);
 }
 
+/** Appends a note if events of the rule have gone unmatched that no written span shows. */
+static struct reel_error *note_unmatched(const struct reel_span_port *port, struct reel_span_rule *rule,
+					 struct reel_batch *batch)
+{
+	const struct reel_unmatched_note note = {
+		rule->definition->name,
+		reel_sub_saturating(rule->counts.unmatched_starts, rule->shown.starts + rule->noted.starts),
+		reel_sub_saturating(rule->counts.unmatched_ends, rule->shown.ends + rule->noted.ends),
+	};
+	const struct reel_event *event =
+		note.starts || note.ends ? reel_meta_find_event(port->meta, REEL_UNMATCHED_EVENT) : NULL;
+	if (!event)
+		return NULL;
+	rule->noted.starts += note.starts;
+	rule->noted.ends += note.ends;
+	uint64_t time = REEL_MAX(port->engine->sched.now.time, reel_sub_saturating(port->engine->end, 1));
+	REEL_LOCAL(reel_buffer) bytes = { .swap = port->meta->swap };
+	REEL_TRY_ALLOC(reel_unmatched_note_encode(event, &note, time, &bytes));
+	return reel_batch_add_copy(
+		batch, (struct reel_record){
+			       bytes.data, event, { time, UINT64_MAX }, (uint32_t)bytes.size, REEL_RECORD_SAMPLE });
+}
+
 static struct reel_error *run(void *context, struct reel_batch *batch)
 {
 	struct reel_spans *spans = context;
@@ -118,8 +143,10 @@ static struct reel_error *run(void *context, struct reel_batch *batch)
 	if (tells_time)
 		engine->end = batch->watermark;
 	REEL_TRY(reel_spans_process(spans, batch, keep_unless_foreign));
-	REEL_EACH(rule, &engine->rules)
+	REEL_EACH(rule, &engine->rules) {
+		REEL_TRY(note_unmatched(spans->ports.items, rule, batch));
 		reel_span_alert_overdue(rule, tells_time ? batch->watermark : engine->sched.now.time);
+	}
 	return NULL;
 }
 

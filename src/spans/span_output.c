@@ -105,7 +105,7 @@ static struct reel_error *build(const struct reel_span_port *port, const struct 
 	return NULL;
 }
 
-struct reel_error *reel_span_output_write(struct reel_open_span *span, const struct reel_span_piece *piece)
+static struct reel_error *write_piece(struct reel_open_span *span, const struct reel_span_piece *piece, bool is_last)
 {
 	const struct reel_span_options *options = span->port->engine->options;
 	struct reel_span_output *output = span->port->engine->output;
@@ -127,6 +127,9 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 		piece = &cut;
 		details = reel_span_describe(span, range.end, true);
 	}
+
+	span->rule->shown.starts += is_last && piece->is_open;
+	span->rule->shown.ends += !piece->is_open && span->open_start;
 
 	struct reel_held *place = span->place;
 	struct reel_span_sample sample = {
@@ -161,11 +164,16 @@ struct reel_error *reel_span_output_write(struct reel_open_span *span, const str
 	return put(output, &place, &record);
 }
 
+struct reel_error *reel_span_output_write(struct reel_open_span *span, const struct reel_span_piece *piece)
+{
+	return write_piece(span, piece, true);
+}
+
 /** Writes what has passed of the span while its stack still resolves. The rest will have no user frames. */
 static struct reel_error *split(struct reel_open_span *span, struct reel_key stamp)
 {
 	if (span->visibility == REEL_SHOWN && stamp.time > span->from) {
-		REEL_TRY(reel_span_output_write(span, &(struct reel_span_piece){ stamp, stamp.time, true, NULL }));
+		REEL_TRY(write_piece(span, &(struct reel_span_piece){ stamp, stamp.time, true, NULL }, false));
 		span->from = stamp.time;
 	}
 	span->source.is_stale = true;

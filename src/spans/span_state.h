@@ -92,6 +92,10 @@ struct reel_span_watch {
 	struct reel_open_span *passed; // Borrowed; the newest open span that is known to be over the threshold.
 };
 
+struct reel_unmatched {
+	uint64_t starts, ends;
+};
+
 struct reel_span_rule {
 	const struct reel_span_definition *definition; // Borrowed.
 	size_t index;
@@ -101,9 +105,10 @@ struct reel_span_rule {
 	bool jumps_between_stacks; // The same after a longjmp, so that tells nothing about the end of a call.
 	struct reel_open_span *oldest, *newest; // Owned.
 	size_t open_count;
-	struct reel_table by_key;	// The innermost span of each.
-	struct reel_span_counts counts; // Within the range.
-	uint64_t closed;		// At any time.
+	struct reel_table by_key;	    // The innermost span of each.
+	struct reel_span_counts counts;	    // Within the range.
+	uint64_t closed;		    // At any time.
+	struct reel_unmatched shown, noted; // Of those counts: written as spans with an open side, and told in notes.
 	REEL_VEC(struct reel_span_watch) watches;
 };
 

@@ -158,8 +158,10 @@ static void print_table(const struct reel_latency_keys *keys, struct reel_latenc
 	struct reel_histogram *durations = &table->all.durations;
 	reel_escape_text(out, table->name, strlen(table->name));
 	reel_buffer_printf(out, ": %s spans", reel_format_count(durations->count).text);
-	if (table->is_stored)
-		reel_buffer_text(out, ", as stored\n");
+	reel_buffer_text(out, table->is_stored ? ", as stored" : "");
+	if (table->is_stored && table->unmatched_starts == table->open_at_end &&
+	    table->unmatched_ends == table->open_at_start)
+		reel_buffer_char(out, '\n');
 	else
 		reel_buffer_printf(out, "; unmatched: %s starts, %s ends\n",
 				   reel_format_count(table->unmatched_starts).text,

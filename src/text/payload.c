@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "format/facts.h"
 #include "format/span_payload.h"
+#include "format/unmatched_notes.h"
 #include "format/wait_notes.h"
 #include "printfmt/program.h"
 #include "text/text.h"
@@ -201,6 +202,7 @@ void reel_payload_print(const struct reel_payloads *payloads, const struct reel_
 			const struct reel_namer *namer, struct reel_buffer *out)
 {
 	struct reel_fact fact;
+	struct reel_unmatched_note unmatched;
 	if (!(record->event->attr.sample_type & PERF_SAMPLE_RAW))
 		return;
 	if (record->event->tracepoint)
@@ -209,6 +211,8 @@ void reel_payload_print(const struct reel_payloads *payloads, const struct reel_
 		reel_span_print(record, out);
 	else if (reel_fact_decode(record, &fact))
 		reel_fact_print(&fact, out);
+	else if (reel_unmatched_note_decode(record, &unmatched))
+		reel_unmatched_note_print(&unmatched, out);
 	else
 		reel_wait_notes_print(record, out);
 }

@@ -157,3 +157,15 @@ def test_trace_follows_a_running_process_as_it_goes():
             target.stdin.close()
             tracer.stdout.read()
     assert tracer.returncode == 0 and all(f"waits/{target.pid} clock_nanosleep(" in line for line in lines)
+
+
+def test_the_counts_of_unmatched_events_are_stored():
+    """Each call starts a span under a key of its own, which no return has."""
+    span = "x = syscalls:sys_enter_lseek(offset) if offset % 2 -> syscalls:sys_exit_lseek(ret - 100000)"
+    done = perfreel("record", "-N", "--span", span, "--", workload("numbered"), 600, 3000)
+    printed = re.search(r"unmatched: ([\d,]+) starts, ([\d,]+) ends", done.stderr)
+    starts, ends = (int(number.replace(",", "")) for number in printed.groups())
+    assert starts == 300 and ends >= 600
+    assert counts(latency()) == (0, starts, ends)
+    perfreel("cut", "--every", "50ms", "-o", "part")
+    assert sum(latency(path)["unmatched_ends"] for path in Path().glob("part.*")) == ends
