@@ -140,6 +140,29 @@ def test_a_file_from_another_host_needs_a_build_id():
     assert profile(program.add_to(recording("elsewhere"), build_id("app")).save()) == NAMED
 
 
+def test_a_recording_that_names_no_host_gets_names_only_from_a_file_that_fits():
+    def anonymous():
+        made = recording()
+        made.features = {}
+        return made
+    program = Spinner(build("app"))
+    assert profile(program.add_to(anonymous(), os.stat("app")).save()) == NAMED
+    assert profile(program.add_to(anonymous()).save()) == NAMED
+    program.end += 0x40000
+    assert profile(program.add_to(anonymous()).save()) == UNNAMED
+    made = anonymous()
+    add_map(made, 1, 0x7f0000000000, 0x2000, "[vdso]")
+    for offset in range(0, 0x2000, 16):
+        made.sample(1, 1, ip=0x7f0000000000 + offset)
+    assert set(profile(made.save())) == {"[unknown]"}
+
+
+def test_a_file_that_is_known_by_its_path_alone_must_be_older_than_the_recording():
+    path = Spinner(build("app")).add_to(recording()).save()
+    os.utime(path, (1, 1))
+    assert profile(path) == UNNAMED
+
+
 def test_perfs_cache_is_used():
     program = Spinner(build("app"))
     path = program.add_to(recording(), build_id("app")).save()

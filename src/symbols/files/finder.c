@@ -181,6 +181,15 @@ static bool find_code_by_id(struct search *search)
 	       offer(search, reel_debuginfod_open(search->finder->debuginfod, &search->id, false));
 }
 
+static bool has_code_of_size(const struct reel_elf *file, uint64_t size)
+{
+	REEL_EACH(segment, &file->segments) {
+		if (segment->is_executable && size - segment->file_size < 2 * (uint64_t)getpagesize())
+			return true;
+	}
+	return false;
+}
+
 static bool find_code_without_id(struct search *search)
 {
 	const struct reel_wanted *wanted = search->wanted;
@@ -192,17 +201,26 @@ static bool find_code_without_id(struct search *search)
 		return true;
 	if (is_vdso(wanted)) {
 		raise_problem(&search->problem, REEL_PROBLEM_OTHER_MACHINE);
-		return reel_is_from_this_kernel(wanted->meta) && reel_vdso_is_like_ours(wanted->start) &&
-		       offer_file(search, reel_elf_own_vdso());
+		return reel_is_surely_from_here(wanted->meta) && reel_is_from_this_kernel(wanted->meta) &&
+		       reel_vdso_is_like_ours(wanted->start) && offer_file(search, reel_elf_own_vdso());
 	}
 	REEL_AUTO_CLOSE int fd = reel_find_by_path(search->finder, wanted, &search->problem);
 	// Copying over a file keeps its inode. A stamp has already told whether that happened.
-	if (fd >= 0 && !(wanted->identity.generation >> 32) && reel_identity_has_inode(&wanted->identity, fd) &&
+	bool is_original =
+		wanted->identity.inode ? reel_identity_has_inode(&wanted->identity, fd) : !search->finder->symfs;
+	if (fd >= 0 && !(wanted->identity.generation >> 32) && is_original &&
 	    reel_changed_since_recording(wanted->meta, fd)) {
 		raise_problem(&search->problem, REEL_PROBLEM_OTHER_BUILD);
 		return false;
 	}
-	return offer(search, reel_take_fd(&fd));
+	// If nothing says where the recording is from, the size of the mapping is all that can speak for the file.
+	bool is_doubtful = is_original && !wanted->identity.inode && !reel_is_surely_from_here(wanted->meta);
+	if (offer(search, reel_take_fd(&fd)) && is_doubtful &&
+	    !has_code_of_size(search->found, wanted->end - wanted->start)) {
+		reel_elf_free(REEL_TAKE(search->found));
+		raise_problem(&search->problem, REEL_PROBLEM_OTHER_BUILD);
+	}
+	return search->found;
 }
 
 struct reel_elf *reel_find_code(const struct reel_finder *finder, const struct reel_wanted *wanted,

@@ -79,6 +79,11 @@ bool reel_is_from_here(const struct reel_meta *meta)
 	       is_absent_or(meta, REEL_FEATURE_ARCH, machine.machine);
 }
 
+bool reel_is_surely_from_here(const struct reel_meta *meta)
+{
+	return reel_is_from_here(meta) && reel_meta_string(meta, REEL_FEATURE_HOSTNAME);
+}
+
 bool reel_is_from_this_kernel(const struct reel_meta *meta)
 {
 	struct utsname machine;

@@ -43,7 +43,9 @@ struct reel_build_id reel_wanted_id(const struct reel_wanted *wanted);
 
 /** The recording names no other host or architecture. */
 bool reel_is_from_here(const struct reel_meta *meta);
-/** Nor another kernel release. */
+/** It names this host. */
+bool reel_is_surely_from_here(const struct reel_meta *meta);
+/** It names no other host, architecture or kernel release. */
 bool reel_is_from_this_kernel(const struct reel_meta *meta);
 /** Both have size 0 if sysfs does not tell. */
 struct reel_build_id reel_running_kernel_id(void);
