@@ -1,4 +1,4 @@
-/* Drains a ring. No other file touches the memory that is shared with the kernel. */
+/* Drains a ring. Only this file writes to the memory that is shared with the kernel; ring_peek.c also reads it. */
 #include "capture/rings.h"
 
 #include "capture/probe.h"

@@ -230,7 +230,7 @@ static const struct reel_option file_options[] = {
 	{ 'B', "no-buildid", NULL, reel_option_flag, FIELD(settings.no_buildid_cache), NULL },
 	{ 0, "buildid-dir", "DIR", reel_option_string, FIELD(settings.buildid_dir), "that cache (default ~/.debug)" },
 	{ 0, "buildid-cache-limit", "SIZE", set_bytes, FIELD(settings.buildid_cache_limit),
-	  "the most that perfreel keeps there (default 2G)" },
+	  "past it, drop what no recording needs (default 2G)" },
 	{ 'q', "quiet", NULL, reel_option_flag, FIELD(is_quiet), "print only warnings and errors" },
 	{ 0, "dry-run", NULL, reel_option_flag, FIELD(is_dry_run), "check the options, and record nothing" },
 	{ 0 },
