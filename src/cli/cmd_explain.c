@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "analysis/critical_path/cause_samples.h"
@@ -9,14 +11,14 @@
 #include "text/explain_json.h"
 #include "text/explain_text.h"
 
-enum { MOST_CASES = 10000 };
+enum { MOST_CASES = 10000, BACKGROUND_PRIORITY = 10 };
 #define DEFAULT_DURATION REEL_SECONDS(2)
 
 struct arguments {
 	const char *output, *attach, *keep;
 	uint64_t duration;
 	unsigned worst;
-	bool json;
+	bool json, beside;
 	struct reel_words_list waits;
 };
 
@@ -48,6 +50,8 @@ static const struct reel_option options[] = {
 	{ 0, "keep", "FILE", reel_option_string, FIELD(keep), "keep the recording of --attach or of a command" },
 	{ 0, "wait", "KIND=FUNCTION", add_wait_rule, FIELD(waits),
 	  "what a wait in FUNCTION or syscall:NAME is for, such as lock or work; repeatable" },
+	{ 0, "beside", NULL, reel_option_flag, FIELD(beside),
+	  "write the text to FILE.txt, at low priority, as record --explain does" },
 	{ 0, "json", NULL, reel_option_flag, FIELD(json), "print one JSON object" },
 	{ 'o', "output", "FILE", reel_option_string, FIELD(output),
 	  "also write the causes to FILE, as samples for 'report'" },
@@ -83,6 +87,9 @@ static struct reel_error *check(const struct reel_reading *reading, const struct
 		return reel_error_new(REEL_ERR_USAGE, "--for goes with --attach; in a recording, choose with --time");
 	if (arguments->keep && !arguments->attach && !has_command)
 		return reel_error_new(REEL_ERR_USAGE, "--keep goes with --attach or a command");
+	if (arguments->beside &&
+	    (reading->inputs.count != 1 || arguments->json || !strcmp(reading->inputs.items[0], "-")))
+		return reel_error_new(REEL_ERR_USAGE, "--beside takes one recording, and writes text");
 	if (reading->selection.event)
 		return reel_error_new(REEL_ERR_USAGE, "explain reads all events; choose a span with --span");
 	if (arguments->json && arguments->output && !strcmp(arguments->output, "-"))
@@ -90,7 +97,23 @@ static struct reel_error *check(const struct reel_reading *reading, const struct
 	return NULL;
 }
 
-static struct reel_error *write_results(const struct reel_explanation *explanation, const struct arguments *arguments)
+static struct reel_error *write_beside(const char *path, struct reel_buffer *text)
+{
+	REEL_LOCAL(reel_buffer) name = { 0 };
+	reel_buffer_text(&name, path);
+	while (name.size > 1 && name.data[name.size - 1] == '/')
+		name.size--;
+	reel_buffer_text(&name, ".txt");
+	REEL_TRY(reel_buffer_check(&name));
+	REEL_AUTO(reel_outfile) file = NULL;
+	// This replaces a link or a FIFO of that name, which someone else may have put there.
+	REEL_TRY(reel_outfile_create_in(AT_FDCWD, reel_buffer_string(&name), &file));
+	REEL_TRY(reel_io_flush(file->fd, file->name, text));
+	return reel_outfile_commit(file);
+}
+
+static struct reel_error *write_results(const struct reel_explanation *explanation, const struct arguments *arguments,
+					const char *input)
 {
 	if (arguments->output) {
 		REEL_AUTO(reel_outfile) file = NULL;
@@ -103,7 +126,7 @@ static struct reel_error *write_results(const struct reel_explanation *explanati
 	REEL_LOCAL(reel_buffer) text = { 0 };
 	(arguments->json ? reel_explanation_json : reel_explanation_print)(explanation, &text);
 	reel_console_clear();
-	return reel_io_flush(STDOUT_FILENO, "standard output", &text);
+	return input ? write_beside(input, &text) : reel_io_flush(STDOUT_FILENO, "standard output", &text);
 }
 
 static struct reel_error *run(int argc, char **argv, int *status)
@@ -127,9 +150,12 @@ static struct reel_error *run(int argc, char **argv, int *status)
 			wanted.subject = arguments.attach ? REEL_EXPLAIN_THREADS : REEL_EXPLAIN_COMMAND;
 		*status = live.status;
 	}
+	const char *input = arguments.beside && reading.inputs.count ? reading.inputs.items[0] : NULL;
+	if (arguments.beside && getpriority(PRIO_PROCESS, 0) < BACKGROUND_PRIORITY)
+		setpriority(PRIO_PROCESS, 0, BACKGROUND_PRIORITY);
 	REEL_LOCAL(reel_explanation) explanation = { 0 };
 	REEL_TRY(reel_explain_inputs(&reading, wanted, arguments.output, &explanation));
-	return write_results(&explanation, &arguments);
+	return write_results(&explanation, &arguments, input);
 }
 
 const struct reel_command reel_command_explain = {

@@ -1,8 +1,10 @@
 #include <unistd.h>
 
 #include "cli/console.h"
-#include "cli/reading.h"
+#include "cli/explaining.h"
+#include "export/causes.h"
 #include "export/export.h"
+#include "os/io.h"
 
 #define FORMAT_NAMES "folded, pprof, perfetto, firefox, sqlite, csv or jsonl"
 
@@ -31,7 +33,8 @@ static const struct format {
 
 struct arguments {
 	const char *format, *output, *host;
-	bool counts_samples;
+	bool counts_samples, causes;
+	unsigned worst;
 };
 
 static const struct reel_option options[] = {
@@ -42,6 +45,10 @@ static const struct reel_option options[] = {
 	  "use this name instead of the recorded host's" },
 	{ 0, "count", NULL, reel_option_flag, offsetof(struct arguments, counts_samples),
 	  "in folded, pprof and firefox, weigh each sample 1 instead of its period" },
+	{ 0, "causes", NULL, reel_option_flag, offsetof(struct arguments, causes),
+	  "what 'explain' finds: in sqlite as two more tables, in jsonl in place of the samples" },
+	{ 0, "worst", "N", reel_option_unsigned, offsetof(struct arguments, worst),
+	  "with --causes, explain the N longest of each recording" },
 	{ 0 },
 };
 
@@ -84,6 +91,35 @@ static const struct reel_event *choose_event(const struct reel_reading *reading,
 	return event;
 }
 
+static struct reel_error *explain(struct reel_reading *reading, const struct arguments *arguments,
+				  const struct format *format, struct reel_explanation *explanation)
+{
+	enum { MOST_CASES = 10000 };
+	if (format->write != reel_export_sqlite && format->write != reel_export_jsonl)
+		return reel_error_new(
+			REEL_ERR_USAGE,
+			"--causes goes with sqlite and jsonl; for other formats, export the file that 'explain -o' writes");
+	if (arguments->worst > MOST_CASES)
+		return reel_error_new(REEL_ERR_USAGE, "--worst takes at most %d", MOST_CASES);
+	REEL_EACH(path, &reading->inputs)
+		if (format->write == reel_export_sqlite && !strcmp(*path, "-"))
+			return reel_error_new(REEL_ERR_USAGE,
+					      "--causes reads the input twice; save the pipe to a file");
+	return reel_explain_inputs(reading, (struct reel_explain_options){ .worst = arguments->worst },
+				   arguments->output, explanation);
+}
+
+static struct reel_error *write_cause_lines(const struct reel_explanation *explanation,
+					    const struct arguments *arguments)
+{
+	REEL_LOCAL(reel_buffer) text = { 0 };
+	reel_causes_write_lines(explanation, arguments->host, &text);
+	REEL_AUTO(reel_outfile) file = NULL;
+	REEL_TRY(reel_outfile_create(arguments->output, &file));
+	REEL_TRY(reel_io_flush(file->fd, file->name, &text));
+	return reel_outfile_commit(file);
+}
+
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
@@ -92,6 +128,13 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	REEL_LOCAL(reel_reading) reading = { .uses = REEL_READING_SYMBOLS | REEL_READING_SPANS };
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_export, options, &arguments, argc, argv));
 	REEL_TRY(choose_format(&arguments, &format));
+	if (arguments.worst && !arguments.causes)
+		return reel_error_new(REEL_ERR_USAGE, "--worst goes with --causes");
+	REEL_LOCAL(reel_explanation) explanation = { 0 };
+	if (arguments.causes)
+		REEL_TRY(explain(&reading, &arguments, format, &explanation));
+	if (arguments.causes && format->write == reel_export_jsonl)
+		return write_cause_lines(&explanation, &arguments);
 	if (!(format->traits & HAS_MAIN_EVENT))
 		reading.uses |= REEL_READING_STREAM;
 	REEL_TRY(reel_reading_open(&reading));
@@ -105,7 +148,8 @@ static struct reel_error *run(int argc, char **argv, int *status)
 					 .host = arguments.host,
 					 .event = format->traits & HAS_MAIN_EVENT ? choose_event(&reading, format) :
 										    NULL,
-					 .counts_samples = arguments.counts_samples };
+					 .counts_samples = arguments.counts_samples,
+					 .explanation = &explanation };
 	REEL_TRY(format->write(&job));
 	REEL_TRY(reel_reading_finish(&reading));
 	return reel_outfile_commit(file);

@@ -24,6 +24,7 @@ extern const struct reel_command reel_command_record;
 struct session {
 	struct reel_record_options options;
 	struct reel_record_spans spans;
+	struct reel_record_report report;
 	struct reel_capture *capture;	 // Owned.
 	struct reel_wait_watcher *waits; // Owned; or NULL.
 	struct reel_ring_source source;
@@ -146,6 +147,9 @@ static struct reel_error *open_session(struct session *session)
 		.cgroups = options->capture.cgroups,
 		.command_pid = (uint32_t)reel_capture_command_pid(session->capture),
 	};
+	session->report =
+		(struct reel_record_report){ &options->settings, &options->wait_rules, PTHREAD_MUTEX_INITIALIZER, "" };
+	options->watching.report = options->explain ? &session->report : NULL;
 	REEL_TRY(reel_watching_attach(&options->watching, &scope));
 
 	session->snapshot_signals = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

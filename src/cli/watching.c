@@ -116,6 +116,8 @@ struct reel_error *reel_watching_attach(struct reel_watching *watching, const st
 	if (!listens && watching->firing.is_plain)
 		return NULL;
 
+	watching->firing.prepare = watching->report ? reel_record_report_write : NULL;
+	watching->firing.prepare_context = watching->report;
 	REEL_TRY(reel_triggers_new(watching->rules.items, watching->rules.count, scope, &watching->firing,
 				   &watching->triggers));
 	struct reel_control_options options = {
@@ -123,6 +125,8 @@ struct reel_error *reel_watching_attach(struct reel_watching *watching, const st
 		.settings = settings,
 		.triggers = watching->triggers,
 		.perf_control = watching->perf_control,
+		.last_summary = watching->report ? reel_record_report_summary : NULL,
+		.summary_context = watching->report,
 	};
 	REEL_TRY(reel_control_new(&options, &watching->control));
 	REEL_AUTO(reel_error) error =

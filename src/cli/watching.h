@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/record_report.h"
 #include "control/control.h"
 
 /** Start from REEL_WATCHING_INIT. Then parse, prepare, attach, run the recorder, and finish. */
@@ -10,6 +11,7 @@ struct reel_watching {
 	struct reel_firing_options firing;
 	const char *perf_control, *socket, *group_name;
 	bool no_socket;
+	struct reel_record_report *report; // Borrowed; NULL unless snapshots are to be explained.
 
 	REEL_VEC(struct reel_trigger_rule) rules;
 	gid_t group;

@@ -78,6 +78,10 @@ static struct reel_error *serve_status(struct reel_control *control, struct reel
 	put_coverage(control, &status, out);
 	put_counts(control, &status, out);
 	reel_message_text(out, "last_file", control->last_file);
+	REEL_LOCAL(reel_buffer) summary = { 0 };
+	if (control->options.last_summary)
+		control->options.last_summary(control->options.summary_context, &summary);
+	reel_message_text(out, "last_summary", summary.size ? reel_buffer_string(&summary) : NULL);
 	reel_message_text(out, "last_error", *status.last_error ? status.last_error : NULL);
 	reel_message_end(out);
 

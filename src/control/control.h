@@ -14,6 +14,9 @@ struct reel_control_options {
 	const struct reel_recorder_settings *settings;
 	struct reel_triggers *triggers;
 	const char *perf_control; // As --control takes it; or NULL.
+	/** NULL, or appends the first line of the last snapshot's explanation. */
+	void (*last_summary)(void *context, struct reel_buffer *out);
+	void *summary_context;
 };
 
 struct reel_control;

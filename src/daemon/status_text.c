@@ -148,6 +148,7 @@ static void print_recorder(struct reel_buffer *out, const struct reel_reply *rep
 		reel_buffer_printf(out, ": %s fired, %s held back\n", COUNT("fired"), COUNT("held_back"));
 	}
 	print_row(out, "last file", recorder, "last_file");
+	print_row(out, "last cause", recorder, "last_summary");
 	print_row(out, "last error", recorder, "last_error");
 	print_row(out, "last exit", recorder, "last_exit");
 }

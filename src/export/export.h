@@ -1,6 +1,7 @@
 /* Writers of other tools' formats. docs/export.md describes each. */
 #pragma once
 
+#include "analysis/critical_path/explanation.h"
 #include "analysis/rows.h"
 #include "base/json.h"
 #include "os/outfile.h"
@@ -9,9 +10,10 @@ struct reel_export {
 	struct reel_query *query;
 	struct reel_symbols *symbols;
 	struct reel_outfile *out;
-	const char *host;		// Replaces the recorded name; or NULL.
-	const struct reel_event *event; // For a format that has room for one.
-	bool counts_samples;		// There, each weighs 1 instead of its period.
+	const char *host;			    // Replaces the recorded name; or NULL.
+	const struct reel_event *event;		    // For a format that has room for one.
+	bool counts_samples;			    // There, each weighs 1 instead of its period.
+	const struct reel_explanation *explanation; // For sqlite; or NULL.
 };
 
 typedef struct reel_error *reel_export_fn(const struct reel_export *job);

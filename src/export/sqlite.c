@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
+#include "export/causes.h"
 #include "export/export.h"
 #include "format/facts.h"
 #include "format/features.h"
@@ -31,6 +32,10 @@ static const char schema[] =
 	"  complete INTEGER, detail TEXT, waker INTEGER REFERENCES tasks, waker_stack INTEGER REFERENCES stacks);\n"
 	"CREATE TABLE marks (time_ns INTEGER, input INTEGER REFERENCES inputs, kind TEXT, text TEXT, value TEXT,\n"
 	"  detail TEXT, pid INTEGER, tid INTEGER);\n"
+	"CREATE TABLE cases (id INTEGER PRIMARY KEY, path TEXT, span TEXT, pid INTEGER, tid INTEGER, comm TEXT,\n"
+	"  start_ns INTEGER, duration_ns INTEGER, open INTEGER, summary TEXT);\n"
+	"CREATE TABLE causes (case_id INTEGER REFERENCES cases, rank INTEGER, kind TEXT, pid INTEGER, tid INTEGER,\n"
+	"  comm TEXT, function TEXT, stack TEXT, object TEXT, ns INTEGER);\n"
 	"CREATE VIEW frames (stack, depth, function) AS\n"
 	"  WITH RECURSIVE up (stack, depth, function, caller) AS (\n"
 	"    SELECT id, 0, function, caller FROM stacks UNION ALL\n"
@@ -43,7 +48,7 @@ static const char schema[] =
 	"      JOIN functions f ON f.id = s.function)\n"
 	"  SELECT stack, text FROM up WHERE caller IS NULL;\n";
 
-enum table { INPUTS, EVENTS, TASKS, FUNCTIONS, STACKS, SAMPLES, SPANS, MARKS, TABLES };
+enum table { INPUTS, EVENTS, TASKS, FUNCTIONS, STACKS, SAMPLES, SPANS, MARKS, CASES, CAUSES, TABLES };
 
 static const char *const insertions[TABLES] = {
 	[INPUTS] = "INSERT INTO inputs VALUES (?, ?, ?, ?, ?, ?)",
@@ -54,6 +59,8 @@ static const char *const insertions[TABLES] = {
 	[SAMPLES] = "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)",
 	[SPANS] = "INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 	[MARKS] = "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+	[CASES] = "INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	[CAUSES] = "INSERT INTO causes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 };
 
 struct task_key {
@@ -297,6 +304,45 @@ static struct reel_error *add_description(struct database *database)
 	return NULL;
 }
 
+static void put_party(struct database *database, const struct reel_party *party)
+{
+	put_unless(database, party->pid, REEL_NO_ID);
+	put_unless(database, party->tid, REEL_NO_ID);
+	put_text(database, party->comm);
+}
+
+static struct reel_error *add_case(struct database *database, const struct reel_explained_case *item, size_t id)
+{
+	begin_row(database, CASES);
+	put_number(database, id);
+	put_text(database, item->file);
+	put_text(database, item->span);
+	put_party(database, &item->party);
+	put_number(database, item->start);
+	put_number(database, item->duration);
+	put_number(database, item->open_end);
+	put_text(database, item->summary);
+	REEL_TRY(end_row(database));
+	REEL_EACH(cause, &item->causes) {
+		begin_row(database, CAUSES);
+		put_number(database, id);
+		put_number(database, cause - item->causes.items + 1);
+		put_text(database, reel_cause_kind_name(cause->kind));
+		put_party(database, &cause->party);
+		put_text(database, reel_cause_function(cause));
+		for (size_t i = cause->party.stack.count; i--;) {
+			const char *name = cause->party.stack.frames[i].name;
+			reel_escape_text(&database->text, name, strlen(name));
+			reel_buffer_text(&database->text, i ? ";" : "");
+		}
+		put_built(database);
+		put_text(database, *cause->object ? cause->object : NULL);
+		put_number(database, cause->ns);
+		REEL_TRY(end_row(database));
+	}
+	return NULL;
+}
+
 /** SQLite wants a file with a name, and the output may have none. The name goes at once, so nothing is left behind. */
 static struct reel_error *open_database(struct database *database)
 {
@@ -341,6 +387,8 @@ struct reel_error *reel_export_sqlite(const struct reel_export *job)
 							   .context = &database }));
 	REEL_TRY(add_stacks(&database));
 	REEL_TRY(add_description(&database));
+	for (size_t i = 0; job->explanation && i < job->explanation->cases.count; i++)
+		REEL_TRY(add_case(&database, &job->explanation->cases.items[i], i + 1));
 	if (sqlite3_exec(database.handle, "COMMIT", NULL, NULL, NULL) != SQLITE_OK)
 		return sqlite_error(&database);
 	return copy_out(&database);

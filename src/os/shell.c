@@ -26,7 +26,7 @@ static bool is_overridden(const char *variable, const char *const *variables)
 }
 
 /** Gives an errno, or 0. posix_spawn shares our memory, so a large window does not slow it. */
-static int spawn_shell(const char *const *arguments, const char *const *environment, pid_t *pid)
+static int spawn(const char *program, const char *const *arguments, const char *const *environment, pid_t *pid)
 {
 	posix_spawnattr_t attributes;
 	posix_spawn_file_actions_t actions;
@@ -42,7 +42,7 @@ static int spawn_shell(const char *const *arguments, const char *const *environm
 	if (!failure)
 		failure = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
 	if (!failure)
-		failure = posix_spawn(pid, "/bin/sh", &actions, &attributes, (char *const *)arguments,
+		failure = posix_spawn(pid, program, &actions, &attributes, (char *const *)arguments,
 				      (char *const *)environment);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
@@ -103,7 +103,7 @@ static struct reel_error *start(const char *flags, const char *command, const ch
 		"sh", flags, reel_buffer_string(&script), "sh", reel_buffer_string(&argument), NULL
 	};
 	REEL_TRY_ALLOC(!script.failed && !argument.failed);
-	int failure = spawn_shell(arguments, environment.items, pid);
+	int failure = spawn("/bin/sh", arguments, environment.items, pid);
 	return failure ? reel_error_system(failure, "cannot start '%s'", command) : NULL;
 }
 
@@ -149,4 +149,14 @@ struct reel_error *reel_shell_check(const char *flag, const char *command)
 	REEL_TRY(start("-nc", command, "", NULL, &pid));
 	REEL_TRY(await(command, pid, CHECK_TIMEOUT, &status));
 	return status ? reel_error_new(REEL_ERR_USAGE, "%s: the shell cannot parse '%s'", flag, command) : NULL;
+}
+
+struct reel_error *reel_process_run(const char *program, const char *const *arguments, uint64_t timeout)
+{
+	pid_t pid = 0;
+	int status = 0, failure = spawn(program, arguments, (const char *const *)environ, &pid);
+	if (failure)
+		return reel_error_system(failure, "cannot start %s", program);
+	REEL_TRY(await(arguments[0], pid, timeout, &status));
+	return status ? reel_error_new(REEL_ERR_SYSTEM, "'%s' failed", arguments[0]) : NULL;
 }

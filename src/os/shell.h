@@ -14,3 +14,5 @@ struct reel_error *reel_shell_run(const char *command, const char *path, const c
 				  int *exit_status);
 /** Runs nothing. A syntax error would otherwise look like the command's own verdict. `flag` is for the message. */
 struct reel_error *reel_shell_check(const char *flag, const char *command);
+/** Runs a program as reel_shell_run runs the shell. `arguments` end with NULL. It fails unless the status is 0. */
+struct reel_error *reel_process_run(const char *program, const char *const *arguments, uint64_t timeout);

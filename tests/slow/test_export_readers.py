@@ -104,7 +104,7 @@ def rows_of(query, text):
 
 
 def test_the_documented_hook_loads_a_fleet_and_the_queries_span_its_hosts(clickhouse, monkeypatch):
-    table, by_function, by_host = exports.documented("clickhouse")
+    table, by_function, by_host = exports.documented("clickhouse")[:3]
     clickhouse(table)
     Path("hook").write_text(exports.documented("bash")[0])
     monkeypatch.setenv("PATH", f"{BUILD}:{os.environ['PATH']}")
@@ -122,6 +122,25 @@ def test_the_documented_hook_loads_a_fleet_and_the_queries_span_its_hosts(clickh
     assert {row["host"]: (int(row["waits"]), int(row["worst_ns"])) for row in rows_of(clickhouse, by_host)} == \
         {host: (len(own), max(wait.end - wait.start for wait in own)) for host, own in waits.items()}
     assert clickhouse("SELECT DISTINCT time FROM samples").stdout == "2023-11-14 22:13:20\n"
+
+
+def test_the_documented_query_ranks_a_fleets_causes(clickhouse):
+    table, ranking = exports.documented("clickhouse")[3:]
+    clickhouse(table)
+    second = 10**9
+    for host, state in ("web1", "D"), ("web2", "D"), ("web2", "D"), ("db", "R"):  # One hook runs twice.
+        made = spandata.Traced("sched:sched_switch", "sched:sched_waking")
+        made.comm(1, 7, "server")
+        made.comm(1, 8, "hog")
+        made.switch(second, 7, 8, state)
+        if state == "D":
+            made.wake(3 * second - 1, 8, 7, common_flags=8)
+        made.switch(3 * second, 8, 7)
+        rows = perfreel("export", "--format", "jsonl", "--causes", "--host", host, made.save()).stdout
+        clickhouse("INSERT INTO causes FORMAT JSONEachRow", input=rows)
+    assert [(row["kind"], row["comm"], int(row["cases"]), int(row["total_ns"]))
+            for row in rows_of(clickhouse, ranking)] == \
+        [("disk", "server", 2, 4 * second), ("cpu-wait", "hog", 1, 2 * second)]
 
 
 def test_a_span_that_crosses_midnight_stays_one_row(clickhouse, monkeypatch):

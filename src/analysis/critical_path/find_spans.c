@@ -70,18 +70,33 @@ static void take_fields(struct reel_explanation *explanation, const struct reel_
 	struct reel_case_field fields[MOST_FIELDS];
 	size_t count = 0;
 	REEL_LOCAL(reel_buffer) text = { 0 };
-	enum reel_span_flavor flavor = reel_span_flavor(record->event);
+	static const char *const labels[REEL_SPAN_FLAVORS] = { [REEL_SPAN_GENERAL] = "label",
+							       [REEL_SPAN_OFFCPU] = "state",
+							       [REEL_SPAN_WAKEUP] = "state",
+							       [REEL_SPAN_BLOCK] = "rwbs",
+							       [REEL_SPAN_STALL] = "kind" };
 	if (span->label.size) {
-		bool is_state = flavor == REEL_SPAN_OFFCPU || flavor == REEL_SPAN_WAKEUP;
+		const char *name = labels[reel_span_flavor(record->event)];
 		reel_buffer_add(&text, span->label.data, span->label.size);
-		fields[count++] =
-			(struct reel_case_field){ is_state		      ? "state" :
-						  flavor == REEL_SPAN_GENERAL ? "label" :
-										"name",
-						  reel_explanation_text(explanation, reel_buffer_string(&text)),
-						  false };
+		fields[count++] = (struct reel_case_field){
+			name ? name : "name", reel_explanation_text(explanation, reel_buffer_string(&text)), false
+		};
 	}
-	// FIELDS
+	struct reel_span_field field;
+	for (size_t at = 0; count < MOST_FIELDS && reel_span_next_field(record->event, span, &at, &field);) {
+		text.size = 0;
+		if (field.is_text)
+			reel_buffer_add(&text, field.text.data, field.text.size);
+		else if (field.is_signed)
+			reel_buffer_printf(&text, "%" PRId64, (int64_t)field.number);
+		else
+			reel_buffer_printf(&text, "%" PRIu64, field.number);
+		fields[count++] =
+			(struct reel_case_field){ reel_explanation_text(explanation, field.name),
+						  reel_explanation_text(explanation, reel_buffer_string(&text)),
+						  !field.is_text };
+	}
+	explanation->failed |= text.failed;
 	struct reel_case_field *kept = reel_explanation_array(explanation, count, sizeof *kept);
 	item->fields = kept ? memcpy(kept, fields, count * sizeof *kept) : NULL;
 	item->field_count = kept ? count : 0;
