@@ -357,8 +357,8 @@ static uint64_t ring_memory(void)
 
 size_t reel_plan_sample_ring_size(const struct reel_plan *plan, size_t cpus)
 {
-	// Room for a second of samples, or half of one for stack copies. Only a frequency or a timer says how many
-	// those are.
+	// Room for a second of samples, and a quarter of one of stack copies. Only a frequency or a timer says how
+	// many those are.
 	uint64_t wanted = 0;
 	size_t most = MAX_SAMPLE_RING;
 	REEL_EACH(each, &plan->specs.list) {
@@ -366,7 +366,8 @@ size_t reel_plan_sample_ring_size(const struct reel_plan *plan, size_t cpus)
 		uint64_t rate = reel_attr_sample_rate(attr);
 		most = attr->sample_stack_user ? MAX_RING_FOR_COPIES : most;
 		if (rate)
-			wanted += rate * (USUAL_SAMPLE_BYTES + attr->sample_stack_user / 2);
+			wanted += rate * USUAL_SAMPLE_BYTES +
+				  REEL_MAX(rate / 4, REEL_LEAST_COPIES_IN_RING) * attr->sample_stack_user;
 		else if (attr->sample_period || (*each)->role == REEL_SPEC_SWITCHES)
 			wanted += attr->sample_stack_user ? MAX_RING_FOR_COPIES : MAX_SAMPLE_RING;
 	}

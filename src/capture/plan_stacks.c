@@ -5,7 +5,6 @@
 #define LARGE_COPY REEL_KIB(60)
 #define SMALL_COPY REEL_KIB(32)
 #define MAX_RATE_FOR_LARGE_COPIES 4000
-#define LEAST_COPIES_IN_RING 32
 
 /* The registers that unwinding may need, as bits in the kernel's numbering for each architecture. */
 #if defined(__x86_64__)
@@ -95,7 +94,7 @@ void reel_stacks_fit_ring(struct reel_spec *spec, size_t ring_size)
 	size_t least = spec->stacks.mode == REEL_CALL_GRAPH_DWARF ? DWARF_BYTES : 0;
 	if (spec->is_unwound && !spec->stacks.size)
 		spec->attr.sample_stack_user =
-			REEL_MIN(spec->attr.sample_stack_user, REEL_MAX(ring_size / LEAST_COPIES_IN_RING, least));
+			REEL_MIN(spec->attr.sample_stack_user, REEL_MAX(ring_size / REEL_LEAST_COPIES_IN_RING, least));
 }
 
 void reel_stacks_as_stored(const struct reel_spec *spec, struct reel_attr *attr)

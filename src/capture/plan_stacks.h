@@ -3,6 +3,8 @@
 
 #include "capture/spec.h"
 
+#define REEL_LEAST_COPIES_IN_RING 32
+
 /** Call it once the spec has its rate and scope. `is_for_others` says that it also fires in tasks outside the target.
  */
 struct reel_error *reel_stacks_plan(struct reel_spec *spec, struct reel_stack_options general, bool is_for_others);
