@@ -144,14 +144,18 @@ static void a_process_records_its_own_tracepoints_and_keeps_its_signals(void **s
 
 	struct perfreel_reader *reader;
 	const struct perfreel_sample *sample;
-	int64_t task_state, sleeps = 0;
+	int64_t task_state, sleeps = 0, whole_sleeps = 0;
 	assert_done(perfreel_reader_open(PATH, NULL, &reader));
 	while (!perfreel_reader_next(reader, &sample) && sample) {
 		require(perfreel_reader_number(reader, "prev_state", &task_state));
 		assert_string_equal(perfreel_reader_text(reader, "prev_comm"), sample->comm);
 		sleeps += sample->tid == (uint32_t)getpid() && task_state == 1;
+		// libc has no frame pointers, so only unwinding finds its caller.
+		const struct perfreel_frame *frame;
+		for (size_t depth = 0; (frame = perfreel_reader_frame(reader, depth)); depth++)
+			whole_sleeps += task_state == 1 && !strcmp(frame->symbol, __func__);
 	}
-	assert_true(sleeps >= 5);
+	assert_true(sleeps >= 5 && whole_sleeps >= 5);
 	perfreel_reader_close(reader);
 	assert_true(count_waits(1000000) >= 5);
 }

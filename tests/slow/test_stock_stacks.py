@@ -154,11 +154,11 @@ def is_whole(frames):
 
 
 def chains_of_waits():
-    """For each thread, the user addresses of its waits."""
+    """For each thread, the user addresses of its waits, without those that stand for Python frames."""
     chains = collections.defaultdict(set)
     for sample in perfreel("dump", "--event", "span:offcpu").stdout.split("PERF_RECORD_SAMPLE")[1:]:
         user = re.findall(r",(\w+)", sample.partition("fffffffffffffe00")[2].split(" ")[0].split("\n")[0])
-        chains[int(re.search(r"\d+/(\d+):", sample)[1])].add(tuple(int(word, 16) for word in user))
+        chains[int(re.search(r"\d+/(\d+):", sample)[1])].add(tuple(int(word, 16) for word in user if len(word) < 15))
     return chains
 
 
@@ -199,3 +199,18 @@ def test_stacks_reach_the_start_of_the_thread(name, folder):
                                  for frames in running + waits if not is_whole(frames))
     assert of_samples >= 0.99 and of_waits >= 0.99, broken.most_common(8)
     assert name.startswith("go") or (compared and not differing), [(truth[tid], ours[tid]) for tid in differing]
+
+
+@pytest.mark.parametrize("name, through, outer", [("node", "uv__io_poll", "uv_run"),
+                                                  ("go", "runtime.mcall", "main.work")])
+def test_dwarf_goes_past_large_frames_and_stack_switches(name, through, outer, folder):
+    need_recording()
+    with PROGRAMS[name](folder) as (process, load):
+        with Recorder("--call-graph", "dwarf", "-e", "sched:sched_switch", "-p", process.pid) as recorder:
+            recorder.wait_until_running()
+            load()
+            recorder.stop()
+        waits = [frames for frames in stacks("perf.data", "--no-inline")
+                 if through in (frame.symbol for frame in frames)]
+    assert sum(map(is_whole, waits)) >= 0.9 * len(waits) > 0
+    assert any(frame.symbol == outer for frames in waits for frame in frames)
