@@ -4,7 +4,10 @@
 #include <stdio.h>
 
 #include "format/features.h"
+#include "format/wait_notes.h"
 #include "spans/span_open.h"
+#include "spans/span_port.h"
+#include "spans/span_threads.h"
 
 static const char *const softirqs[] = { "HI",	    "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
 					"IRQ_POLL", "TASKLET", "SCHED",	 "HRTIMER", "RCU" };
@@ -71,6 +74,46 @@ static void name_syscall(struct reel_span_port *port, struct reel_open_span *spa
 	set_text(span, name ? name : unnamed);
 	span->key[1] = (uint64_t)number;
 	span->thread->has_called = true;
+}
+
+struct note_hook {
+	struct reel_span_hook hook;
+	struct reel_span_rule *rule; // Borrowed.
+};
+
+/** A thread that is blocked in a call whose entry was not seen has been in it since before the recording. */
+static struct reel_error *on_note(struct reel_span_engine *engine, const struct reel_span_hook *hook,
+				  const struct reel_record *record)
+{
+	struct reel_span_rule *rule = ((const struct note_hook *)(const void *)hook)->rule;
+	struct reel_wait_note note;
+	if (!reel_wait_note_decode(record, &note) || note.syscall < 0 || note.since > engine->sched.begin ||
+	    !note.tid || engine->sched.has_gaps)
+		return NULL;
+	struct reel_span_thread *thread = reel_span_thread_get(hook->port, note.pid, note.tid);
+	REEL_TRY_ALLOC(thread);
+	if (thread->has_called || thread->sched.is_new || thread->sched.exited)
+		return NULL;
+	struct reel_open_span *span = reel_span_open(hook->port, rule, thread, note.cpu);
+	REEL_TRY_ALLOC(span);
+	span->key[0] = note.tid;
+	span->start = span->from = engine->sched.begin;
+	span->open_start = span->dies_with_thread = true;
+	name_syscall(hook->port, span, note.syscall);
+	REEL_TRY(reel_span_set_key(span, note.tid));
+	return engine->options->no_stacks ? NULL : reel_span_set_source(span, &span->source, record);
+}
+
+struct reel_error *reel_span_bind_noted_calls(struct reel_span_port *port, struct reel_span_rule *rule)
+{
+	REEL_EACH(event, &port->meta->events) {
+		struct reel_span_hook *hook;
+		if (!reel_event_is_wait_note(*event))
+			continue;
+		REEL_TRY(reel_span_port_hook(port, *event, sizeof(struct note_hook), on_note, &hook));
+		((struct note_hook *)(void *)hook)->rule = rule;
+	}
+	return NULL;
 }
 
 static void name_softirq(struct reel_open_span *span, int64_t number)

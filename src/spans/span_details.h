@@ -12,6 +12,8 @@ struct reel_span_details {
 
 void reel_span_details_find(struct reel_span_port *port, enum reel_span_flavor flavor, const struct reel_event *event,
 			    struct reel_span_details *details);
+/** For the preset syscall: a recorder's notes tell of the calls that are under way when it attaches. */
+struct reel_error *reel_span_bind_noted_calls(struct reel_span_port *port, struct reel_span_rule *rule);
 void reel_span_detail_start(const struct reel_span_details *details, struct reel_open_span *span,
 			    const struct reel_record *record);
 /** False if the sample cannot be this span's end. */

@@ -220,7 +220,10 @@ static struct reel_error *end_first_call(const struct pair_hook *pair, const str
 	struct reel_span_engine *engine = port->engine;
 	struct reel_span_thread *thread = reel_span_thread_get(port, reel_sample_pid(record), reel_sample_tid(record));
 	REEL_TRY_ALLOC(thread);
-	bool is_first = !thread->has_called && !thread->sched.is_new && !engine->sched.has_gaps;
+	// A thread can have made other calls unseen, on another CPU or before it joined the cgroup.
+	bool sees_all =
+		!engine->sched.has_gaps && !engine->sched.scope.is_cgroup && !engine->sched.scope.cpus.ranges.count;
+	bool is_first = !thread->has_called && !thread->sched.is_new && sees_all;
 	thread->has_called = true;
 	if (!(is_first && engine->sched.now.time > engine->sched.begin) && !engine->options->show_abandoned) {
 		reel_span_count_stray_end(engine, pair->rule);
@@ -417,6 +420,8 @@ struct reel_error *reel_span_bind_pairs(struct reel_span_port *port, struct reel
 	for (size_t i = 0; i < definition->pair_count; i++)
 		if (!has_some || reel_meta_match_event(port->meta, definition->pairs[i].start.event))
 			REEL_TRY(bind_pair(port, rule, i, stacks));
+	if (definition->flavor == REEL_SPAN_SYSCALL)
+		REEL_TRY(reel_span_bind_noted_calls(port, rule));
 	if (!definition->claim.event || !reel_meta_match_event(port->meta, definition->claim.event))
 		return NULL;
 	return bind_side(port, &definition->claim, &(struct pair_hook){ .hook.run = on_claim, .rule = rule },

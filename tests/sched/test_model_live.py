@@ -55,6 +55,13 @@ def test_a_wait_and_a_call_that_are_under_way_count_from_the_start(background, r
         assert first.open_start and first.start <= start and first.end >= end
 
 
+def test_a_call_that_never_returns_counts_from_the_start_too(reader):
+    record("--span", "syscall", "-p", str(reader.pid), "--", "sleep", "0.5")
+    [span] = stored("perf.data")
+    assert (span.tid, span.label, span.open_start, span.open_end) == (reader.pid, "read", 1, 1)
+    assert span.period >= 500 * MS
+
+
 def test_a_waker_outside_the_target_has_its_name(background, reader):  # noqa: F811
     release(background, reader, "--span", "wakeup")
     name = Path("/proc/self/comm").read_text().strip()
