@@ -143,6 +143,8 @@ static struct reel_error *run(void *context, struct reel_batch *batch)
 	if (tells_time)
 		engine->end = batch->watermark;
 	REEL_TRY(reel_spans_process(spans, batch, keep_unless_foreign));
+	if (tells_time && batch->watermark >= engine->sched.next_alarm) // A loss may have begun since the last record.
+		REEL_TRY(reel_span_engine_advance(engine, batch->watermark));
 	REEL_EACH(rule, &engine->rules) {
 		REEL_TRY(note_unmatched(spans->ports.items, rule, batch));
 		reel_span_alert_overdue(rule, tells_time ? batch->watermark : engine->sched.now.time);

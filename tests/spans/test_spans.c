@@ -144,6 +144,23 @@ static void a_loss_reported_in_a_later_batch_ends_what_was_open(void **state)
 	assert_int_equal(reel_spans_counts(bench.spans, 0).after_loss, 1);
 }
 
+static void a_loss_that_is_told_ahead_makes_no_span_and_fires_nothing(void **state)
+{
+	(void)state;
+	REEL_LOCAL(bench) bench = bench_make(0);
+	assert_ok(reel_spans_watch(bench.spans, "call", 1000, note_alert, &bench));
+	assert_ok(reel_spans_expect_loss(bench.spans, (struct reel_range){ 1100, 9000 }, 3));
+	hit(&bench, bench.begin, 1000, 7);
+	pass(&bench, 5000, false);
+	hit(&bench, bench.end, 6000, 7);
+	hit(&bench, bench.begin, 9100, 7);
+	hit(&bench, bench.end, 9200, 7);
+	pass(&bench, 9300, true);
+	assert_int_equal(bench.alerts.count, 0);
+	require(bench.written.count == 1);
+	assert_int_equal(bench.written.items[0].start, 9100);
+}
+
 static void a_full_table_gives_up_its_oldest_spans(void **state)
 {
 	(void)state;
@@ -237,6 +254,7 @@ int main(void)
 		cmocka_unit_test(a_watch_ignores_quick_spans_and_those_given_up_in_time),
 		cmocka_unit_test(an_edge_shows_open_spans_and_leaves_them_open),
 		cmocka_unit_test(a_loss_reported_in_a_later_batch_ends_what_was_open),
+		cmocka_unit_test(a_loss_that_is_told_ahead_makes_no_span_and_fires_nothing),
 		cmocka_unit_test(a_full_table_gives_up_its_oldest_spans),
 		cmocka_unit_test(threads_that_have_exited_are_forgotten),
 		cmocka_unit_test(the_spans_do_not_depend_on_where_batches_end),
