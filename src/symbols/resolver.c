@@ -263,7 +263,8 @@ static bool add_frames(struct reel_resolver *resolver, const struct reel_tasks *
 			continue;
 		}
 		bool is_moved_back = is_unwound && cpumode == PERF_RECORD_MISC_USER;
-		if (REEL_UNLIKELY(!frame->offset) && i != innermost && place)
+		if (REEL_UNLIKELY(!frame->offset) && i != innermost && place && !place->object->problem &&
+		    place->mapping)
 			place = name_caller(resolver, space, record, cpumode, is_moved_back, frame);
 		if (!wants_sites)
 			continue;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "os/host_clock.h"
 #include "os/io.h"
 #include "os/parallel.h"
@@ -146,17 +147,49 @@ static bool renew_hold(struct reel_keeper *keeper, const struct reel_file_identi
 	return hold;
 }
 
+/** When the file was last written to, on the records' clock; 0 if that was before the clock began, or lies ahead. */
+static uint64_t written_at(const struct reel_keeper *keeper, const struct reel_mapped_file *file)
+{
+	uint64_t now = reel_clock_now(keeper->watch.clock);
+	return reel_sub_saturating(now, reel_clock_now(CLOCK_REALTIME) -
+						(REEL_SECONDS(file->written.tv_sec) + file->written.tv_nsec));
+}
+
 /** Whether the file got new content between the time at which it was mapped and now. */
 static bool was_written_over(const struct reel_keeper *keeper, const struct reel_mapped_file *file, uint64_t time)
 {
-	uint64_t delay = reel_host_clock_now(keeper->watch.clock) - time;
-	uint64_t age = reel_clock_now(CLOCK_REALTIME) - (REEL_SECONDS(file->written.tv_sec) + file->written.tv_nsec);
-	return time && delay < LONGEST_DELAY && age < delay && !file->is_unlinked;
+	return time && reel_clock_now(keeper->watch.clock) - time < LONGEST_DELAY && written_at(keeper, file) > time &&
+	       !file->is_unlinked;
+}
+
+static uint64_t key_of(const struct reel_mmap_record *map)
+{
+	const struct reel_file_identity *identity = &map->identity;
+	const uint64_t parts[] = { identity->major, identity->minor, identity->inode, identity->generation,
+				   reel_hash_bytes(map->path, strlen(map->path)) };
+	return reel_hash_bytes(parts, sizeof parts);
+}
+
+/** Takes the identity from an earlier look at the file, if that was made after this mapping. */
+static bool recall_identity(struct reel_keeper *keeper, uint64_t key, uint64_t time,
+			    struct reel_file_identity *identity)
+{
+	pthread_mutex_lock(&keeper->lock);
+	const struct reel_examined_file known = keeper->examined[key % REEL_EXAMINED_FILES];
+	pthread_mutex_unlock(&keeper->lock);
+	if (known.key != key || time < known.since || time > known.until ||
+	    (keeper->cache && !renew_hold(keeper, &known.identity)))
+		return false;
+	*identity = known.identity;
+	return true;
 }
 
 static void identify_file(struct reel_keeper *keeper, struct reel_mmap_record *map, uint64_t time)
 {
 	if (map->identity.build_id.size && (!keeper->cache || renew_hold(keeper, &map->identity)))
+		return;
+	uint64_t key = key_of(map), now = reel_clock_now(keeper->watch.clock);
+	if (!map->identity.build_id.size && recall_identity(keeper, key, time, &map->identity))
 		return;
 	struct reel_mapped_file file = reel_mapped_file_open(&keeper->caller, map);
 	if (file.fd < 0)
@@ -172,6 +205,10 @@ static void identify_file(struct reel_keeper *keeper, struct reel_mmap_record *m
 		map->identity.generation |= UNKNOWN_CONTENT;
 	} else {
 		map->identity = file.identity;
+		pthread_mutex_lock(&keeper->lock);
+		keeper->examined[key % REEL_EXAMINED_FILES] =
+			(struct reel_examined_file){ key, written_at(keeper, &file), now, file.identity };
+		pthread_mutex_unlock(&keeper->lock);
 		if (keeper->cache && !renew_hold(keeper, &file.identity)) {
 			pthread_mutex_lock(&keeper->lock);
 			reel_open_files_add(&keeper->files, &file, map->path);

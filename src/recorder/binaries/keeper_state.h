@@ -7,6 +7,15 @@
 #include "elf/elf_file.h"
 #include "recorder/binaries/jit_watch.h"
 
+/** A file had this identity from `since` to `until`, on the records' clock. */
+struct reel_examined_file {
+	uint64_t key; // A digest of its path and inode.
+	uint64_t since, until;
+	struct reel_file_identity identity;
+};
+
+#define REEL_EXAMINED_FILES 256
+
 struct reel_keeper {
 	uint64_t cache_limit;
 	const struct reel_observer *observer; // Borrowed.
@@ -20,6 +29,7 @@ struct reel_keeper {
 	pthread_cond_t work;
 	struct reel_open_files files;
 	struct reel_jit_watch watch;
+	struct reel_examined_file examined[REEL_EXAMINED_FILES]; // By key. Records come in batches that repeat files.
 	bool is_stopping;
 
 	pthread_mutex_t saving; // Guards the rest: one recording is saved at a time.

@@ -84,6 +84,24 @@ static void a_build_id_is_supplied_only_from_the_mapped_inode(void **state)
 	assert_true(reel_build_id_matches(&identity.build_id, &ours));
 }
 
+static void a_file_that_was_written_over_since_its_mapping_is_not_identified(void **state)
+{
+	(void)state;
+	REEL_LOCAL(bench) bench = bench_make();
+	REEL_LOCAL(reel_buffer) program = { 0 };
+	REEL_AUTO_CLOSE int fd = -1;
+	REEL_AUTO_FREE char *path = NULL;
+	uint64_t before = reel_clock_now(CLOCK_MONOTONIC) - REEL_MS(100);
+	assert_ok(reel_io_slurp(AT_FDCWD, "/bin/true", REEL_MIB(64), &program));
+	assert_ok(reel_io_temporary_named(&fd, &path));
+	assert_ok(reel_io_flush(fd, path, &program));
+	size_t early = map_file(&bench, before, path, 0).build_id.size;
+	size_t late = map_file(&bench, reel_clock_now(CLOCK_MONOTONIC) + 1, path, 0).build_id.size;
+	unlink(path);
+	assert_int_equal(early, 0);
+	assert_int_not_equal(late, 0);
+}
+
 static void each_program_under_a_pid_gets_its_own_tag(void **state)
 {
 	(void)state;
@@ -130,6 +148,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_build_id_is_supplied_only_from_the_mapped_inode),
+		cmocka_unit_test(a_file_that_was_written_over_since_its_mapping_is_not_identified),
 		cmocka_unit_test(each_program_under_a_pid_gets_its_own_tag),
 		cmocka_unit_test(files_are_held_until_no_record_can_name_them),
 	};
