@@ -25,7 +25,8 @@ bool reel_function_is_programs(const struct reel_function *function)
 
 bool reel_function_is_scripted(const struct reel_function *function)
 {
-	return !strncmp(function->name, "py::", strlen("py::"));
+	// The prefix is that of the perf map which `python -X perf` writes.
+	return function->is_scripted || !strncmp(function->name, "py::", strlen("py::"));
 }
 
 static bool is_in_user_space(const struct reel_function *function)

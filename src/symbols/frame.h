@@ -24,6 +24,7 @@ struct reel_dso {
 struct reel_function {
 	uint32_t number; // Dense, from 0. It depends on thread timing: never print it or sort by it.
 	bool is_known, is_kernel;
+	bool is_scripted; // An interpreter ran it, and its dso is its source file.
 	const char *name; // Demangled. May hold untrusted bytes.
 	const struct reel_dso *dso;
 };

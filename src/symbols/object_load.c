@@ -51,8 +51,7 @@ static bool load_script(struct reel_symbols *symbols, struct reel_object *object
 	REEL_AUTO_FREE char *file = strndup(name, function - 1 - name);
 	object->kind = REEL_OBJECT_SCRIPT;
 	return file && reel_object_name(symbols, object, reel_path_base_name(file), file) &&
-	       (object->functions[0] =
-			reel_symbols_function(symbols, object->unknown->dso, false, function, strlen(function)));
+	       (object->functions[0] = reel_symbols_script_function(symbols, object->unknown->dso, function));
 }
 
 static bool load(struct reel_symbols *symbols, struct reel_object *object, const struct reel_sighting *sighting)

@@ -50,23 +50,39 @@ const struct reel_dso *reel_symbols_dso(struct reel_symbols *symbols, const char
 	return unlock_with(symbols, slot ? *slot : NULL);
 }
 
-const struct reel_function *reel_symbols_function(struct reel_symbols *symbols, const struct reel_dso *dso,
-						  bool is_kernel, const char *name, size_t length)
+static const struct reel_function *find_function(struct reel_symbols *symbols, const struct reel_dso *dso,
+						 bool is_kernel, bool is_scripted, const char *name, size_t length)
 {
 	REEL_LOCAL(reel_buffer) key = { 0 };
 	reel_buffer_u32(&key, dso->number);
-	reel_buffer_char(&key, (char)(is_kernel << 1 | !name));
+	reel_buffer_char(&key, (char)(is_scripted << 2 | is_kernel << 1 | !name));
 	size_t prefix = key.size;
 	reel_buffer_add(&key, name ? name : REEL_UNKNOWN_NAME, name ? length : strlen(REEL_UNKNOWN_NAME));
 	pthread_mutex_lock(&symbols->lock);
 	void **slot = key.failed ? NULL : reel_register_slot(&symbols->functions, key.data, key.size);
 	if (slot && !*slot) {
 		uint32_t number = slot - symbols->functions.values.items;
-		struct reel_function function = { number, name, is_kernel,
-						  reel_intern_text(&symbols->functions.keys, number) + prefix, dso };
+		struct reel_function function = { number,
+						  name,
+						  is_kernel,
+						  is_scripted,
+						  reel_intern_text(&symbols->functions.keys, number) + prefix,
+						  dso };
 		*slot = reel_arena_copy(&symbols->arena, &function, sizeof function);
 	}
 	return unlock_with(symbols, slot ? *slot : NULL);
+}
+
+const struct reel_function *reel_symbols_function(struct reel_symbols *symbols, const struct reel_dso *dso,
+						  bool is_kernel, const char *name, size_t length)
+{
+	return find_function(symbols, dso, is_kernel, false, name, length);
+}
+
+const struct reel_function *reel_symbols_script_function(struct reel_symbols *symbols, const struct reel_dso *dso,
+							 const char *name)
+{
+	return find_function(symbols, dso, false, true, name, strlen(name));
 }
 
 static struct reel_shared_binary *share_binary(struct reel_symbols *symbols, const struct reel_build_id *id)

@@ -46,6 +46,8 @@ const struct reel_dso *reel_symbols_dso(struct reel_symbols *symbols, const char
 /** A NULL name gives the dso's unknown function. */
 const struct reel_function *reel_symbols_function(struct reel_symbols *symbols, const struct reel_dso *dso,
 						  bool is_kernel, const char *name, size_t length);
+const struct reel_function *reel_symbols_script_function(struct reel_symbols *symbols, const struct reel_dso *dso,
+							 const char *name);
 /** Finds the files and parses them, unless that build is known. NULL, with *problem raised, if there are none. */
 struct reel_binary *reel_symbols_binary(struct reel_symbols *symbols, const struct reel_wanted *wanted,
 					enum reel_problem *problem);

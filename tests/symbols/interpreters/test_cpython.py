@@ -27,6 +27,7 @@ def test_a_process_in_a_container_has_them():
 
 def test_a_thread_that_was_blocked_before_the_recording_has_them():
     check_blocked([PYTHON])
+    assert " in nap" in perfreel("explain", "perf.data").stdout.splitlines()[0]
 
 
 def test_calls_that_change_during_the_reading_keep_their_true_callers():
