@@ -171,6 +171,15 @@ static void add_python_frames(struct reel_wait_reader *reader, const struct reel
 	reel_walk_append(&reader->walk, &reader->chain);
 }
 
+/** Go's scheduler never returns from runtime.mcall. Older versions leave a frame pointer there that leads nowhere. */
+static bool has_left_goroutine(struct reel_wait_reader *reader, const struct reel_blocked_code *code)
+{
+	if (!reader->walk.frames.count)
+		return false;
+	reel_unwinder_function(code->unwinder, code->pid, code->maps, reel_vec_last(&reader->walk.frames)->ip - 1, &reader->text);
+	return !strcmp(reel_buffer_string(&reader->text), "runtime.mcall");
+}
+
 /** Sets *time to a moment of the wait at which the last copy was complete. False if the thread has run. */
 static bool add_user_stack(struct reel_wait_reader *reader, const struct reel_blocked_thread *thread,
 			   const struct reel_maps *maps, uint64_t *time)
@@ -206,6 +215,7 @@ static bool add_user_stack(struct reel_wait_reader *reader, const struct reel_bl
 		if (walk->frames.count == before && (!lacked || size > REEL_KIB(64)))
 			break;
 	}
+	walk->is_whole = walk->is_whole || has_left_goroutine(reader, &code);
 	if (!thread->has_registers && reader->chain.size)
 		return true; // A kernel thread.
 	if (!walk->frames.count && thread->has_registers)
