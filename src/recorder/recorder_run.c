@@ -321,6 +321,9 @@ static void wind_down(struct reel_recorder *recorder)
 	recorder->source->calls->stop(recorder->source);
 	pthread_mutex_unlock(&recorder->source_lock);
 	reel_recorder_unwatch(recorder, recorder->source->target_fd);
+	REEL_EACH(hook, &recorder->hooks)
+		if (hook->stopping)
+			hook->stopping(hook->context);
 	reel_drain_finish(recorder->drain);
 	if (reel_status_has_failed(&recorder->shared_status))
 		REEL_EACH(hook, &recorder->hooks)

@@ -176,7 +176,8 @@ static bool has_left_goroutine(struct reel_wait_reader *reader, const struct ree
 {
 	if (!reader->walk.frames.count)
 		return false;
-	reel_unwinder_function(code->unwinder, code->pid, code->maps, reel_vec_last(&reader->walk.frames)->ip - 1, &reader->text);
+	reel_unwinder_function(code->unwinder, code->pid, code->maps, reel_vec_last(&reader->walk.frames)->ip - 1,
+			       &reader->text);
 	return !strcmp(reel_buffer_string(&reader->text), "runtime.mcall");
 }
 

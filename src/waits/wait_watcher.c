@@ -148,10 +148,6 @@ static void start_afresh(struct reel_wait_watcher *watcher)
 static struct reel_error *run_stage(void *context, struct reel_batch *batch)
 {
 	struct reel_wait_watcher *watcher = context;
-	if (batch->is_last)
-		reel_wait_worker_stop(&watcher->worker);
-	if (!watcher->options.is_continuous)
-		return NULL;
 	for (size_t i = 0; i < batch->records.count; i++) {
 		struct reel_record *record = &batch->records.items[i];
 		reel_batch_prefetch(batch, i);
@@ -365,6 +361,12 @@ static struct reel_error *on_started(void *context)
 	return NULL;
 }
 
+static void on_stopping(void *context)
+{
+	struct reel_wait_watcher *watcher = context;
+	reel_wait_worker_stop(&watcher->worker);
+}
+
 struct reel_error *reel_wait_watcher_new(const struct reel_wait_watcher_options *options,
 					 struct reel_wait_watcher **out)
 {
@@ -398,11 +400,11 @@ struct reel_error *reel_wait_watcher_new(const struct reel_wait_watcher_options 
 							  }));
 	return reel_recorder_add_hook(options->recorder, &(struct reel_recorder_hook){
 								 .context = watcher,
-								 .stage = run_stage,
-								 .tasks_only = !options->is_continuous,
+								 .stage = options->is_continuous ? run_stage : NULL,
 								 .tick = on_tick,
 								 .edge = add_earlier_waits,
 								 .started = on_started,
+								 .stopping = on_stopping,
 								 .saved = on_saved,
 							 });
 }

@@ -65,7 +65,8 @@ def test_idle_servers_fire_no_trigger_on_stalls():
 
 def test_a_postgresql_row_lock_fires_the_trigger():
     with idle_server("postgres") as (pid, folder), Recorder(
-            "-N", "--explain", "--window", "10s", "--trigger", 'stall > 100ms if kind == "lock"', "-p", pid) as recorder:
+            "-N", "--explain", "--window", "10s", "--trigger", 'stall > 100ms if kind == "lock"', "-p",
+            pid) as recorder:
         run(*psql(folder, "create table stock as select 1 as count"))
         recorder.wait_until_running()
         update = "update stock set count = 2"

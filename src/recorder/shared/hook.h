@@ -58,6 +58,8 @@ struct reel_recorder_hook {
 	struct reel_error *(*loss)(void *context, struct reel_range range, uint32_t cpu);
 	/** Events are on, and a command has been released. */
 	struct reel_error *(*started)(void *context);
+	/** Events are off. It is called after a failure too, so that a thread which uses the recorder can be ended. */
+	void (*stopping)(void *context);
 	/** The launched command has ended, with a status as from waitpid. Snapshots can still be asked for. */
 	struct reel_error *(*exited)(void *context, int wait_status);
 	/** For every file, after a request's own callback. */
