@@ -1,330 +1,102 @@
+/* The model's clock, its losses and its memory. records.c reads the records. */
 #include "sched/model.h"
 
-#include "format/task_records.h"
-#include "format/wait_notes.h"
-#include "sched/transitions.h"
-
-/** Added to a CPU's number, this is the key of its idle task. */
-#define IDLE_KEY (UINT64_C(1) << 32)
-
-struct reel_error *reel_sched_assume_blocked(struct reel_sched *sched, const struct reel_sched_source *source,
-					     uint32_t pid, uint32_t tid, char letter, const struct reel_record *record)
+struct reel_error *reel_sched_advance(struct reel_sched *sched, uint64_t time)
 {
-	struct reel_sched_thread *thread;
-	REEL_TRY(reel_sched_thread(sched, source, pid, tid, &thread));
-	thread->is_known = true;
-	if (!thread->is_recorded)
-		REEL_TRY(join(sched, source, thread));
-	if (thread->state != REEL_SCHED_UNKNOWN || sched->now.time < sched->blind_until)
-		return NULL;
-	bool is_first = !thread->since && !thread->is_new && !sched->has_gaps && sched->begin;
-	REEL_TRY(report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_FOUND,
-							    .state = REEL_SCHED_BLOCKED,
-							    .thread = thread,
-							    .time = is_first ? REEL_MIN(sched->begin, sched->now.time) :
-									       sched->now.time,
-							    .cpu = REEL_NO_ID,
-							    .letter = letter,
-							    .record = record,
-							    .source = source }));
-	thread->letter = letter;
-	thread->is_assumed = true;
+	const struct reel_sched_loss *losses = sched->losses.stretches.items;
+	size_t count = sched->losses.stretches.count;
+	bool is_edge = sched->blind_until > sched->now.time;
+	for (; sched->next_loss < count && losses[sched->next_loss].after < time; sched->next_loss++) {
+		const struct reel_sched_loss *loss = &losses[sched->next_loss];
+		sched->now.time = REEL_MAX(sched->now.time, loss->after);
+		sched->blind_until = REEL_MAX(sched->blind_until, loss->before);
+		sched->has_gaps |= loss->before > sched->begin;
+		is_edge = true;
+		if (sched->options.on_loss)
+			REEL_TRY(sched->options.on_loss(sched->options.context, loss));
+	}
+	sched->epoch += is_edge;
+	// While events are being lost, each record stands alone.
+	if (sched->blind_until > time)
+		sched->next_alarm = 0;
+	else
+		sched->next_alarm = sched->next_loss < count ? losses[sched->next_loss].after + 1 : UINT64_MAX;
 	return NULL;
 }
 
-/* Threads */
-
-static void describe(const struct reel_sched *sched, const struct reel_sched_source *source,
-		     struct reel_sched_thread *thread, uint32_t pid)
+void reel_sched_drop_past_losses(struct reel_sched *sched)
 {
-	struct reel_task task;
-	reel_tasks_find(source->tasks, pid, thread->tid, sched->now, &task);
-	thread->pid = pid == REEL_NO_ID ? task.pid : pid;
-	thread->is_known |= task.comm != NULL;
-	if (sched->scope.tasks == REEL_SCHED_DESCRIBED_TASKS)
-		thread->is_recorded = task.comm && reel_maps_next(task.maps, 0);
-	thread->is_recorded |= sched->scope.tasks == REEL_SCHED_ALL_TASKS;
-	thread->is_recorded &= !thread->pid || thread->pid != sched->scope.excluded_pid;
+	struct reel_sched_loss *losses = sched->losses.stretches.items;
+	sched->losses.stretches.count -= sched->next_loss;
+	if (sched->next_loss)
+		memmove(losses, losses + sched->next_loss, sched->losses.stretches.count * sizeof *losses);
+	sched->next_loss = sched->next_alarm = 0;
 }
 
-static struct reel_error *find(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
-			       uint64_t key, struct reel_sched_thread **found)
+struct reel_bytes reel_sched_comm(const struct reel_sched_change *change)
 {
-	struct reel_sched_thread *thread = *found = reel_table_get(&sched->threads, key);
-	if (thread) {
-		if (thread->epoch != sched->epoch) {
-			REEL_TRY(forget(sched, source, thread));
-			thread->epoch = sched->epoch;
-			thread->since = 0;
-			thread->is_new = false;
-		}
-		if (pid != REEL_NO_ID && pid != thread->pid)
-			describe(sched, source, thread, pid);
-		return NULL;
-	}
-	size_t lines = (REEL_MAX(sched->options.thread_size, sizeof *thread) - 1) / REEL_SCHED_ALIGNMENT + 1;
-	thread = aligned_alloc(REEL_SCHED_ALIGNMENT, lines * REEL_SCHED_ALIGNMENT);
-	union reel_value *slot = thread ? reel_table_put(&sched->threads, key) : NULL;
-	if (!slot) {
-		free(thread);
-		return reel_error_nomem();
-	}
-	slot->pointer = *found = memset(thread, 0, lines * REEL_SCHED_ALIGNMENT);
-	thread->tid = key < IDLE_KEY ? (uint32_t)key : 0;
-	thread->epoch = sched->epoch;
-	thread->cpu = REEL_NO_ID;
-	thread->waker = REEL_NO_WAKER;
-	describe(sched, source, thread, pid);
-	return NULL;
+	const struct reel_sched_fields *fields = change->fields;
+	const struct reel_field *field = !fields			    ? NULL :
+					 change->event == REEL_SCHED_LEAVE  ? fields->prev_comm :
+					 change->event == REEL_SCHED_ARRIVE ? fields->next_comm :
+									      fields->comm;
+	struct reel_bytes comm;
+	return field && reel_field_bytes(field, reel_sample_raw(change->record), &comm) ? comm :
+											  (struct reel_bytes){ 0 };
 }
 
-struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
-					 uint32_t tid, struct reel_sched_thread **thread)
-{
-	return find(sched, source, pid, tid, thread);
-}
-
-/** Sets *thread to NULL for a task that is not followed. */
-REEL_INLINE struct reel_error *find_on_cpu(struct reel_sched *sched, const struct reel_sched_source *source,
-					   uint32_t pid, uint32_t tid, uint32_t cpu, struct reel_sched_thread **thread)
-{
-	*thread = NULL;
-	if (tid && tid != REEL_NO_ID)
-		return reel_sched_thread(sched, source, pid, tid, thread);
-	return !tid && sched->options.follows_idle ? find(sched, source, 0, IDLE_KEY + cpu, thread) : NULL;
-}
-
-/** Whether a thread that an event only names is worth following. */
-static bool is_of_interest(const struct reel_sched *sched, const struct reel_sched_source *source, uint32_t tid)
-{
-	if (sched->options.follows_others || reel_table_get(&sched->threads, tid))
-		return true;
-	struct reel_task task;
-	reel_tasks_find(source->tasks, REEL_NO_ID, tid, sched->now, &task);
-	return task.comm;
-}
-
-/* Records */
-
-static struct reel_error *on_switch(struct reel_sched *sched, const struct reel_sched_source *source,
-				    const struct reel_record *record, const struct reel_sched_fields *fields)
-{
-	struct reel_bytes raw = reel_sample_raw(record);
-	uint32_t previous = reel_sched_id(fields->prev_pid, raw), tid = reel_sample_tid(record);
-	REEL_TRY_ALLOC(reel_pid_map_learn(&sched->pids, previous, tid));
-	// A dying task has given its ids back, and one outside the pid namespace has the idle task's.
-	if (REEL_UNLIKELY(tid == REEL_NO_ID) || !tid)
-		tid = reel_pid_map_local(&sched->pids, previous);
-	struct reel_sched_change change = {
-		.cpu = reel_sample_cpu(record),
-		.next_tid = reel_pid_map_local(&sched->pids, reel_sched_id(fields->next_pid, raw)),
-		.record = record,
-		.source = source,
-		.fields = fields,
-	};
-	REEL_TRY(find_on_cpu(sched, source, reel_sample_pid(record), tid, change.cpu, &change.thread));
-	if (change.thread) {
-		change.letter = reel_sched_state(fields, raw);
-		REEL_TRY(leave(sched, &change));
-		if (REEL_UNLIKELY(reel_sched_state_is_dead(change.letter)))
-			reel_pid_map_forget(&sched->pids, previous);
-	}
-	if (is_by_records(sched) && !sched->options.follows_others)
-		return NULL;
-	REEL_TRY(find_on_cpu(sched, source, REEL_NO_ID, change.next_tid, change.cpu, &change.thread));
-	if (!change.thread || (is_by_records(sched) && change.thread->is_recorded))
-		return NULL;
-	return arrive(sched, &change);
-}
-
-static struct reel_error *on_switch_of_some_cpus(struct reel_sched *sched, const struct reel_sched_source *source,
-						 const struct reel_record *record,
-						 const struct reel_sched_fields *fields)
-{
-	sched->scope.misses_cpus = reel_sched_scope_has_cpu(&sched->scope, reel_sample_cpu(record));
-	REEL_TRY(on_switch(sched, source, record, fields));
-	union reel_value *last_switch = reel_table_put(&sched->last_switches, reel_sample_cpu(record));
-	REEL_TRY_ALLOC(last_switch);
-	last_switch->number = sched->now.time;
-	return NULL;
-}
-
-static struct reel_error *on_switch_record(struct reel_sched *sched, const struct reel_sched_source *source,
-					   const struct reel_record *record)
-{
-	struct reel_origin origin = reel_record_origin(record);
-	uint16_t misc = reel_record_misc(record);
-	bool is_out = misc & REEL_MISC_SWITCH_OUT;
-	if (REEL_UNLIKELY(record->type == REEL_RECORD_SWITCH && !is_by_records(sched)))
-		sched->scope.tasks = REEL_SCHED_SWITCHING_TASKS;
-	if (REEL_UNLIKELY(sched->scope.misses_cpus) && !reel_sched_scope_has_cpu(&sched->scope, origin.cpu))
-		sched->scope.misses_cpus = false;
-	if (!origin.tid && source->has_switch_samples) // Inside a pid namespace, every task outside it has the id 0.
-		return NULL;
-	if (REEL_UNLIKELY(origin.tid == REEL_NO_ID) && is_out && origin.cpu < sched->holders.count) {
-		// A dying task has given its ids back.
-		const struct reel_sched_thread *holder =
-			reel_table_get(&sched->threads, sched->holders.items[origin.cpu]);
-		if (holder && holder->exited)
-			origin.tid = holder->tid;
-	}
-	struct reel_sched_change change = {
-		.cpu = origin.cpu, .next_tid = REEL_NO_ID, .record = record, .source = source
-	};
-	REEL_TRY(find_on_cpu(sched, source, origin.pid, origin.tid, origin.cpu, &change.thread));
-	struct reel_sched_thread *thread = change.thread;
-	if (!thread)
-		return NULL;
-	if (REEL_UNLIKELY(!thread->is_recorded) && !thread->exited)
-		REEL_TRY(join(sched, source, thread));
-	// Where there is a sched_switch too, it has come just before, and has said the same.
-	if (!is_out)
-		return thread->state == REEL_SCHED_RUNNING ? NULL : arrive(sched, &change);
-	if (source->has_switch_samples &&
-	    (is_waiting(thread) || thread->state == REEL_SCHED_DEAD || sched->now.time < sched->blind_until))
-		return NULL;
-	if (record->type == REEL_RECORD_SWITCH_CPU_WIDE) {
-		struct reel_cursor body = reel_record_body(record);
-		reel_cursor_u32(&body);
-		change.next_tid = reel_cursor_u32(&body);
-	}
-	change.letter = (char)(misc & REEL_MISC_SWITCH_PREEMPTED ? 'R' : thread->exited ? 'X' : REEL_SCHED_SOME_SLEEP);
-	return leave(sched, &change);
-}
-
-static struct reel_error *on_wake(struct reel_sched *sched, const struct reel_sched_source *source,
-				  const struct reel_record *record, const struct reel_sched_reader *reader)
-{
-	const struct reel_sched_fields *fields = &reader->fields;
-	struct reel_bytes raw = reel_sample_raw(record);
-	REEL_TRY_ALLOC(
-		reel_pid_map_learn(&sched->pids, reel_sched_id(fields->common_pid, raw), reel_sample_tid(record)));
-	uint32_t tid = reel_pid_map_local(&sched->pids, reel_sched_id(fields->pid, raw));
-	if (!tid || tid == REEL_NO_ID ||
-	    (sched->scope.tasks != REEL_SCHED_ALL_TASKS && !is_of_interest(sched, source, tid)))
-		return NULL;
-	struct reel_sched_change change = {
-		.cpu = reel_sched_id(fields->target_cpu, raw),
-		.waker = reel_waker_find(record, fields, &sched->options.kernel_names, &sched->landmarks),
-		.record = record,
-		.source = source,
-		.fields = fields,
-	};
-	REEL_TRY(reel_sched_thread(sched, source, REEL_NO_ID, tid, &change.thread));
-	if (REEL_UNLIKELY(reader->use == REEL_SCHED_WAKES_NEW) && change.thread->state != REEL_SCHED_RUNNING) {
-		change.thread->is_new = true;
-		change.thread->cpu = REEL_NO_ID;
-	}
-	return wake(sched, &change);
-}
-
-static struct reel_error *on_birth(struct reel_sched *sched, const struct reel_sched_source *source,
-				   const struct reel_record *record, const struct reel_fork_record *fork,
-				   struct reel_sched_thread *thread)
+bool reel_sched_is_outsider(const struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
+			    uint32_t tid)
 {
 	const struct reel_sched_scope *scope = &sched->scope;
-	const struct reel_sched_thread *parent = reel_table_get(&sched->threads, fork->parent_tid);
-	// Outside a cgroup's recording, only the recorded tasks' forks are seen.
-	bool is_recorded = scope->tasks == REEL_SCHED_ALL_TASKS ||
-			   (scope->has_children && (!scope->is_cgroup || (parent && parent->is_recorded)));
-	REEL_TRY(forget(sched, source, thread));
-	*thread = (struct reel_sched_thread){ .tid = fork->tid,
-					      .pid = fork->pid,
-					      .epoch = sched->epoch,
-					      .cpu = REEL_NO_ID,
-					      .is_recorded = is_recorded && fork->pid != scope->excluded_pid,
-					      .is_known = true,
-					      .is_new = true };
-	uint32_t cpu = reel_record_origin(record).cpu;
-	thread->waker = (struct reel_waker){ fork->parent_pid, fork->parent_tid, cpu, REEL_WAKER_TASK };
-	enum reel_sched_state state = source->has_new_wakeups ? REEL_SCHED_BLOCKED : REEL_SCHED_RUNNABLE;
-	// Inside a pid namespace, tracepoints name the thread by an id that nothing has translated yet.
-	if (sched->pids.differs)
-		state = source->has_switch_records ? REEL_SCHED_RUNNABLE : REEL_SCHED_UNKNOWN;
-	return report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_BIRTH,
-							  .state = state,
-							  .thread = thread,
-							  .time = sched->now.time,
-							  .cpu = cpu,
-							  .waker = thread->waker,
-							  .record = record,
-							  .source = source });
+	const struct reel_sched_thread *thread = reel_table_get(&sched->threads, tid);
+	if ((thread && thread->is_recorded) || (scope->tasks == REEL_SCHED_ALL_TASKS && !scope->excluded_pid))
+		return false;
+	struct reel_task task;
+	reel_tasks_find(source->tasks, pid, tid, sched->now, &task);
+	if (scope->excluded_pid && task.pid == scope->excluded_pid)
+		return true;
+	return scope->tasks != REEL_SCHED_ALL_TASKS && (scope->is_cgroup || !tid || !task.comm);
 }
 
-static struct reel_error *on_fork_or_exit(struct reel_sched *sched, const struct reel_sched_source *source,
-					  const struct reel_record *record)
+struct reel_sched_thread *reel_sched_next_thread(const struct reel_sched *sched, size_t *position)
 {
-	struct reel_fork_record fork;
-	struct reel_sched_thread *thread;
-	if (!reel_fork_decode(record, &fork) || !fork.tid || fork.tid == REEL_NO_ID)
-		return NULL;
-	REEL_TRY(reel_sched_thread(sched, source, fork.pid, fork.tid, &thread));
-	thread->is_known = true;
-	if (record->type == REEL_RECORD_FORK) // Without maps, it only describes a thread that was there already.
-		return fork.misc & REEL_MISC_FORK_NO_MAPS ? NULL : on_birth(sched, source, record, &fork, thread);
-	thread->exited = sched->now.time;
-	if (is_waiting(thread))
-		REEL_TRY(forget(sched, source, thread));
-	if (!is_by_records(sched))
-		return NULL;
-	// A task's own events end with it, before its last switch.
-	uint32_t cpu = thread->state == REEL_SCHED_RUNNING ? thread->cpu : reel_record_origin(record).cpu;
-	return leave(sched, &(struct reel_sched_change){ .thread = thread,
-							 .cpu = cpu,
-							 .next_tid = REEL_NO_ID,
-							 .letter = 'X',
-							 .record = record,
-							 .source = source });
+	const struct reel_table_slot *slot = reel_table_next(&sched->threads, position);
+	return slot ? slot->value.pointer : NULL;
 }
 
-static struct reel_error *on_comm(struct reel_sched *sched, const struct reel_sched_source *source,
-				  const struct reel_record *record)
+static void free_thread(const struct reel_sched *sched, struct reel_sched_thread *thread)
 {
-	struct reel_comm_record comm;
-	if (!reel_comm_decode(record, &comm))
-		return NULL;
-	bool is_exec = comm.misc & REEL_MISC_COMM_EXEC;
-	struct reel_sched_thread *thread = reel_table_get(&sched->threads, comm.tid);
-	if (is_exec)
-		REEL_TRY(reel_sched_thread(sched, source, comm.pid, comm.tid, &thread));
-	if (thread)
-		thread->is_known = true;
-	if (!thread || !is_exec)
-		return NULL;
-	if (is_by_records(sched) && !thread->since) { // A command's events start here.
-		thread->state = REEL_SCHED_RUNNING;
-		thread->since = sched->now.time;
-		thread->is_assumed = true;
-	}
-	thread->exited = 0; // Another thread may have made the call, and has now taken over the dead leader's tid.
-	return sched->scope.tasks == REEL_SCHED_DESCRIBED_TASKS && !thread->is_recorded ? join(sched, source, thread) :
-											  NULL;
+	if (sched->options.release_thread)
+		sched->options.release_thread(thread);
+	free(thread);
 }
 
-struct reel_error *reel_sched_apply(struct reel_sched *sched, const struct reel_sched_source *source,
-				    const struct reel_record *record)
+void reel_sched_drop(struct reel_sched *sched, struct reel_sched_thread *thread)
 {
-	if (REEL_LIKELY(record->type == REEL_RECORD_SAMPLE)) {
-		enum reel_sched_use use = reel_sched_use_of(source, record->event);
-		if (!use)
-			return NULL;
-		const struct reel_sched_reader *reader = &source->readers.items[record->event->index];
-		struct reel_wait_note note;
-		if (REEL_UNLIKELY(use == REEL_SCHED_WAIT_NOTES))
-			return reel_wait_note_decode(record, &note) && note.tid && note.tid != REEL_NO_ID ?
-				       reel_sched_assume_blocked(sched, source, note.pid, note.tid, note.state,
-								 record) :
-				       NULL;
-		if (use != REEL_SCHED_SWITCHES)
-			return on_wake(sched, source, record, reader);
-		return (sched->scope.misses_cpus ? on_switch_of_some_cpus : on_switch)(sched, source, record,
-										       &reader->fields);
-	}
-	if (record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE)
-		return on_switch_record(sched, source, record);
-	if (reel_record_misc(record) & REEL_MISC_RESTATED)
-		return NULL;
-	if (record->type == REEL_RECORD_FORK || record->type == REEL_RECORD_EXIT)
-		return on_fork_or_exit(sched, source, record);
-	return record->type == REEL_RECORD_COMM ? on_comm(sched, source, record) : NULL;
+	if (reel_table_get(&sched->threads, thread->tid) != thread)
+		return; // An idle task stays.
+	sched->has_gaps |= !thread->exited;
+	reel_table_remove(&sched->threads, thread->tid);
+	free_thread(sched, thread);
+}
+
+void reel_sched_reset(struct reel_sched *sched)
+{
+	size_t position = 0;
+	for (struct reel_sched_thread *thread; (thread = reel_sched_next_thread(sched, &position));)
+		free_thread(sched, thread);
+	reel_table_release(&sched->threads);
+	reel_table_release(&sched->landmarks);
+	reel_table_release(&sched->last_switches);
+	reel_vec_release(&sched->holders);
+	reel_pid_map_release(&sched->pids);
+	*sched = (struct reel_sched){ .options = sched->options, .scope = sched->scope, .losses = sched->losses };
+}
+
+void reel_sched_release(struct reel_sched *sched)
+{
+	reel_sched_reset(sched);
+	reel_sched_scope_release(&sched->scope);
+	reel_sched_losses_release(&sched->losses);
 }

@@ -1,4 +1,4 @@
-/* How a thread's state changes, whichever record tells of it. For model.c alone, into whose hot paths it is inlined. */
+/* How a thread's state changes, whichever record tells of it. Only records.c includes it, to inline it. */
 #pragma once
 
 #include "sched/model.h"
