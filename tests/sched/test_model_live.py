@@ -80,11 +80,11 @@ def test_a_timer_is_no_task_and_a_local_packet_is_its_senders():
 def test_time_on_a_cpu_that_is_not_recorded_is_no_wait():
     if not {0, 1} <= os.sched_getaffinity(0):
         pytest.skip("needs CPUs 0 and 1")
-    record("-C", "0", "-e", "cpu-clock", "--span", "offcpu", "--", WAKERS, "hop")
+    away = record("-C", "0", "-e", "cpu-clock", "--span", "offcpu", "--", WAKERS, "hop")
     lines = perfreel("script", "--comm", "wakers", "--event", "span:offcpu", "-G", "-F", "tid").stdout.split()
     waits = [span for span in stored("perf.data") if str(span.tid) in lines and span.is_whole]
-    # Its stays on CPU 1 would be three waits of 100 ms.
-    assert len(waits) >= 3 and sum(span.period >= 100 * MS for span in waits) < 3
+    assert len(waits) >= 3 and len(away) == 3
+    assert not any(span.start < moment < span.end for span in waits for moment in away.values())
     assert {span.cpu for span in stored("perf.data")} == {0}
 
 

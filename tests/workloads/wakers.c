@@ -2,7 +2,7 @@
  * Programs whose waits for a CPU, and whose wakers, are known.
  *
  *   spin SECONDS   only spins
- *   hop            runs 3 times for 10 ms on CPU 0 and for 100 ms on CPU 1, and never sleeps
+ *   hop            runs 3 times for 10 ms on CPU 0 and for 100 ms on CPU 1, where it prints the time
  *   loopback       a thread is woken 20 times through a local UDP socket, by one that a timer wakes
  *   preempted      a real-time thread keeps a spinning one from its CPU for 400 ms
  *   new            a real-time thread keeps its new child from its CPU for 400 ms
@@ -53,7 +53,9 @@ static void hop(void)
 		move_to(0);
 		spin(0.01);
 		move_to(1);
-		spin(0.1);
+		spin(0.05);
+		printf("away%d %.0f\n", i, now() * 1e9);
+		spin(0.05);
 	}
 	move_to(0);
 }
