@@ -1,85 +1,93 @@
 /*
- * A small server with a rare stall, to be recorded. It answers made-up requests from an index, and now and then one
- * of them has to rebuild that index. It logs slow requests, and ends by itself after a while.
- * Build it without optimisation, so that every function keeps its frame.
+ * A small server with a rare stall, to be recorded. Its worker answers made-up requests from an index. Now and then
+ * its flusher rebuilds that index, and holds the index's lock for far too long. It ends by itself after a minute.
+ * Build it as distributions do, with -O2 and without frame pointers.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for the threads' names and times.
+#endif
+#include <pthread.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <time.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #define KEYS 65536
-#define REQUESTS_A_REBUILD 1500
-#define SLOW_MS 100
-#define LIFETIME_MS 60000
+#define REBUILD_MS 300
+#define SECONDS_BETWEEN_REBUILDS 1
+#define LIFETIME_SECONDS 60
+/* In a real server, these functions would be too large to inline. */
+#define LARGE __attribute__((noinline))
 
+static pthread_mutex_t index_lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t keys[KEYS];
 static volatile uint32_t sent;
 
-static double now_ms(clockid_t clock)
+static long cpu_ms(void)
 {
-	struct timespec time;
-	clock_gettime(clock, &time);
-	return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+	struct rusage usage;
+	getrusage(RUSAGE_THREAD, &usage);
+	return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+	       (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000;
 }
 
-__attribute__((always_inline)) static inline uint32_t mix(uint32_t value)
+static uint32_t mix(uint32_t value)
 {
 	return (value ^ value >> 15) * 2654435761U + 1;
 }
 
-static uint32_t parse_request(uint32_t request)
+LARGE uint32_t parse_request(uint32_t request)
 {
 	for (int i = 0; i < 20000; i++)
 		request = mix(request);
 	return request;
 }
 
-static uint32_t look_up(uint32_t key)
+LARGE uint32_t look_up(uint32_t key)
 {
-	for (int i = 0; i < 5000; i++)
+	pthread_mutex_lock(&index_lock);
+	for (int i = 0; i < 2000; i++)
 		key = mix(key + keys[key % KEYS]);
+	pthread_mutex_unlock(&index_lock);
 	return key;
 }
 
-static void send_response(uint32_t value)
+LARGE void handle_request(uint32_t request)
 {
-	for (int i = 0; i < 10000; i++)
-		value = mix(value);
-	sent = value;
+	sent = look_up(parse_request(request));
 }
 
-static void rehash_keys(void)
+/* It takes as much CPU time on any machine. */
+LARGE void rebuild_index(void)
 {
-	for (uint32_t i = 0; i < KEYS * 16; i++)
-		keys[i % KEYS] = mix(keys[(i + KEYS - 1) % KEYS] + i);
+	for (long start = cpu_ms(); cpu_ms() - start < REBUILD_MS;)
+		for (uint32_t i = 0; i < KEYS * 16; i++)
+			keys[i % KEYS] = mix(keys[(i + KEYS - 1) % KEYS] + i);
 }
 
-/** It takes as long on any machine. */
-static void rebuild_index(void)
+static void *serve(void *name)
 {
-	double start = now_ms(CLOCK_THREAD_CPUTIME_ID);
-	while (now_ms(CLOCK_THREAD_CPUTIME_ID) - start < 4 * SLOW_MS)
-		rehash_keys();
+	pthread_setname_np(pthread_self(), name);
+	for (uint32_t request = 1; usleep(1000) == 0; request++)
+		handle_request(request);
+	return NULL;
 }
 
-static void handle_request(uint32_t request)
+static void *flush(void *name)
 {
-	uint32_t key = parse_request(request);
-	if (request % REQUESTS_A_REBUILD == 0)
+	pthread_setname_np(pthread_self(), name);
+	while (sleep(SECONDS_BETWEEN_REBUILDS) == 0) {
+		pthread_mutex_lock(&index_lock);
 		rebuild_index();
-	send_response(look_up(key));
+		pthread_mutex_unlock(&index_lock);
+	}
+	return NULL;
 }
 
 int main(void)
 {
-	const double born = now_ms(CLOCK_MONOTONIC);
-	for (uint32_t request = 1; now_ms(CLOCK_MONOTONIC) - born < LIFETIME_MS; request++) {
-		double start = now_ms(CLOCK_THREAD_CPUTIME_ID);
-		handle_request(request);
-		double took = now_ms(CLOCK_THREAD_CPUTIME_ID) - start;
-		if (took > SLOW_MS && (printf("request %u took %.0f ms\n", request, took) < 0 || fflush(stdout)))
-			return 1;
-		nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
-	}
+	pthread_t worker, flusher;
+	if (pthread_create(&worker, NULL, serve, "worker") || pthread_create(&flusher, NULL, flush, "flusher"))
+		return 1;
+	sleep(LIFETIME_SECONDS);
 	return 0;
 }

@@ -14,14 +14,16 @@ def demo(build):
 
 
 def assert_shows_the_stall(text):
-    assert float(re.search(r"([\d.]+)% .* rebuild_index$", text, re.M)[1]) > 30
+    sentence = re.search(r"^worker .* stalled .*", text.partition("== Its cause")[2], re.M)[0]
+    assert "a mutex held by flusher" in sentence and "rebuild_index" in text
     assert Path("out/stall.html").read_text().lower().startswith("<!doctype html")
 
 
 def test_the_demo_catches_the_stall():
     need_recording()
     assert_shows_the_stall(demo(BUILD))
-    assert len(list(Path("out").glob("perf.data.*"))) == 1
+    [beside] = Path("out").glob("perf.data.*.txt")
+    assert "held by flusher" in beside.read_text()
 
 
 def test_where_recording_is_forbidden_it_says_so_and_shows_the_bundled_one():
@@ -39,8 +41,10 @@ def test_where_recording_is_forbidden_it_says_so_and_shows_the_bundled_one():
     assert_shows_the_stall(text)
 
 
-def test_the_bundled_recording_has_all_its_names_and_only_its_own_paths():
+def test_the_bundled_recording_has_its_names_and_only_its_own_tasks_and_paths():
     rows = perfreel_json("report", "-i", RECORDING, "--children", "--symfs", ".")["events"][0]["rows"]
-    assert {row["dso"] for row in rows} == {"server"} and "[unknown]" not in {row["sym"] for row in rows}
+    assert {"rebuild_index", "flush"} <= {row["sym"] for row in rows if row["dso"] == "server"}
+    assert {row["comm"] for row in rows} <= {"server", "worker", "flusher"}
+    assert "sched:" not in perfreel("evlist", RECORDING).stdout
     paths = re.findall(r"r-xp (/\S+)", perfreel("dump", "-i", RECORDING).stdout)
     assert {os.path.dirname(path) for path in paths} == {"/mnt"}
