@@ -1,4 +1,4 @@
-/* The model's clock, its losses and its memory. records.c reads the records. */
+/* The model's clock, its losses and its table of threads. records.c reads the records. */
 #include "sched/model.h"
 
 struct reel_error *reel_sched_advance(struct reel_sched *sched, uint64_t time)
@@ -43,6 +43,70 @@ struct reel_bytes reel_sched_comm(const struct reel_sched_change *change)
 	struct reel_bytes comm;
 	return field && reel_field_bytes(field, reel_sample_raw(change->record), &comm) ? comm :
 											  (struct reel_bytes){ 0 };
+}
+
+struct reel_error *reel_sched_forget(struct reel_sched *sched, const struct reel_sched_source *source,
+				     struct reel_sched_thread *thread)
+{
+	if (thread->state != REEL_SCHED_UNKNOWN && thread->state != REEL_SCHED_DEAD) {
+		const struct reel_sched_change change = { .event = REEL_SCHED_FORGET,
+							  .thread = thread,
+							  .time = sched->now.time,
+							  .cpu = thread->cpu,
+							  .source = source };
+		REEL_TRY(sched->options.on_change(sched->options.context, &change));
+		thread->state = REEL_SCHED_UNKNOWN;
+		thread->since = change.time;
+		thread->is_assumed = false;
+	}
+	thread->letter = 0;
+	thread->is_woken_early = false;
+	thread->waker = REEL_NO_WAKER;
+	return NULL;
+}
+
+static void describe(const struct reel_sched *sched, const struct reel_sched_source *source,
+		     struct reel_sched_thread *thread, uint32_t pid)
+{
+	struct reel_task task;
+	reel_tasks_find(source->tasks, pid, thread->tid, sched->now, &task);
+	thread->pid = pid == REEL_NO_ID ? task.pid : pid;
+	thread->is_known |= task.comm != NULL;
+	if (sched->scope.tasks == REEL_SCHED_DESCRIBED_TASKS)
+		thread->is_recorded = task.comm && reel_maps_next(task.maps, 0);
+	thread->is_recorded |= sched->scope.tasks == REEL_SCHED_ALL_TASKS;
+	thread->is_recorded &= !thread->pid || thread->pid != sched->scope.excluded_pid;
+}
+
+struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
+					 uint64_t key, struct reel_sched_thread **found)
+{
+	struct reel_sched_thread *thread = *found = reel_table_get(&sched->threads, key);
+	if (thread) {
+		if (thread->epoch != sched->epoch) {
+			REEL_TRY(reel_sched_forget(sched, source, thread));
+			thread->epoch = sched->epoch;
+			thread->since = 0;
+			thread->is_new = false;
+		}
+		if (pid != REEL_NO_ID && pid != thread->pid)
+			describe(sched, source, thread, pid);
+		return NULL;
+	}
+	size_t lines = (REEL_MAX(sched->options.thread_size, sizeof *thread) - 1) / REEL_SCHED_ALIGNMENT + 1;
+	thread = aligned_alloc(REEL_SCHED_ALIGNMENT, lines * REEL_SCHED_ALIGNMENT);
+	union reel_value *slot = thread ? reel_table_put(&sched->threads, key) : NULL;
+	if (!slot) {
+		free(thread);
+		return reel_error_nomem();
+	}
+	slot->pointer = *found = memset(thread, 0, lines * REEL_SCHED_ALIGNMENT);
+	thread->tid = key < REEL_SCHED_IDLE_KEY ? (uint32_t)key : 0;
+	thread->epoch = sched->epoch;
+	thread->cpu = REEL_NO_ID;
+	thread->waker = REEL_NO_WAKER;
+	describe(sched, source, thread, pid);
+	return NULL;
 }
 
 bool reel_sched_is_outsider(const struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,

@@ -13,6 +13,8 @@
 #include "sched/waker.h"
 
 #define REEL_SCHED_ALIGNMENT 64
+/** Added to a CPU's number, this is the key of its idle task. */
+#define REEL_SCHED_IDLE_KEY (UINT64_C(1) << 32)
 
 enum reel_sched_state {
 	REEL_SCHED_UNKNOWN,
@@ -136,9 +138,13 @@ struct reel_error *reel_sched_assume_blocked(struct reel_sched *sched, const str
 /** For a stream, before more losses are added: removes those that have begun. */
 void reel_sched_drop_past_losses(struct reel_sched *sched);
 
-/** Finds or adds a thread. `pid` may be REEL_NO_ID. */
+/** Reports that the thread's state ended unseen. */
+struct reel_error *reel_sched_forget(struct reel_sched *sched, const struct reel_sched_source *source,
+				     struct reel_sched_thread *thread);
+
+/** Finds or adds a thread, whose key is its tid. `pid` may be REEL_NO_ID. */
 struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
-					 uint32_t tid, struct reel_sched_thread **thread);
+					 uint64_t key, struct reel_sched_thread **found);
 REEL_INLINE struct reel_error *reel_sched_thread(struct reel_sched *sched, const struct reel_sched_source *source,
 						 uint32_t pid, uint32_t tid, struct reel_sched_thread **thread)
 {

@@ -3,9 +3,6 @@
 #include "format/wait_notes.h"
 #include "sched/transitions.h"
 
-/** Added to a CPU's number, this is the key of its idle task. */
-#define IDLE_KEY (UINT64_C(1) << 32)
-
 struct reel_error *reel_sched_assume_blocked(struct reel_sched *sched, const struct reel_sched_source *source,
 					     uint32_t pid, uint32_t tid, char letter, const struct reel_record *record)
 {
@@ -33,56 +30,6 @@ struct reel_error *reel_sched_assume_blocked(struct reel_sched *sched, const str
 
 /* Threads */
 
-static void describe(const struct reel_sched *sched, const struct reel_sched_source *source,
-		     struct reel_sched_thread *thread, uint32_t pid)
-{
-	struct reel_task task;
-	reel_tasks_find(source->tasks, pid, thread->tid, sched->now, &task);
-	thread->pid = pid == REEL_NO_ID ? task.pid : pid;
-	thread->is_known |= task.comm != NULL;
-	if (sched->scope.tasks == REEL_SCHED_DESCRIBED_TASKS)
-		thread->is_recorded = task.comm && reel_maps_next(task.maps, 0);
-	thread->is_recorded |= sched->scope.tasks == REEL_SCHED_ALL_TASKS;
-	thread->is_recorded &= !thread->pid || thread->pid != sched->scope.excluded_pid;
-}
-
-static struct reel_error *find(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
-			       uint64_t key, struct reel_sched_thread **found)
-{
-	struct reel_sched_thread *thread = *found = reel_table_get(&sched->threads, key);
-	if (thread) {
-		if (thread->epoch != sched->epoch) {
-			REEL_TRY(forget(sched, source, thread));
-			thread->epoch = sched->epoch;
-			thread->since = 0;
-			thread->is_new = false;
-		}
-		if (pid != REEL_NO_ID && pid != thread->pid)
-			describe(sched, source, thread, pid);
-		return NULL;
-	}
-	size_t lines = (REEL_MAX(sched->options.thread_size, sizeof *thread) - 1) / REEL_SCHED_ALIGNMENT + 1;
-	thread = aligned_alloc(REEL_SCHED_ALIGNMENT, lines * REEL_SCHED_ALIGNMENT);
-	union reel_value *slot = thread ? reel_table_put(&sched->threads, key) : NULL;
-	if (!slot) {
-		free(thread);
-		return reel_error_nomem();
-	}
-	slot->pointer = *found = memset(thread, 0, lines * REEL_SCHED_ALIGNMENT);
-	thread->tid = key < IDLE_KEY ? (uint32_t)key : 0;
-	thread->epoch = sched->epoch;
-	thread->cpu = REEL_NO_ID;
-	thread->waker = REEL_NO_WAKER;
-	describe(sched, source, thread, pid);
-	return NULL;
-}
-
-struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,
-					 uint32_t tid, struct reel_sched_thread **thread)
-{
-	return find(sched, source, pid, tid, thread);
-}
-
 /** Sets *thread to NULL for a task that is not followed. */
 REEL_INLINE struct reel_error *find_on_cpu(struct reel_sched *sched, const struct reel_sched_source *source,
 					   uint32_t pid, uint32_t tid, uint32_t cpu, struct reel_sched_thread **thread)
@@ -90,7 +37,9 @@ REEL_INLINE struct reel_error *find_on_cpu(struct reel_sched *sched, const struc
 	*thread = NULL;
 	if (tid && tid != REEL_NO_ID)
 		return reel_sched_thread(sched, source, pid, tid, thread);
-	return !tid && sched->options.follows_idle ? find(sched, source, 0, IDLE_KEY + cpu, thread) : NULL;
+	return !tid && sched->options.follows_idle ?
+		       reel_sched_add_thread(sched, source, 0, REEL_SCHED_IDLE_KEY + cpu, thread) :
+		       NULL;
 }
 
 /** Whether a thread that an event only names is worth following. */
@@ -226,7 +175,7 @@ static struct reel_error *on_birth(struct reel_sched *sched, const struct reel_s
 	// Outside a cgroup's recording, only the recorded tasks' forks are seen.
 	bool is_recorded = scope->tasks == REEL_SCHED_ALL_TASKS ||
 			   (scope->has_children && (!scope->is_cgroup || (parent && parent->is_recorded)));
-	REEL_TRY(forget(sched, source, thread));
+	REEL_TRY(reel_sched_forget(sched, source, thread));
 	*thread = (struct reel_sched_thread){ .tid = fork->tid,
 					      .pid = fork->pid,
 					      .epoch = sched->epoch,
@@ -263,7 +212,7 @@ static struct reel_error *on_fork_or_exit(struct reel_sched *sched, const struct
 		return fork.misc & REEL_MISC_FORK_NO_MAPS ? NULL : on_birth(sched, source, record, &fork, thread);
 	thread->exited = sched->now.time;
 	if (is_waiting(thread))
-		REEL_TRY(forget(sched, source, thread));
+		REEL_TRY(reel_sched_forget(sched, source, thread));
 	if (!is_by_records(sched))
 		return NULL;
 	// A task's own events end with it, before its last switch.

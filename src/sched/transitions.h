@@ -23,21 +23,6 @@ REEL_INLINE struct reel_error *report(struct reel_sched *sched, const struct ree
 	return NULL;
 }
 
-static inline struct reel_error *forget(struct reel_sched *sched, const struct reel_sched_source *source,
-					struct reel_sched_thread *thread)
-{
-	if (thread->state != REEL_SCHED_UNKNOWN && thread->state != REEL_SCHED_DEAD)
-		REEL_TRY(report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_FORGET,
-								    .thread = thread,
-								    .time = sched->now.time,
-								    .cpu = thread->cpu,
-								    .source = source }));
-	thread->letter = 0;
-	thread->is_woken_early = false;
-	thread->waker = REEL_NO_WAKER;
-	return NULL;
-}
-
 /**
  * The first news of a thread tells the state that it has had since the start, unless events may have been missed. In
  * a cgroup, the thread may have joined later.
@@ -76,7 +61,7 @@ static inline struct reel_error *reconcile_leave(struct reel_sched *sched, const
 		thread->is_woken_early = true;
 	} else if (is_waiting(thread)) {
 		sched->missed_returns += thread->is_recorded;
-		return forget(sched, change->source, thread);
+		return reel_sched_forget(sched, change->source, thread);
 	} else {
 		assume(sched, thread, REEL_SCHED_RUNNING);
 	}
@@ -117,7 +102,7 @@ static inline struct reel_error *reconcile_arrival(struct reel_sched *sched, con
 		bool sees_wakeups = change->source->has_wakeups && !is_by_records(sched);
 		assume(sched, thread, sees_wakeups ? REEL_SCHED_RUNNABLE : REEL_SCHED_BLOCKED);
 	} else if (thread->state == REEL_SCHED_RUNNING || sched->scope.misses_cpus) {
-		return forget(sched, change->source, thread);
+		return reel_sched_forget(sched, change->source, thread);
 	} else if (thread->is_woken_early) {
 		return report(sched, &(struct reel_sched_change){ .event = REEL_SCHED_WAKE,
 								  .state = REEL_SCHED_RUNNABLE,
@@ -151,7 +136,7 @@ REEL_INLINE struct reel_error *arrive(struct reel_sched *sched, struct reel_sche
 	if (REEL_UNLIKELY(thread->state != REEL_SCHED_RUNNABLE))
 		REEL_TRY(reconcile_arrival(sched, change));
 	else if (REEL_UNLIKELY(sched->scope.misses_cpus) && thread->tid && may_have_run_elsewhere(sched, change))
-		REEL_TRY(forget(sched, change->source, thread));
+		REEL_TRY(reel_sched_forget(sched, change->source, thread));
 	change->event = REEL_SCHED_ARRIVE;
 	change->time = sched->now.time;
 	change->state = REEL_SCHED_RUNNING;
@@ -166,7 +151,7 @@ REEL_INLINE struct reel_error *wake(struct reel_sched *sched, struct reel_sched_
 	struct reel_sched_thread *thread = change->thread;
 	// A wake-up names the CPU that the thread last ran on, which shows whether it has run unseen.
 	if (REEL_UNLIKELY(sched->scope.misses_cpus) && is_waiting(thread) && change->cpu != thread->cpu)
-		REEL_TRY(forget(sched, change->source, thread));
+		REEL_TRY(reel_sched_forget(sched, change->source, thread));
 	if (REEL_UNLIKELY(thread->state == REEL_SCHED_UNKNOWN))
 		assume(sched, thread, REEL_SCHED_BLOCKED);
 	bool is_preempted = thread->state == REEL_SCHED_RUNNABLE && thread->letter == 'R';
