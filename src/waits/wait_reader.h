@@ -17,6 +17,7 @@ struct reel_wait_reader_options {
 
 struct reel_wait_request {
 	uint32_t pid, tid, cpu; // The CPU may be REEL_NO_ID.
+	uint64_t since;		// When its wait began, as far as the stream tells; or 0.
 	struct reel_maps *maps; // Held by the caller.
 	bool checks_cgroup;	// It is a recorded task only if it is in one of the cgroups.
 	bool is_brief;		// Only the stack and the call are wanted.

@@ -211,6 +211,7 @@ static struct reel_error *request_thread(struct reel_wait_watcher *watcher, cons
 	return request(watcher, (struct reel_wait_request){ .pid = known->pid,
 							    .tid = known->tid,
 							    .cpu = known->cpu,
+							    .since = is_brief ? UINT64_MAX : known->since,
 							    .is_brief = is_brief,
 							    .place = place });
 }

@@ -16,12 +16,20 @@ static void poll_throttling(struct reel_wait_worker *worker)
 		reel_error_free(reel_recorder_inject(worker->recorder, reel_buffer_bytes(&notes)));
 }
 
+static int oldest_first(const void *left, const void *right)
+{
+	const struct reel_wait_request *a = left, *b = right;
+	return REEL_COMPARE(a->since, b->since);
+}
+
 static void run_job(struct reel_work *work)
 {
 	struct reel_wait_worker *worker = REEL_CONTAINER(work, struct reel_wait_worker, work);
 	bool is_awaited = worker->is_awaited;
 	if (worker->active_pids.count)
 		poll_throttling(worker);
+	// Where the budget runs out, a stall must not lose its turn to threads that sleep briefly.
+	reel_vec_sort(&worker->requests, oldest_first);
 	REEL_EACH(request, &worker->requests) {
 		uint64_t debt = reel_time_budget_debt(&worker->budget);
 		if (atomic_load(&worker->is_stopping) || debt > BUDGET_BURST)
