@@ -87,11 +87,15 @@ struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_ro
 	REEL_TRY(reel_buffer_check(&chunk->text));
 	struct reel_case one = { .start = row->span->start,
 				 .duration = reel_sub_saturating(row->span->end, row->span->start),
+				 .cpu_wait = reel_span_flavor(row->event) == REEL_SPAN_OFFCPU ?
+						     reel_offcpu_queued_time(row->span) :
+						     0,
 				 .serial = longest->serial++,
 				 .comm = row->comm,
 				 .waker_comm = waker.comm,
 				 .task = task,
 				 .slice = slice,
+				 .pid = row->pid,
 				 .tid = row->tid,
 				 .stack = row->stack,
 				 .waker_tid = waker.tid,

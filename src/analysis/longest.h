@@ -14,10 +14,11 @@ enum reel_case_flag {
 
 struct reel_case {
 	uint64_t start, duration;
+	uint64_t cpu_wait;	       // Of an offcpu span: its last part, spent waiting for a CPU.
 	uint64_t serial;	       // Settles ties.
 	const char *comm, *waker_comm; // Borrowed from the recording.
 	uint32_t task, slice;
-	uint32_t tid, stack, waker_tid, waker_stack;
+	uint32_t pid, tid, stack, waker_tid, waker_stack;
 	uint32_t detail; // Among `details`.
 	uint32_t flags;
 };
@@ -44,6 +45,13 @@ static inline bool reel_longest_wants(const struct reel_longest *longest, uint64
 {
 	return duration >= longest->bar || duration >= longest->slices[slice].bars[0] || task >= longest->tasks.count ||
 	       duration >= longest->tasks.items[task].bars[0];
+}
+
+/** Of an offcpu span: how much of its end was spent waiting for a CPU. */
+static inline uint64_t reel_offcpu_queued_time(const struct reel_span *span)
+{
+	uint64_t duration = reel_sub_saturating(span->end, span->start);
+	return span->label.size && span->label.data[0] == 'R' ? duration : REEL_MIN((uint64_t)span->value, duration);
 }
 
 /** For a row with a span, within `take`. */

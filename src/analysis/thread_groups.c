@@ -39,21 +39,25 @@ static bool name_process(struct reel_thread_groups *groups, const struct reel_re
 	return stored;
 }
 
-static bool find_task(struct reel_thread_groups *groups, const struct reel_row *row, uint32_t *task)
+static bool find_task(struct reel_thread_groups *groups, const struct reel_row *row, struct reel_grouped_thread *thread)
 {
 	if (!groups->tasks.count &&
-	    !add_task(groups, (struct reel_thread_group){ REEL_NO_ID, add_name(groups, "[other processes]"), 0 }))
+	    !add_task(groups,
+		      (struct reel_thread_group){ REEL_NO_ID, add_name(groups, "[other processes]"), 0, REEL_NO_ID }))
 		return false;
 	uint32_t name = add_name(groups, row->comm);
-	union reel_value *known = reel_table_put(&groups->by_name, (uint64_t)row->pid << 32 | name);
+	bool is_apart = thread->number < groups->threads_apart;
+	union reel_value *known = is_apart ? reel_table_put(&groups->by_thread, (uint64_t)thread->number << 32 | name) :
+					     reel_table_put(&groups->by_name, (uint64_t)row->pid << 32 | name);
 	if (!known)
 		return false;
 	if (!known->number && groups->tasks.count < REEL_TIME_SUM_MAX_TASKS) {
-		if (!add_task(groups, (struct reel_thread_group){ row->pid, name, rank_of(groups, row->pid) }))
+		if (!add_task(groups, (struct reel_thread_group){ row->pid, name, rank_of(groups, row->pid),
+								  is_apart ? row->tid : REEL_NO_ID }))
 			return false;
 		known->number = groups->tasks.count;
 	}
-	*task = known->number ? known->number - 1 : REEL_OTHER_TASK;
+	thread->task = known->number ? known->number - 1 : REEL_OTHER_TASK;
 	return true;
 }
 
@@ -74,8 +78,7 @@ struct reel_grouped_thread *reel_thread_groups_enter(struct reel_thread_groups *
 		known->number = groups->threads.count;
 	}
 	struct reel_grouped_thread *thread = &groups->threads.items[known->number - 1];
-	if (thread->comm != row->comm &&
-	    (!find_task(groups, row, &thread->task) || !name_process(groups, recording, row)))
+	if (thread->comm != row->comm && (!find_task(groups, row, thread) || !name_process(groups, recording, row)))
 		return NULL;
 	thread->comm = row->comm;
 	groups->recent[row->tid % REEL_RECENT_THREADS] = *thread;
@@ -123,5 +126,6 @@ void reel_thread_groups_release(struct reel_thread_groups *groups)
 	reel_intern_release(&groups->names);
 	reel_table_release(&groups->by_tid);
 	reel_table_release(&groups->by_name);
+	reel_table_release(&groups->by_thread);
 	reel_table_release(&groups->process_names);
 }

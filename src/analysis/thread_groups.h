@@ -1,6 +1,6 @@
 /*
- * Numbers the threads that rows name, and groups them into tasks: the threads of one process that have one name.
- * The least busy processes can be folded into one task. A zeroed set is empty.
+ * Numbers the threads that rows name, and groups them into tasks: the threads of one process that have one name, or
+ * else single threads. The least busy processes can be folded into one task. A zeroed set is empty.
  */
 #pragma once
 
@@ -14,6 +14,7 @@ struct reel_thread_group {
 	uint32_t pid;
 	uint32_t name; // Among `names`.
 	uint32_t rank; // Of its process.
+	uint32_t tid;  // REEL_NO_ID if it stands for all threads of that name that have no task of their own.
 };
 
 struct reel_grouped_thread {
@@ -25,14 +26,15 @@ struct reel_grouped_thread {
 
 struct reel_thread_groups {
 	const struct reel_table *ranks; // Borrowed; see reel_first_pass. Only folding needs it.
+	uint32_t threads_apart;		// So many of the first threads have tasks of their own.
 	REEL_VEC(struct reel_thread_group) tasks;
 	REEL_VEC(struct reel_grouped_thread) threads;
 	struct reel_numbers folding; // By task: itself, or REEL_OTHER_TASK.
 	uint32_t first_folded;	     // One more than the first rank that is folded; 0 if none is.
 	struct reel_intern names;
-	struct reel_table by_tid, by_name;  // To numbers plus one.
-	struct reel_grouped_thread *recent; // Owned; copies, by the low bits of their tids.
-	struct reel_table process_names;    // By pid, among `names`.
+	struct reel_table by_tid, by_name, by_thread; // To numbers plus one.
+	struct reel_grouped_thread *recent;	      // Owned; copies, by the low bits of their tids.
+	struct reel_table process_names;	      // By pid, among `names`.
 };
 
 struct reel_grouped_thread *reel_thread_groups_enter(struct reel_thread_groups *groups,

@@ -38,8 +38,7 @@ void reel_diff_release(struct reel_diff *diff)
 
 /* Names */
 
-/* Compilers name the copies and parts of a function after it, and differently in each build. */
-static size_t source_name_length(const char *name)
+size_t reel_source_name_length(const char *name)
 {
 	static const char *const suffixes[] = { ".isra.", ".constprop.", ".part.",  ".cold",
 						".llvm.", ".lto_priv.",	 " [clone " };
@@ -74,7 +73,7 @@ static const char *keep_stack(struct matching *matching, const struct reel_profi
 		const struct reel_row_label *frame = &profile->labels.frames.labels.items[stack->levels[level].frame];
 		size_t start = text->size;
 		if (strcmp(frame->sym, UNKNOWN) != 0)
-			reel_buffer_add(text, frame->sym, source_name_length(frame->sym));
+			reel_buffer_add(text, frame->sym, reel_source_name_length(frame->sym));
 		else
 			reel_buffer_printf(text, frame->dso[0] == '[' ? "%s" : "[%s]", frame->dso);
 		for (size_t i = start; i < text->size; i++)
@@ -103,7 +102,7 @@ static struct reel_diff_row *find_row(struct matching *matching, struct reel_dif
 		.comm = keep_text(diff, task->comm, strlen(task->comm)),
 		.detail = keep_text(diff, task->detail, strlen(task->detail)),
 		.dso = keep_text(diff, code->dso, strlen(code->dso)),
-		.sym = keep_text(diff, code->sym, source_name_length(code->sym)),
+		.sym = keep_text(diff, code->sym, reel_source_name_length(code->sym)),
 		.srcline = keep_text(diff, code->srcline, strlen(code->srcline)),
 		.pid = task->pid,
 		.tid = task->tid,

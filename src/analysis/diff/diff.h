@@ -51,6 +51,9 @@ struct reel_diff {
 struct reel_error *reel_diff_compute(struct reel_diff *diff, const struct reel_diff_input inputs[REEL_DIFF_SIDES]);
 void reel_diff_release(struct reel_diff *diff);
 
+/** Of a function's name without the suffix that a compiler gives its copies and parts, differently in each build. */
+size_t reel_source_name_length(const char *name);
+
 static inline double reel_diff_cost(const struct reel_diff_row *row, enum reel_diff_side side)
 {
 	return row->sides[side].sum / row->sides[side].divisor;
