@@ -62,6 +62,12 @@ bool reel_event_marks_moments(const struct reel_event *event)
 	return event->attr.type == PERF_TYPE_TRACEPOINT || strstr(event->name, "probe:");
 }
 
+bool reel_surroundings_omit(const struct reel_event *event)
+{
+	return !strcmp(event->name, "sched:sched_stat_runtime") || !strcmp(event->name, "sched:sched_migrate_task") ||
+	       (!strcmp(event->name, "sched:sched_wakeup") && reel_meta_find_event(event->meta, "sched:sched_waking"));
+}
+
 bool reel_surroundings_matter(const struct reel_meta *meta)
 {
 	REEL_EACH(event, &meta->events)

@@ -27,5 +27,7 @@ bool reel_surroundings_next(const struct reel_meta *meta, struct reel_bytes *res
 
 /** Whether it is a tracepoint or a probe, from which spans are usually made. */
 bool reel_event_marks_moments(const struct reel_event *event);
+/** Of those, the scheduler's frequent ones that no preset reads. Surroundings leave them out. */
+bool reel_surroundings_omit(const struct reel_event *event);
 /** Whether a recording has such events or switch records, so that a cut of it needs surroundings. */
 bool reel_surroundings_matter(const struct reel_meta *meta);

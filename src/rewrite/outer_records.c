@@ -21,8 +21,9 @@ struct reel_outer_event {
 
 struct nearest {
 	struct reel_record record;
-	struct reel_buffer bytes;
 	enum role role;
+	uint32_t capacity;
+	uint8_t bytes[];
 };
 
 static const struct reel_field *field_of(const struct reel_event *event, const char *name)
@@ -80,21 +81,16 @@ static struct reel_error *keep(struct reel_outer_records *outer, const struct re
 	REEL_TRY_ALLOC(slot);
 	if (slot->pointer && !outer->is_before)
 		return NULL;
-	REEL_TRY_ALLOC(slot->pointer || (slot->pointer = calloc(1, sizeof(struct nearest))));
 	struct nearest *nearest = slot->pointer;
-	nearest->bytes.size = 0;
-	reel_buffer_add(&nearest->bytes, record->data, record->size);
+	if (!nearest || nearest->capacity < record->size) {
+		REEL_TRY_ALLOC(nearest = realloc(nearest, sizeof *nearest + record->size));
+		nearest->capacity = record->size;
+		slot->pointer = nearest;
+	}
 	nearest->record = *record;
-	nearest->record.data = nearest->bytes.data;
+	nearest->record.data = memcpy(nearest->bytes, record->data, record->size);
 	nearest->role = role;
-	return reel_buffer_check(&nearest->bytes);
-}
-
-static void free_nearest(struct nearest *nearest)
-{
-	if (nearest)
-		reel_buffer_release(&nearest->bytes);
-	free(nearest);
+	return NULL;
 }
 
 static struct reel_error *see_request(struct reel_outer_records *outer, const struct reel_record *record,
@@ -111,7 +107,7 @@ static struct reel_error *see_request(struct reel_outer_records *outer, const st
 	if (!fields->completes)
 		return keep(outer, record, device, fields->allocates ? ROLE_ALLOCATED : ROLE_ISSUED, sector);
 	for (enum role role = ROLE_ALLOCATED; role <= ROLE_ISSUED; role++) {
-		free_nearest(reel_table_get(&outer->nearest, key_of(device, role, sector)));
+		free(reel_table_get(&outer->nearest, key_of(device, role, sector)));
 		reel_table_remove(&outer->nearest, key_of(device, role, sector));
 	}
 	return NULL;
@@ -200,8 +196,10 @@ static struct reel_error *add_lives(struct reel_outer_records *outer, const stru
 {
 	uint64_t kind = (uint64_t)(outer->is_before ? REEL_RECORD_EXIT : REEL_RECORD_FORK) << 32;
 	for (int i = 0; i < 2; i++) {
-		const struct nearest *life = reel_table_get(&outer->nearest, key_of(kind, ROLE_OWN, tids[i]));
-		if (!life || !is_outsider(outer, tids[i], record))
+		const struct nearest *life = is_outsider(outer, tids[i], record) ?
+						     reel_table_get(&outer->nearest, key_of(kind, ROLE_OWN, tids[i])) :
+						     NULL;
+		if (!life)
 			continue;
 		struct reel_record moved = life->record;
 		if (outer->is_before) { // Past any switch of its afterlife.
@@ -228,8 +226,9 @@ struct reel_error *reel_outer_records_take(struct reel_outer_records *outer, str
 	for (size_t position = 0; (slot = reel_table_next(&outer->nearest, &position));) {
 		const struct nearest *nearest = slot->value.pointer;
 		const struct reel_record *record = &nearest->record;
-		uint32_t tids[2];
-		reel_outer_records_threads(outer, record, tids);
+		uint32_t tids[2] = { REEL_NO_ID, REEL_NO_ID };
+		if (outer->outsiders.count)
+			reel_outer_records_threads(outer, record, tids);
 		if (nearest->role <= ROLE_NAMED ?
 			    is_outsider(outer, tids[nearest->role], record) :
 			    nearest->role == ROLE_ALLOCATED && outer->edge - record->key.time > REQUEST_LIFETIME)
@@ -250,7 +249,7 @@ void reel_outer_records_release(struct reel_outer_records *outer)
 {
 	const struct reel_table_slot *slot;
 	for (size_t position = 0; (slot = reel_table_next(&outer->nearest, &position));)
-		free_nearest(slot->value.pointer);
+		free(slot->value.pointer);
 	reel_table_release(&outer->nearest);
 	reel_table_release(&outer->outsiders);
 	reel_table_release(&outer->switches);

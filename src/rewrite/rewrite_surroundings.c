@@ -24,7 +24,8 @@ static bool is_of_one_recorder(const struct reel_recording *recording)
 /** Without sched_switch, a wait takes its stack from any sample. */
 static bool is_wanted(const struct reel_event *event)
 {
-	return reel_event_marks_moments(event) || reel_event_has_wait_stacks(event) ||
+	return (reel_event_marks_moments(event) && !reel_surroundings_omit(event)) ||
+	       reel_event_has_wait_stacks(event) ||
 	       (reel_event_is_real(event) && !reel_meta_find_event(event->meta, "sched:sched_switch"));
 }
 
@@ -255,19 +256,21 @@ static struct reel_error *describe_threads_of(const struct reel_rewrite_surround
 	reel_outer_records_threads(&around->sides[side], record, tids);
 	for (int i = 0; i < 2; i++) {
 		struct reel_slice_thread thread = { record->event->input, tids[i], start, { start, 0 }, NULL };
-		struct reel_task task;
-		reel_tasks_find(tasks, REEL_NO_ID, thread.tid, thread.truth, &task);
 		union reel_value *was_seen = reel_table_put(seen, thread.tid);
 		REEL_TRY_ALLOC(was_seen);
-		if (!task.comm && side == AFTER && !was_seen->number) {
+		bool is_first = !was_seen->number++;
+		if (!i && record->type == REEL_RECORD_SAMPLE &&
+		    (is_first || record->event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)))
+			thread.sample = record;
+		if (!is_first && !thread.sample)
+			continue;
+		struct reel_task task;
+		reel_tasks_find(tasks, REEL_NO_ID, thread.tid, thread.truth, &task);
+		if (!task.comm && side == AFTER && is_first && record->type != REEL_RECORD_FORK) {
 			thread.truth = record->key;
 			reel_tasks_find(tasks, REEL_NO_ID, thread.tid, thread.truth, &task);
-			task.comm = task.born.time >= around->found.range.end && record->type != REEL_RECORD_FORK ?
-					    task.comm :
-					    NULL;
+			task.comm = task.born.time >= around->found.range.end ? task.comm : NULL;
 		}
-		was_seen->number = true;
-		thread.sample = !i && record->type == REEL_RECORD_SAMPLE ? record : NULL;
 		if (thread.tid && task.comm)
 			REEL_TRY(reel_slicer_describe(slicer, &thread));
 	}

@@ -1,6 +1,7 @@
 /* The span stage in a pass over recordings. */
 #include <inttypes.h>
 
+#include "format/event_lookup.h"
 #include "format/features.h"
 #include "spans/span_open.h"
 #include "spans/span_set.h"
@@ -186,10 +187,13 @@ static void warn(struct reel_spans *spans)
 	spans->has_warned = true;
 }
 
-static bool is_keyed_by_thread(const struct reel_span_side *side)
+static bool is_keyed_by_thread(const struct reel_span_side *side, const struct reel_meta *meta)
 {
 	static const char *const keys[] = { "@tid", "pid", "prev_pid", "next_pid" };
-	for (size_t i = 0; side->event && !side->condition && side->key_count == 1 && i < REEL_COUNT(keys); i++)
+	const struct reel_event *event = side->event ? reel_meta_match_event(meta, side->event) : NULL;
+	if (!event || !reel_event_marks_moments(event) || reel_surroundings_omit(event))
+		return false;
+	for (size_t i = 0; !side->condition && side->key_count == 1 && i < REEL_COUNT(keys); i++)
 		if (!strcmp(reel_expr_text(side->keys[0]), keys[i]))
 			return true;
 	return false;
@@ -198,11 +202,13 @@ static bool is_keyed_by_thread(const struct reel_span_side *side)
 /** Surroundings hold each thread's latest events. With any other key, a start may have lost its end. */
 static void drop_doubtful_starts(struct reel_span_engine *engine)
 {
+	const struct reel_meta *meta = engine->edges.first.part->input->meta;
 	REEL_EACH(rule, &engine->rules) {
 		const struct reel_span_definition *definition = rule->definition;
 		const struct reel_span_pair *pair = definition->pairs;
 		if (definition->flavor != REEL_SPAN_GENERAL || !definition->pair_count ||
-		    (is_keyed_by_thread(&pair->start) && (definition->is_delta || is_keyed_by_thread(&pair->end))))
+		    (is_keyed_by_thread(&pair->start, meta) &&
+		     (definition->is_delta || is_keyed_by_thread(&pair->end, meta))))
 			continue;
 		while (rule->newest)
 			reel_span_discard(rule->newest);
