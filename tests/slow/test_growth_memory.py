@@ -13,11 +13,11 @@ FORKS = """
 #include <unistd.h>
 int main(int count, char **words)
 {
-	for (int left = atoi(words[1]); left; left--) {
-		if (!vfork())
-			_exit(0);
-		wait(NULL);
-	}
+    for (int left = atoi(words[1]); left; left--) {
+        if (!vfork())
+            _exit(0);
+        wait(NULL);
+    }
 }
 """
 
@@ -41,5 +41,4 @@ def test_a_recorder_does_not_remember_the_forks_in_its_file():
     run(need("cc"), "-x", "c", "-o", "forks", "-", input=FORKS)
     plain, windowed = (peak_mb("record", "-e", "cpu-clock", *options, "--", "./forks", 250_000)
                        for options in ([], ["--window", "1s"]))
-    print(plain, windowed)
     assert plain < 2 * windowed
