@@ -119,7 +119,7 @@ static struct reel_error *find_sites(struct reel_probe *probe, struct reel_probe
 	if (needs_parameters(probe))
 		REEL_TRY(reel_probed_program_add_dwarf(&program, &file->found));
 	REEL_TRY(find_places(probe, &program.code, &file->places));
-	bool has_frame = probe->kind != REEL_USDT && reel_can_decode(program.code.file->header.e_machine);
+	bool has_frame = reel_can_decode(program.code.file->header.e_machine);
 	if (!probe->model.fields) {
 		probe->model.fields = &probe->fields;
 		probe->model.has_frame = has_frame;

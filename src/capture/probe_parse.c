@@ -8,8 +8,8 @@ size_t reel_probe_place_length(const char *text)
 {
 	enum reel_probe_kind kind = reel_probe_kind_of_text(text);
 	size_t length = kind ? strlen(reel_probe_kind_name(kind)) + 1 : 0;
-	if (kind == REEL_UNWIND) // All that follows is the path.
-		return strlen(text);
+	if (kind == REEL_UNWIND) // Nothing follows its path.
+		return strcspn(text, ",");
 	return kind && kind < REEL_KPROBE ? length + strcspn(text + length, ":") : length;
 }
 

@@ -176,18 +176,23 @@ static struct reel_error *fetch_field(const struct reel_operand_scope *scope, st
 	return NULL;
 }
 
-/** The stack pointer, and then the return address; in Go the goroutine and the top of its stack. */
+/** The stack pointer, and then the return address or the jmp_buf; in Go the goroutine and the top of its stack. */
 static void fetch_frame(const struct reel_operand_scope *scope, struct builder builder)
 {
 	unsigned machine = scope->code->file->header.e_machine;
-	bool is_arm = machine == EM_AARCH64;
+	bool is_arm = machine == EM_AARCH64, is_jump = builder.layout->flags & REEL_PLACE_LONGJMP;
 	fetch(builder, "$stack", "x64", WORD);
 	if (builder.layout->flags & REEL_PLACE_GO) {
 		fetch(builder, is_arm ? "%x28" : "%r14", "x64", WORD);
 		fetch(builder, is_arm ? "+8(%x28)" : "+8(%r14)", "x64", WORD);
-	} else if (machine == EM_386) {
-		fetch(builder, "+0(%sp)", "x32", WORD / 2);
+	} else if (machine == EM_386 && !(builder.layout->flags & REEL_PLACE_INSIDE)) {
+		fetch(builder, is_jump ? "+4(%sp)" : "+0(%sp)", "x32", WORD / 2);
 		fetch(builder, "\\0", "x32", WORD / 2);
+	} else if (is_jump) {
+		fetch(builder, is_arm ? "%x0" : "%di", "x64", WORD);
+	} else if (builder.layout->flags &
+		   REEL_PLACE_INSIDE) { // The stack may hold anything here, and nobody asked for it.
+		fetch(builder, "$stack", "x64", WORD);
 	} else {
 		fetch(builder, is_arm ? "%x30" : "+0(%sp)", "x64", WORD);
 	}

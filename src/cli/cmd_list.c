@@ -20,7 +20,7 @@ struct listing {
 
 static const struct reel_option options[] = {
 	{ 'v', "fields", NULL, reel_option_flag, offsetof(struct listing, with_fields),
-	  "show the fields of each tracepoint, for filters and spans" },
+	  "show the fields of each tracepoint, and the parameters of each function" },
 	{ 'a', "all", NULL, reel_option_flag, offsetof(struct listing, with_unsupported),
 	  "include the generic events that this processor lacks" },
 	{ 0, "raw-dump", NULL, reel_option_flag, offsetof(struct listing, names_only), "print only the names" },
@@ -108,7 +108,8 @@ const struct reel_command reel_command_list = {
 	.usage = "[OPTIONS] [KIND | WORD | PATTERN | PROBE]...",
 	.details =
 		"A KIND is hardware, software, cache, pmu or tracepoint. A WORD is part of a name, and a PATTERN is\n"
-		"as in the shell. uprobe:PATH, usdt:PATH and kprobe: list what can be probed, and a pattern may follow.",
+		"as in the shell. uprobe:PATH, usdt:PATH and kprobe: list what can be probed, and a pattern may follow.\n"
+		"Each probe is shown with the arguments that its braces can ask for, as in uprobe:PATH:FUNCTION{id=arg1:u64}.",
 	.examples = "perfreel list software\n"
 		    "perfreel list --fields 'sched:*'\n"
 		    "perfreel list 'uprobe:./server:handle*'\n"

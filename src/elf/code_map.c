@@ -162,7 +162,8 @@ static struct common_entry read_common_entry(const Dwarf_CIE *cie, bool is_wide)
 		else if (*letter == 'R')
 			common.address_encoding = reel_cursor_u8(&cursor);
 	}
-	if (cursor.failed)
+	// The entry of a signal's return code ('S') starts a byte early, in the middle of an instruction.
+	if (cursor.failed || strchr(cie->augmentation, 'S'))
 		common.address_encoding = DW_EH_PE_omit;
 	return common;
 }

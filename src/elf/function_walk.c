@@ -110,11 +110,27 @@ static struct reel_error *add_exit(struct walker *walker, enum reel_exit_kind ki
 	return NULL;
 }
 
+/** To avoid a processor's erratum, arm64's linker moves single instructions away, each with a jump back. */
+static uint64_t past_veneer(struct walker *walker, uint64_t jump, uint64_t target)
+{
+	uint8_t bytes[sizeof(uint32_t)];
+	struct reel_instruction back;
+	uint64_t second = target + sizeof bytes, next = jump + sizeof bytes;
+	bool is_veneer =
+		walker->code->file->header.e_machine == EM_AARCH64 && part_at(walker, next) &&
+		reel_code_read(walker->code, second, bytes, sizeof bytes) &&
+		reel_instruction_decode(EM_AARCH64, (struct reel_bytes){ bytes, sizeof bytes }, second, &back) &&
+		back.flow == REEL_FLOW_JUMP && back.target == next;
+	return is_veneer ? next : target;
+}
+
 static struct reel_error *follow_branch(struct walker *walker, uint64_t address, enum reel_exit_kind kind,
 					uint64_t target)
 {
 	struct reel_code_range range;
 	walker->walk->repeats_entry |= target == walker->entry;
+	if (!part_at(walker, target))
+		target = past_veneer(walker, address, target);
 	if (!part_at(walker, target)) {
 		// A jump that leaves a frame standing is no tail call.
 		bool is_own =

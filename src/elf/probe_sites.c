@@ -259,8 +259,13 @@ static struct reel_error *find_other_callers(const struct exit_search *search, c
 		if (!reel_code_read(search->code, segment->address + done, bytes, size))
 			break;
 		for (size_t at = 0; at + length <= size; at += is_arm ? length : 1) {
+			const uint8_t *candidate =
+				is_arm ? bytes + at : memchr(bytes + at, X86_CALL, size - length + 1 - at);
+			if (!candidate)
+				break;
+			at = (size_t)(candidate - bytes);
 			uint32_t word = reel_load32(bytes + at + !is_arm, REEL_HOST_BIG_ENDIAN);
-			if (is_arm ? word >> 26 != ARM64_CALL : bytes[at] != X86_CALL)
+			if (is_arm && word >> 26 != ARM64_CALL)
 				continue;
 			uint64_t next = segment->address + done + at + length;
 			uint64_t target = is_arm ? next - length + (uint64_t)((int32_t)(word << 6) / 16) :
@@ -333,6 +338,13 @@ struct reel_error *reel_probe_find_entries(const struct reel_code *code, const c
 	return NULL;
 }
 
+/** Newer compilers of Rust put a namespace around the names of its runtime, and mangle them. */
+static const char *runtime_name(const char *symbol)
+{
+	const char *rust = strncmp(symbol, "_R", 2) ? NULL : strstr(symbol, "__rustc10rust_panic");
+	return rust ? rust + strlen("__rustc10") : symbol;
+}
+
 struct reel_error *reel_probe_find_unwinding(const struct reel_code *code, struct reel_probe_places *places)
 {
 	static const char *const names[] = { "__cxa_begin_catch", "__cxa_throw", "__cxa_rethrow",
@@ -340,11 +352,14 @@ struct reel_error *reel_probe_find_unwinding(const struct reel_code *code, struc
 					     "__longjmp_chk",	  "rust_panic",	 "runtime.gopanic" };
 	REEL_EACH(symbol, &code->symbols) {
 		for (size_t i = 0; i < REEL_COUNT(names); i++) {
-			if (symbol->is_label || symbol->is_indirect || strcmp(symbol->name, names[i]) != 0)
+			if (symbol->is_label || symbol->is_indirect ||
+			    strcmp(runtime_name(symbol->name), names[i]) != 0)
 				continue;
 			struct reel_probe_place place = { .address = reel_function_entry(code, symbol->start),
 							  .function = symbol->start,
-							  .flags = i ? 0 : REEL_PLACE_CATCH };
+							  .flags = !i			       ? REEL_PLACE_CATCH :
+								   strstr(names[i], "longjmp") ? REEL_PLACE_LONGJMP :
+												 0 };
 			REEL_TRY(add_place(code, place, places));
 		}
 	}

@@ -32,6 +32,7 @@ enum reel_place_flag {
 	REEL_PLACE_SHARED = 16,	  // A return that may belong to no call of the probed function.
 	REEL_PLACE_CATCH = 32,	  // An exception has arrived. The other places of unwinding come before the jump.
 	REEL_PLACE_LEAVES = 64,	  // An entry that is also the function's last instruction.
+	REEL_PLACE_LONGJMP = 128, // The field common_context has the address of the jmp_buf.
 };
 
 /** "uprobe", and so on. */

@@ -51,6 +51,7 @@ static struct reel_error *compute(struct reel_span_port *port, struct reel_span_
 		REEL_TRY(reel_span_bind_loop(port, rule, &stacks));
 	else
 		REEL_TRY(reel_span_bind_sched(port, rule, &stacks));
+	REEL_TRY(reel_span_bind_marker_jumps(port, rule, &stacks));
 	outlet->is_computed = true;
 	if (outlet->span)
 		return NULL;

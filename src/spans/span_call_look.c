@@ -20,8 +20,8 @@ static bool has_lost_return_address(const struct reel_open_span *span)
 
 bool reel_span_call_looks_gone(const struct reel_open_span *span)
 {
-	// A goroutine's stack moves, and it may be on any thread or none.
-	if (span->call.is_go)
+	// A goroutine's stack moves, and it may be on any thread or none. A span from a marker has no caller.
+	if (span->call.is_go || !span->call.caller)
 		return span->call.left_at;
 	if (has_lost_return_address(span))
 		return true;

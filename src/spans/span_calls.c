@@ -10,6 +10,7 @@
 #define MAX_PASSED_OVER 64
 #define MAX_SEARCHED 16384
 #define MAX_STACK_SIZE REEL_MIB(1024)
+#define USUAL_STACK_SIZE REEL_MIB(8)
 
 struct call_hook {
 	struct reel_span_hook hook;
@@ -213,6 +214,43 @@ static struct reel_error *on_unwinding(struct reel_span_engine *engine, const st
 	return NULL;
 }
 
+/* Spans between markers. Those are paired by thread, as a marker's function may return before the span ends. */
+
+/** Runs after the pair's own hook has opened the span. */
+static struct reel_error *on_marker(struct reel_span_engine *engine, const struct reel_span_hook *hook,
+				    const struct reel_record *record)
+{
+	struct hit hit;
+	REEL_TRY(read_hit(hook, record, &hit));
+	struct reel_open_span *span = hit.rule->newest;
+	if (!span || span->thread != hit.thread || span->is_call || span->start != engine->sched.now.time)
+		return NULL;
+	span->is_call = true;
+	span->call = (struct reel_open_call){ .frame = hit.frame };
+	while (span->outer && span->outer->is_call && span->outer->call.is_left)
+		REEL_TRY(reel_span_unwind(span->outer, true));
+	return span->has_more ? NULL : reel_span_keep_arguments(span, &hit.hook->arguments, false, record);
+}
+
+/** A jmp_buf on the stack lies in the frame that the jump lands in. */
+static struct reel_error *on_marker_jump(struct reel_span_engine *engine, const struct reel_span_hook *hook,
+					 const struct reel_record *record)
+{
+	struct hit hit;
+	REEL_TRY(read_hit(hook, record, &hit));
+	if (!hit.thread || !(hit.place & REEL_PLACE_LONGJMP) || hit.context - hit.frame >= USUAL_STACK_SIZE)
+		return NULL;
+	size_t searched = 0;
+	for (struct reel_open_span *span = hit.thread->spans; span && searched++ < MAX_SEARCHED; span = span->next) {
+		if (span->is_call && is_own_call(&hit, span) && span->call.frame > hit.frame &&
+		    span->call.frame <= hit.context) {
+			span->call.left_at = engine->sched.now.time;
+			reel_span_mark_left(span);
+		}
+	}
+	return NULL;
+}
+
 static void release_hook(struct reel_span_hook *hook)
 {
 	reel_formula_free(((struct call_hook *)(void *)hook)->condition);
@@ -242,6 +280,15 @@ static struct reel_error *bind(struct reel_span_port *port, const struct reel_ev
 	return condition ? reel_expr_bind(condition, event, NULL, &own->condition) : NULL;
 }
 
+static struct reel_error *bind_unwinding(struct reel_span_port *port, reel_span_hook_fn *run,
+					 const struct call_hook *model)
+{
+	for (size_t i = 0; i < port->meta->events.count; i++)
+		if (has_frames(port->meta->events.items[i], REEL_UNWIND))
+			REEL_TRY(bind(port, port->meta->events.items[i], NULL, run, model));
+	return NULL;
+}
+
 bool reel_span_is_of_calls(const struct reel_meta *meta, const struct reel_span_definition *definition)
 {
 	if (!reel_span_nests_in_thread(definition))
@@ -263,8 +310,22 @@ struct reel_error *reel_span_bind_calls(struct reel_span_port *port, struct reel
 	*stacks = (struct reel_span_stacks){ .span = entry, .arguments = model.arguments, .has_more = true };
 	REEL_TRY(bind(port, entry, pair->start.condition, on_entry, &model));
 	REEL_TRY(bind(port, leaving, pair->end.condition, on_return, &model));
-	for (size_t i = 0; i < port->meta->events.count; i++)
-		if (has_frames(port->meta->events.items[i], REEL_UNWIND))
-			REEL_TRY(bind(port, port->meta->events.items[i], NULL, on_unwinding, &model));
-	return NULL;
+	return bind_unwinding(port, on_unwinding, &model);
+}
+
+struct reel_error *reel_span_bind_marker_jumps(struct reel_span_port *port, struct reel_span_rule *rule,
+					       struct reel_span_stacks *stacks)
+{
+	const struct reel_span_pair *pair = &rule->definition->pairs[0];
+	if (!reel_span_nests_in_thread(rule->definition))
+		return NULL;
+	const struct reel_event *start = reel_meta_match_event(port->meta, pair->start.event);
+	if (!has_frames(start, REEL_USDT) ||
+	    !has_frames(reel_meta_match_event(port->meta, pair->end.event), REEL_USDT) ||
+	    port->meta->tracing->big_endian)
+		return NULL;
+	const struct call_hook model = { .rule = rule, .arguments = stacks->arguments };
+	stacks->has_more = true;
+	REEL_TRY(bind(port, start, NULL, on_marker, &model));
+	return bind_unwinding(port, on_marker_jump, &model);
 }

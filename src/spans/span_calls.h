@@ -16,3 +16,6 @@
 bool reel_span_is_of_calls(const struct reel_meta *meta, const struct reel_span_definition *definition);
 struct reel_error *reel_span_bind_calls(struct reel_span_port *port, struct reel_span_rule *rule,
 					struct reel_span_stacks *stacks);
+/** After reel_span_bind_pairs: lets a longjmp unwind a span from one USDT marker to another. Others are left alone. */
+struct reel_error *reel_span_bind_marker_jumps(struct reel_span_port *port, struct reel_span_rule *rule,
+					       struct reel_span_stacks *stacks);

@@ -80,8 +80,9 @@ static struct reel_error *add_side(struct reel_span_needs *needs, const struct r
 /** A file that neither throws nor calls longjmp has no such event. */
 static struct reel_error *add_unwinding(struct reel_span_needs *needs, const struct reel_span_pair *pair)
 {
-	if (reel_probe_kind_of_text(pair->start.event) != REEL_UPROBE ||
-	    reel_probe_kind_of_text(pair->end.event) != REEL_URETPROBE)
+	enum reel_probe_kind start = reel_probe_kind_of_text(pair->start.event),
+			     end = reel_probe_kind_of_text(pair->end.event);
+	if (!(start == REEL_UPROBE && end == REEL_URETPROBE) && !(start == REEL_USDT && end == REEL_USDT))
 		return NULL;
 	const char *path = strchr(pair->start.event, ':') + 1;
 	REEL_LOCAL(reel_buffer) event = { 0 };
