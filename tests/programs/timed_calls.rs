@@ -22,14 +22,14 @@ fn note(id: usize, column: usize) {
 fn call(panics: bool, depth: u32) -> usize {
     let id = TIMINGS.lock().unwrap().len();
     TIMINGS.lock().unwrap().push([0, now(), 0, 0, 0]);
-    let result = work(std::hint::black_box(id), panics, depth);
+    let result = work(unsafe { std::ptr::read_volatile(&id) }, panics, depth);
     note(id, 4);
     result
 }
 
 #[inline(never)]
 #[no_mangle]
-pub extern "C-unwind" fn work(id: usize, panics: bool, depth: u32) -> usize {
+pub fn work(id: usize, panics: bool, depth: u32) -> usize {
     note(id, 2);
     if depth > 0 {
         call(panics, depth - 1);
