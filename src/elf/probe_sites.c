@@ -1,15 +1,11 @@
 #include "elf/probe_sites.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "base/suggest.h"
 #include "base/units.h"
 #include "elf/demangle.h"
 #include "elf/function_walk.h"
 
-#define MARKER_NOTE_TYPE 3
-#define MARKER_NOTE_OWNER "stapsdt"
 /* Tail calls are followed into this many functions, and until a probe has this many places. */
 #define MAX_FOLLOWED 32
 #define MAX_FOLLOWED_PLACES 64
@@ -31,48 +27,6 @@ static bool has_address(const struct addresses *addresses, uint64_t address)
 	return false;
 }
 
-/** The kernel takes the first writable map of the semaphore's page, and lld lets two segments share a page. */
-static bool is_shadowed(const struct reel_elf *elf, uint64_t offset)
-{
-	uint64_t page = sysconf(_SC_PAGESIZE);
-	REEL_EACH(segment, &elf->segments) {
-		uint64_t end = segment->offset + segment->file_size;
-		if (segment->is_writable && segment->file_size && end <= offset && (end - 1) / page == offset / page)
-			return true;
-	}
-	return false;
-}
-
-/** The place's semaphore comes as an address. Of two places at one address the first stays. */
-static struct reel_error *add_place(const struct reel_code *code, struct reel_probe_place place,
-				    struct reel_probe_places *places)
-{
-	struct reel_code_range range;
-	REEL_TRY(reel_code_offset(code, place.address, true, &place.offset));
-	if (place.semaphore)
-		REEL_TRY(reel_code_offset(code, place.semaphore, false, &place.semaphore));
-	places->semaphore_is_shadowed |= place.semaphore && is_shadowed(code->file, place.semaphore);
-	if (code->is_go && reel_code_range_at(code, place.address, &range) && range.is_go)
-		place.flags |= REEL_PLACE_GO;
-	REEL_EACH(known, &places->list)
-		if (known->offset == place.offset)
-			return NULL;
-	if (places->list.count == REEL_MAX_PROBE_PLACES)
-		return reel_error_new(
-			REEL_ERR_LIMIT,
-			"it would be planted in more than %d places; name one function by its mangled name",
-			REEL_MAX_PROBE_PLACES);
-	REEL_TRY(reel_check_probe_address(code, place.address, true));
-	REEL_TRY_ALLOC(reel_vec_push(&places->list, place));
-	return NULL;
-}
-
-void reel_probe_places_release(struct reel_probe_places *places)
-{
-	reel_vec_release(&places->list);
-	reel_table_release(&places->other_callers);
-}
-
 /* Functions by name */
 
 bool reel_probe_function_name(const struct reel_code_symbol *symbol, struct reel_buffer *name)
@@ -90,18 +44,6 @@ bool reel_probe_function_name(const struct reel_code_symbol *symbol, struct reel
 	return !(cold && strchr(".", cold[strlen(".cold")])) && !strstr(symbol->name, ".part.");
 }
 
-static struct reel_error *not_found(const char *kind, const char *name, const struct reel_names *names,
-				    const char *advice)
-{
-	struct reel_suggestion suggestion = { .word = name };
-	REEL_EACH(each, &names->names)
-		reel_suggestion_offer(&suggestion, *each);
-	if (suggestion.best)
-		return reel_error_new(REEL_ERR_USAGE, "the file has no %s '%s'; did you mean '%s'?", kind, name,
-				      suggestion.best);
-	return reel_error_new(REEL_ERR_USAGE, "the file has no %s '%s'; %s", kind, name, advice);
-}
-
 static struct reel_error *no_function(const struct reel_code *code, const char *name)
 {
 	REEL_LOCAL(reel_names) names = { 0 };
@@ -109,8 +51,9 @@ static struct reel_error *no_function(const struct reel_code *code, const char *
 	REEL_EACH(symbol, &code->symbols)
 		if (reel_probe_function_name(symbol, &plain) && !symbol->is_plt)
 			REEL_TRY_ALLOC(reel_names_add(&names, "%s", reel_buffer_string(&plain)));
-	return not_found("function", name, &names,
-			 "it may be inlined, stripped or in a library; 'perfreel list uprobe:PATH' names the others");
+	return reel_probe_not_found(
+		"function", name, &names,
+		"it may be inlined, stripped or in a library; 'perfreel list uprobe:PATH' names the others");
 }
 
 static struct reel_error *add_start(const struct reel_code *code, const struct reel_code_symbol *symbol,
@@ -171,7 +114,7 @@ struct exit_search {
 	const struct reel_code *code;	  // Borrowed.
 	struct reel_probe_places *places; // Borrowed.
 	struct addresses walked;	  // The probed functions, and then those that tail calls were followed into.
-	size_t probed_count;
+	size_t probed_count, attempts;
 	struct addresses jumped_to;
 	REEL_VEC(struct reel_probe_place) tail_calls; // The jumps; `function` is the target.
 };
@@ -201,7 +144,7 @@ static struct reel_error *add_exits(struct exit_search *search, uint64_t functio
 			place = (struct reel_probe_place){ .address = exit->target,
 							   .flags = REEL_PLACE_TAIL_CALL | REEL_PLACE_SHARED };
 		if (exit->kind < REEL_EXIT_JUMP) {
-			REEL_TRY(add_place(search->code, place, search->places));
+			REEL_TRY(reel_probe_place_add(search->code, place, search->places));
 			continue;
 		}
 		place.function = exit->target;
@@ -219,7 +162,7 @@ static struct reel_error *follow_tail_call(struct exit_search *search, struct re
 	if (has_address(&search->walked, target))
 		return NULL;
 	bool is_stub = reel_code_is_stub(search->code, target);
-	if (!is_stub && search->walked.list.count < search->probed_count + MAX_FOLLOWED) {
+	if (!is_stub && search->attempts++ < MAX_FOLLOWED) {
 		size_t place_count = search->places->list.count, call_count = search->tail_calls.count;
 		REEL_AUTO(reel_error) error = add_exits(search, target, REEL_PLACE_SHARED);
 		REEL_TRY_ALLOC(error ? error->code != REEL_ERR_NOMEM : reel_vec_push(&search->walked.list, target));
@@ -231,7 +174,7 @@ static struct reel_error *follow_tail_call(struct exit_search *search, struct re
 	// Compilers branch to the end of a function for cases that cannot happen. No code lies there.
 	if (jump.address == target && !is_stub && !reel_code_range_at(search->code, target, &range))
 		return NULL;
-	return add_place(search->code, jump, search->places);
+	return reel_probe_place_add(search->code, jump, search->places);
 }
 
 static struct reel_error *find_exits(struct exit_search *search)
@@ -333,7 +276,7 @@ struct reel_error *reel_probe_find_entries(const struct reel_code *code, const c
 		REEL_EACH(exit, &exits.list)
 			if (exit->address == place.address && !(place.flags & REEL_PLACE_INSIDE))
 				place.flags |= REEL_PLACE_LEAVES | (exit->flags & REEL_PLACE_TAIL_CALL);
-		REEL_TRY(add_place(code, place, places));
+		REEL_TRY(reel_probe_place_add(code, place, places));
 	}
 	return NULL;
 }
@@ -360,75 +303,8 @@ struct reel_error *reel_probe_find_unwinding(const struct reel_code *code, struc
 							  .flags = !i			       ? REEL_PLACE_CATCH :
 								   strstr(names[i], "longjmp") ? REEL_PLACE_LONGJMP :
 												 0 };
-			REEL_TRY(add_place(code, place, places));
+			REEL_TRY(reel_probe_place_add(code, place, places));
 		}
 	}
 	return NULL;
-}
-
-/* USDT markers */
-
-struct marker {
-	uint64_t address, base, semaphore;
-	const char *provider, *name, *arguments; // Borrowed from the note.
-};
-
-static bool decode_marker(const GElf_Ehdr *header, const uint8_t *data, size_t size, struct marker *marker)
-{
-	struct reel_cursor cursor =
-		reel_cursor_make(data, size, (header->e_ident[EI_DATA] == ELFDATA2MSB) != REEL_HOST_BIG_ENDIAN);
-	uint64_t *const words[] = { &marker->address, &marker->base, &marker->semaphore };
-	for (size_t i = 0; i < REEL_COUNT(words); i++)
-		*words[i] =
-			header->e_ident[EI_CLASS] == ELFCLASS64 ? reel_cursor_u64(&cursor) : reel_cursor_u32(&cursor);
-	marker->provider = reel_cursor_string(&cursor);
-	marker->name = reel_cursor_string(&cursor);
-	marker->arguments = reel_cursor_string(&cursor);
-	return !cursor.failed;
-}
-
-/** Adds every marker's name to `names`, and the places of the one called `name` to `places`, unless that is NULL. */
-static struct reel_error *search_markers(const struct reel_code *code, const char *name,
-					 struct reel_probe_places *places, struct reel_names *names)
-{
-	const struct reel_elf *elf = code->file;
-	GElf_Shdr base;
-	Elf_Data *notes = elf_getdata(reel_elf_section(elf, ".note.stapsdt", NULL), NULL);
-	bool has_base = reel_elf_section(elf, ".stapsdt.base", &base);
-	GElf_Nhdr note;
-	for (size_t at = 0, owner, body; notes && (at = gelf_getnote(notes, at, &note, &owner, &body));) {
-		const uint8_t *data = notes->d_buf;
-		struct marker marker;
-		if (note.n_type != MARKER_NOTE_TYPE || note.n_namesz != sizeof MARKER_NOTE_OWNER ||
-		    memcmp(data + owner, MARKER_NOTE_OWNER, note.n_namesz) != 0 ||
-		    !decode_marker(&elf->header, data + body, note.n_descsz, &marker))
-			continue;
-		// A note keeps its addresses when the file is moved after linking; the base section tells how far.
-		uint64_t moved = has_base && marker.base ? base.sh_addr - marker.base : 0;
-		REEL_TRY_ALLOC(reel_names_add(names, "%s:%s", marker.provider, marker.name));
-		struct reel_probe_place place = { .address = marker.address + moved,
-						  .semaphore = marker.semaphore ? marker.semaphore + moved : 0,
-						  .arguments = marker.arguments,
-						  .flags = REEL_PLACE_INSIDE };
-		if (places && !strcmp(*reel_vec_last(&names->names), name))
-			REEL_TRY(add_place(code, place, places));
-	}
-	reel_names_sort(names);
-	return NULL;
-}
-
-struct reel_error *reel_probe_list_markers(const struct reel_code *code, struct reel_names *names)
-{
-	return search_markers(code, NULL, NULL, names);
-}
-
-struct reel_error *reel_probe_find_marker(const struct reel_code *code, const char *name,
-					  struct reel_probe_places *places)
-{
-	REEL_LOCAL(reel_names) names = { 0 };
-	REEL_TRY(search_markers(code, name, places, &names));
-	if (places->list.count)
-		return NULL;
-	return not_found("USDT marker", name, &names,
-			 names.names.count ? "'perfreel list usdt:PATH' names the others" : "it has none at all");
 }

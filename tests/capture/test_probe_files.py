@@ -54,6 +54,14 @@ def test_a_file_that_was_replaced_since_the_start_is_probed_and_so_is_the_new_on
         assert hits_in(target, "uretprobe:./app:handle") == 10 * TASKS
 
 
+def test_recording_all_tasks_finds_a_replaced_file_that_one_still_runs():
+    with waiting("./app", "forever") as target:
+        other_build("new").rename("app")
+        perfreel("record", "-N", "-a", "-e", "uprobe:./app:handle", "--", "sh", "-c", "./app alone 2; sleep 0.2")
+    rows = json_rows(export("jsonl"))
+    assert sum(row["pid"] != target.pid for row in rows) == 2 and len(rows) > 2
+
+
 @pytest.mark.parametrize("deploy", ["mv", "cp"])
 def test_a_probe_follows_a_deploy_while_it_records(background, deploy):  # noqa: F811
     other_build("new")

@@ -4,12 +4,13 @@ Run with -s to see the share of the functions that is refused.
 """
 import bisect
 import collections
+import random
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, need, run
+from harness import BUILD, need, perfreel, run
 from programs import build
 
 RETURN = re.compile(r"((repz|bnd) )?ret|br\s+x30")
@@ -74,3 +75,16 @@ def test_an_arm64_jump_table_is_told_from_a_tail_call(level):
     instructions = instructions_of(program, "aarch64-linux-gnu-objdump")
     tail_calls = [instructions[int(word[1:], 16)] for word in work if word[0] == "t"]
     assert len(tail_calls) == (level == "-O2") and all(JUMP.match(text) for text in tail_calls)
+
+
+def test_a_damaged_program_gets_an_answer_or_a_refusal():
+    whole = build("app", "-O2", "-g", source="arguments.c").read_bytes()
+    chance = random.Random(1)
+    for _ in range(150):
+        damaged = bytearray(whole)
+        for _ in range(chance.choice([3, 30, 300])):
+            damaged[chance.randrange(len(damaged))] = chance.choice([0, 0xff, chance.randrange(256)])
+        Path("damaged").write_bytes(damaged)
+        assert run(BUILD / "probe_sites", "damaged", status=None, timeout=20).returncode in (0, 1)
+        for listing in ("uprobe:./damaged", "usdt:./damaged"):
+            assert perfreel("list", listing, status=None, timeout=20).returncode in (0, 1, 2)
