@@ -93,10 +93,10 @@ def test_usdt_probes_make_spans():
     assert counts(table) == (5, 0, 0) and table["min_ns"] >= 10 * MS
 
 
-def test_record_tells_what_it_could_not_match():
+def test_calls_deeper_than_64_are_all_matched():
     done = perfreel("record", "-N", "--span", probe("descend"), "--", WAITS, "deep")
-    assert "x: 64 spans; unmatched: 36 starts, 0 ends" in done.stderr
-    assert "x: 64 spans, as stored" in perfreel("latency").stdout
+    assert "unmatched" not in done.stderr
+    assert "x: 100 spans, as stored" in perfreel("latency").stdout
 
 
 def test_system_calls_are_counted_by_name():
