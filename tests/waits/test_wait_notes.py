@@ -149,6 +149,8 @@ def test_brief_waits_are_all_timed_and_some_have_stacks():
     for scene in ("tiny_waits", "brief_waits"):
         assert sum(scene in sample.functions for sample in sampled if sample.tid == ids[scene]) >= 2
     switches = [sample for sample in samples("perf.data", "sched:sched_switch") if sample.tid == ids["tiny_waits"]]
+    times = folded("perf.data", "--span", "offcpu", "--tid", ids["tiny_waits"])
+    assert times["tiny_waits"] > times["total"] / 100 and not times["brief_waits"]
     assert len(switches) > 10 * sum(sample.tid == ids["tiny_waits"] for sample in sampled)
 
 
