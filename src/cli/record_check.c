@@ -6,6 +6,7 @@
 #include "capture/requests.h"
 #include "capture/tracepoints.h"
 #include "format/tracing.h"
+#include "format/wait_notes.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -32,6 +33,7 @@ static struct reel_error *find_events(const struct reel_record_options *options,
 	capture.events = requests.items;
 	capture.event_count = requests.count;
 	capture.observer = NULL;
+	capture.cgroups = NULL; // A service has none until it starts.
 	REEL_TRY(reel_requests_expand(&capture, machine, specs));
 	return reel_specs_resolve_probes(specs, &capture);
 }
@@ -51,6 +53,8 @@ static struct reel_error *describe(const struct reel_machine *machine, struct re
 		REEL_TRY(reel_meta_add_id(meta, event, reel_meta_unused_id(meta)));
 		(*spec)->event = event;
 	}
+	if (specs->list.count)
+		REEL_TRY(reel_wait_notes_declare(meta));
 	return reel_tracepoints_describe(machine, specs, meta);
 }
 

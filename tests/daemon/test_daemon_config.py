@@ -178,3 +178,7 @@ def test_a_rule_on_pressure_that_the_kernel_keeps_at_zero_is_refused(cgroup):
     assert "never fire" in check(f"{CLEAN}trigger = {rule}", status=1).stderr
     need_recording()
     assert "never fire" in perfreel("record", "--trigger", rule, "--", "true", status=2).stderr
+
+
+def test_a_cgroup_need_not_exist_yet():
+    assert arguments("[daemon]\nbase = base\n[session-a]\nrun = -e cpu-clock -G not/started.service\n")
