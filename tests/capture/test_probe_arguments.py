@@ -1,4 +1,5 @@
 """A probe's arguments, from the registers to each place that shows them."""
+import json
 import re
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 
 from exports import csv_rows, export
 from harness import need, perf, perfreel, perfreel_json, run
+from pagedata import view
 from probing import call_span, fields_of, need_uprobes
 from programs import build
 from running import cause, snapshots
@@ -96,6 +98,8 @@ def test_a_span_keeps_the_fields_of_both_ends_wherever_it_goes():
         text = perfreel(*command, "-i", "alone.data").stdout
         assert 'sql="first" key=100 end_key=-100' in text and "\033" not in text
     assert all(row["detail"].startswith("sql=") for row in csv_rows(export("csv", "-i", "alone.data")))
+    page = view("-i", "alone.data")
+    assert r'sql=\"first\" key=100' in json.dumps(page.data) and "=1+1" not in page.html
 
     record("-e", "dummy", "-o", "later.data", "--span", call_span("./app:serve", "{delay}"))
     perfreel("merge", "-o", "both.data", "alone.data", "later.data")

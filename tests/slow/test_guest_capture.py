@@ -80,14 +80,16 @@ def test_kprobes_follow_the_target_and_leave_nothing(guest):
         perfreel record -N -m 256K -o killed.data -e {KPROBE} -- sh -c \\
             'cat /sys/kernel/debug/kprobes/list >during; kill -KILL $PPID' || true
         cat /sys/kernel/debug/kprobes/list >after
-        umount /sys/kernel/debug
         perfreel record -e kprobe:no_such_function -- true 2>refusal || true
+        cat /sys/kernel/debug/kprobes/list >swept
+        umount /sys/kernel/debug
         perfreel list --raw-dump 'kprobe:__x64_sys_getpp*' >listed
     """)
     rows = samples()
     assert count_by("event", rows) == {KPROBE: 100, "kretprobe:__x64_sys_getppid": 100, EXEC: 1}
     assert list(count_by("tid", rows).values()) == [40, 40, 40, 40, 41]
-    assert "getppid" in Path("during").read_text() and Path("after").read_text() == ""
+    assert "getppid" in Path("during").read_text() and "DISABLED" not in Path("during").read_text()
+    assert "DISABLED" in Path("after").read_text() and Path("swept").read_text() == ""
     assert "/proc/kallsyms" in Path("refusal").read_text()
     assert Path("listed").read_text() == KPROBE + "\n"
 
