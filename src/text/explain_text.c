@@ -7,7 +7,7 @@
 #include "base/units.h"
 
 enum { MOST_CAUSES = 8, MOST_FRAMES = 8, MOST_LINKS = 12, LINE_WIDTH = 100 };
-/** Causes below one part in this many of their case are summed into one line. */
+/** Causes below one part in this many of their case are summed into one line for each kind. */
 enum { SMALLEST_SHARE = 100 };
 enum { STACK_INDENT = 31 };
 
@@ -130,18 +130,22 @@ static void add_cause(const struct reel_explained_case *item, const struct reel_
 static void add_causes(const struct reel_explained_case *item, struct reel_buffer *out)
 {
 	reel_buffer_text(out, "\nCauses\n");
-	uint64_t rest = item->duration;
-	size_t shown = 0;
-	for (; shown < REEL_MIN(item->causes.count, (size_t)MOST_CAUSES); shown++) {
-		const struct reel_cause *cause = &item->causes.items[shown];
-		if (shown && cause->ns < item->duration / SMALLEST_SHARE)
-			break;
-		add_cause(item, cause, out);
-		rest -= cause->ns;
+	uint64_t rest[REEL_CAUSE_KINDS] = { 0 };
+	size_t counts[REEL_CAUSE_KINDS] = { 0 };
+	for (size_t i = 0; i < item->causes.count; i++) {
+		const struct reel_cause *cause = &item->causes.items[i];
+		if (!i || (i < MOST_CAUSES && cause->ns >= item->duration / SMALLEST_SHARE)) {
+			add_cause(item, cause, out);
+		} else {
+			rest[cause->kind] += cause->ns;
+			counts[cause->kind]++;
+		}
 	}
-	if (rest)
-		reel_buffer_printf(out, "  %9s %4u%%  %zu smaller\n", reel_format_duration(rest).text,
-				   percent(rest, item->duration), item->causes.count - shown);
+	for (unsigned kind = 0; kind < REEL_CAUSE_KINDS; kind++)
+		if (rest[kind])
+			reel_buffer_printf(out, "  %9s %4u%%  %-11s  %zu smaller\n",
+					   reel_format_duration(rest[kind]).text, percent(rest[kind], item->duration),
+					   reel_cause_kind_name(kind), counts[kind]);
 }
 
 static void add_chain(const struct reel_cause *cause, struct reel_buffer *out)
@@ -185,13 +189,15 @@ static void add_chain(const struct reel_cause *cause, struct reel_buffer *out)
 	add_stack(out, cause->party.stack, INDENT);
 }
 
-/** For each kind of gap that touches a tenth of the case. */
+/** For each kind of gap that touches a tenth of the case. A neighbour's stack matters only if it is the main cause. */
 static void add_remedies(const struct reel_explained_case *item, struct reel_buffer *out)
 {
 	bool is_told[REEL_GAPS] = { [REEL_GAP_NONE] = true };
 	REEL_EACH(cause, &item->causes) {
 		enum reel_gap gap = reel_cause_gap(cause);
-		if (is_told[gap] || (cause->ns < item->duration / 10 && cause != item->causes.items))
+		bool is_minor = cause->ns < item->duration / 10 ||
+				(gap == REEL_GAP_NO_STACK && cause->kind == REEL_CAUSE_CPU_WAIT);
+		if (is_told[gap] || (is_minor && cause != item->causes.items))
 			continue;
 		is_told[gap] = true;
 		REEL_LOCAL(reel_buffer) remedy = { 0 };

@@ -2,6 +2,7 @@
 
 #include "analysis/critical_path/own_frames.h"
 #include "analysis/critical_path/waits.h"
+#include "analysis/own_code.h"
 
 enum { MOST_CAUSES_A_POOL = 12 };
 
@@ -45,6 +46,25 @@ static int compare_stacks(const void *left, const void *right)
 	return REEL_COMPARE(((const struct share *)left)->stack, ((const struct share *)right)->stack);
 }
 
+static bool has_script(struct reel_history *history, uint32_t stack)
+{
+	uint32_t own = reel_own_stack(history, stack);
+	return own != REEL_STACK_ROOT && reel_function_is_scripted(reel_stack_function(history, own));
+}
+
+/** A running interpreter's frames cannot always be read. If enough samples have them, those stand for all. */
+static uint64_t prefer_scripts(struct reel_history *history, struct shares *shares, uint64_t total)
+{
+	uint64_t scripted = 0;
+	REEL_EACH(share, shares)
+		scripted = reel_add_saturating(scripted, has_script(history, share->stack) ? share->ns : 0);
+	if (!scripted || scripted < total / 10)
+		return total;
+	REEL_EACH(share, shares)
+		share->ns = has_script(history, share->stack) ? share->ns : 0;
+	return scripted;
+}
+
 /** Shares the pool's time out by weight, so that nothing is lost to rounding. */
 static bool find_shares(struct reel_history *history, const struct reel_pool *pool, struct shares *shares)
 {
@@ -57,6 +77,8 @@ static bool find_shares(struct reel_history *history, const struct reel_pool *po
 	}
 	if (!shares->count)
 		return reel_vec_push(shares, (struct share){ .ns = pool->ns });
+	if (pool->longest.kind == REEL_CAUSE_RUNNING || pool->longest.kind == REEL_CAUSE_CPU_WAIT)
+		total = prefer_scripts(history, shares, total);
 	reel_vec_sort(shares, compare_stacks); // The table's order differs between runs.
 	REEL_EACH(share, shares) {
 		seen = reel_add_saturating(seen, share->ns);

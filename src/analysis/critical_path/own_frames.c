@@ -2,20 +2,31 @@
 
 #include "analysis/own_code.h"
 
+/** 0 for code that is not the program's. A stack's own frames are those of its highest rank. */
+static int rank_of(const struct reel_function *function)
+{
+	if (!reel_function_is_scripted(function))
+		return function->is_known && reel_function_is_programs(function);
+	const char *path = function->dso->path;
+	bool is_standard = (strstr(path, "/lib/python3") && !strstr(path, "-packages/")) || *path == '<';
+	return is_standard && strcmp(path, "<string>") != 0 && strcmp(path, "<stdin>") != 0 ? 2 : 3;
+}
+
 static uint32_t build(struct reel_history *history, uint32_t stack)
 {
 	REEL_LOCAL(reel_numbers) path = { 0 };
 	if (!reel_stacks_path(&history->stacks, stack, &path))
 		return REEL_STACK_NONE;
-	bool has_script = false;
-	REEL_EACH(place, &path)
-		has_script |= reel_function_is_scripted(reel_location_function(&history->stacks, *place));
+	int highest = 1;
+	REEL_EACH(place, &path) {
+		int rank = rank_of(reel_location_function(&history->stacks, *place));
+		highest = REEL_MAX(highest, rank);
+	}
 	uint32_t own = REEL_STACK_ROOT;
 	const struct reel_function *caller = NULL;
 	for (size_t i = path.count; i--;) {
 		const struct reel_function *function = reel_location_function(&history->stacks, path.items[i]);
-		if (function == caller || !(has_script ? reel_function_is_scripted(function) :
-							 function->is_known && reel_function_is_programs(function)))
+		if (function == caller || rank_of(function) != highest)
 			continue;
 		own = reel_stacks_child(&history->stacks, own, reel_stacks_location(&history->stacks, function));
 		caller = function;

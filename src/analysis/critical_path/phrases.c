@@ -232,6 +232,31 @@ static void add_subject(const struct reel_explained_case *item, struct reel_buff
 				   reel_format_duration(item->duration).text);
 }
 
+/** Time that is spread over many threads can outweigh the largest cause, and must not go unsaid. */
+static void add_spread(const struct reel_explained_case *item, struct reel_buffer *out)
+{
+	static const char *const texts[REEL_CAUSE_KINDS] = {
+		[REEL_CAUSE_RUNNING] = "running",	 [REEL_CAUSE_CPU_WAIT] = "waits for a CPU",
+		[REEL_CAUSE_THROTTLED] = "throttling",	 [REEL_CAUSE_TIMER] = "sleeps",
+		[REEL_CAUSE_DISK] = "waits for disk",	 [REEL_CAUSE_NETWORK] = "waits for the network",
+		[REEL_CAUSE_PAGE_FAULT] = "page faults", [REEL_CAUSE_STOPPED] = "being stopped",
+		[REEL_CAUSE_DEADLOCK] = "a deadlock",	 [REEL_CAUSE_UNKNOWN] = "unknown causes",
+	};
+	uint64_t sums[REEL_CAUSE_KINDS] = { 0 };
+	REEL_EACH(cause, &item->causes)
+		sums[cause->kind] += cause->ns;
+	sums[item->causes.items->kind] -= item->main.ns;
+	unsigned largest = 0;
+	for (unsigned kind = 0; kind < REEL_CAUSE_KINDS; kind++)
+		largest = sums[kind] > sums[largest] ? kind : largest;
+	if (sums[largest] >= item->main.ns / 2 && !item->is_deadlock)
+		reel_buffer_printf(out, " Another %s went to %s%s.", reel_format_duration(sums[largest]).text,
+				   texts[largest],
+				   largest != item->causes.items->kind ? "" :
+				   largest == REEL_CAUSE_CPU_WAIT      ? " behind other threads" :
+									 " in other threads");
+}
+
 void reel_phrase_summary(const struct reel_explained_case *item, struct reel_buffer *out)
 {
 	const struct reel_cause *cause = reel_case_headline(item);
@@ -240,6 +265,7 @@ void reel_phrase_summary(const struct reel_explained_case *item, struct reel_buf
 			   reel_format_duration(cause == item->causes.items ? item->main.ns : cause->ns).text);
 	add_cause(&(struct sentence){ item, cause, true, out });
 	reel_buffer_char(out, '.');
+	add_spread(item, out);
 }
 
 void reel_phrase_group(const struct reel_cause_group *group, struct reel_buffer *out)
