@@ -32,7 +32,7 @@ static struct reel_error *choose_path(struct reel_live_recording *live)
 		return NULL;
 	}
 	const char *parent = getenv("TMPDIR");
-	parent = parent && *parent ? parent : "/var/tmp";
+	parent = parent && *parent ? parent : access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 	REEL_LOCAL(reel_buffer) name = { 0 };
 	reel_buffer_printf(&name, "%s/perfreel-explain-XXXXXX", parent);
 	REEL_AUTO_FREE char *folder = strdup(reel_buffer_string(&name));

@@ -48,8 +48,10 @@ struct reel_error *reel_stall_follow_change(struct reel_span_port *port, struct 
 	if (change->event == REEL_SCHED_ARRIVE)
 		return span ? end(span, change) : NULL;
 	// A stall goes on until its thread runs.
-	if (change->event == REEL_SCHED_WAKE && span)
+	if (change->event == REEL_SCHED_WAKE && span) {
+		span->interrupt = change->waker.kind > REEL_WAKER_TASK ? change->waker.kind : 0;
 		return NULL;
+	}
 	if (span && change->event == REEL_SCHED_LEAVE) // Its first news was a wake-up, but it was running then.
 		reel_span_discard(span);
 	else if (span)

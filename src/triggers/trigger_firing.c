@@ -209,6 +209,8 @@ void reel_firings_span_ended(struct reel_firings *firings, const struct reel_gat
 static void wait_for_slow_spans(const struct reel_firings *firings, struct pending *pending, uint64_t watermark)
 {
 	uint64_t end = watermark;
+	if (pending->gate->timed_out_passed)
+		end = REEL_MAX(end, reel_add_saturating(pending->gate->timed_out_passed + 1, pending->wait));
 	const struct reel_table_slot *span;
 	for (size_t position = 0; (span = reel_table_next(&pending->gate->slow_spans, &position));)
 		end = REEL_MAX(end, reel_add_saturating(span->value.number + 1, pending->wait));

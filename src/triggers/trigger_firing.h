@@ -32,6 +32,10 @@ struct reel_gate {
 	uint64_t held_back_before;	     // As of its latest snapshot.
 	struct reel_table
 		slow_spans; // Open and over the threshold: when each passed it, by its serial. Owned by the sensor.
+	/** A wait for a lock that timed out, and probably goes on: its thread, and when it passed the threshold, or 0.
+	 */
+	uint32_t timed_out_tid;
+	uint64_t timed_out_passed;
 };
 
 static inline uint64_t reel_gate_held_back(const struct reel_gate *gate)

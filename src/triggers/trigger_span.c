@@ -73,6 +73,22 @@ static void save_span(struct watch *watch, const struct reel_span_alert *alert, 
 	reel_sensor_save(watch->sensor, &firing);
 }
 
+/** PostgreSQL and others wait for a lock in timed pieces, and only the end of the last one shows who held it. */
+static void note_timeout(const struct watch *watch, const struct reel_span_alert *alert)
+{
+	struct reel_gate *gate = &watch->sensor->gate;
+	struct reel_bytes kind = alert->span.label;
+	if (reel_span_flavor(watch->event) != REEL_SPAN_STALL || kind.size != strlen("lock") ||
+	    memcmp(kind.data, "lock", kind.size) != 0)
+		return;
+	if (alert->span.interrupt) {
+		gate->timed_out_tid = alert->tid;
+		gate->timed_out_passed = alert->span.start + watch->sensor->rule->threshold;
+	} else if (alert->tid == gate->timed_out_tid) {
+		gate->timed_out_passed = 0;
+	}
+}
+
 static void on_alert(void *context, const struct reel_span_alert *alert)
 {
 	struct watch *watch = context;
@@ -86,6 +102,7 @@ static void on_alert(void *context, const struct reel_span_alert *alert)
 	if (meets_rule && reel_sensor_fire(sensor, time))
 		save_span(watch, alert, time);
 	if (alert->is_last) {
+		note_timeout(watch, alert);
 		reel_table_remove(&sensor->gate.slow_spans, alert->serial);
 		reel_firings_span_ended(sensor->firings, &sensor->gate, alert->serial, alert->span.end,
 					alert->span.open_end);

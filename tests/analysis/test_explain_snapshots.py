@@ -104,6 +104,18 @@ def test_status_shows_the_last_sentence_and_retention_takes_the_texts_along(back
     assert len(snapshots(".")) == 1
 
 
+def test_a_snapshot_waits_for_the_last_piece_of_a_timed_wait():
+    need_recording()
+    for attempt in range(3):  # On a stalled machine, the first piece may get no note, or events may be lost.
+        Path(folder := f"out{attempt}").mkdir()
+        done = perfreel("record", "--explain", "--window", "5s", "--trigger", 'stall > 90ms if kind == "lock"', "-o",
+                        f"{folder}/perf.data", "--", CAUSES, "long_timed_pieces")
+        if snapshots(folder) and " lost" not in done.stderr:
+            break
+    [case] = explain(snapshots(folder)[0])
+    assert not case["open"] and first_cause(case)["tid"] == played(done.stdout)["long_timed_pieces"].culprit
+
+
 def test_a_span_shows_its_arguments_and_how_it_differs_from_the_usual_one():
     need_recording()
     span = f"req = uprobe:{CAUSES}:request{{id=arg1:s32}} -> uretprobe:{CAUSES}:request"

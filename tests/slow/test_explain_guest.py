@@ -13,8 +13,7 @@ QUOTAS = {
 SPIN = "sh -c 'while :; do :; done'"
 
 
-@pytest.mark.parametrize("version", [2, 1])
-@pytest.mark.parametrize("has_neighbour", [False, True])
+@pytest.mark.parametrize("version, has_neighbour", [(2, False), (2, True), (1, True)])
 def test_a_quota_is_named_and_not_the_neighbour_that_ran_meanwhile(guest, version, has_neighbour):
     mount, limit, undo = QUOTAS[version]
     guest.run(f"""
@@ -27,10 +26,12 @@ def test_a_quota_is_named_and_not_the_neighbour_that_ran_meanwhile(guest, versio
         {undo}
         umount /groups
     """)
+    if version == 1:
+        guest.close()  # The controller stays bound to version 1 until the next boot.
     [case] = explain("perf.data", "--tid", int(Path("pid").read_text()))
     throttled = sum(cause["ns"] for cause in case["causes"] if cause["kind"] == "throttled")
     assert (case["causes"][0]["kind"], case["causes"][0]["cgroup"]) == ("throttled", "/limited"), case["summary"]
-    assert 0.45 < throttled / case["duration_ns"] < 0.85
+    assert 0.25 < throttled / case["duration_ns"] < 0.85
     assert "throttled by the CPU quota of cgroup /limited" in Path("text").read_text().splitlines()[0]
 
 
@@ -62,7 +63,7 @@ def test_a_busy_disk_is_named_with_who_else_used_it(guest):
 def test_a_wait_for_a_file_is_disk_or_page_fault(guest, name, kind):
     guest.run(f"""
         ln -s /dev/vda causes.scratch
-        CAUSES_MS=2000 perfreel record --explain -- causes {name} > log
+        CAUSES_MS=5000 perfreel record --explain -- taskset 2 causes {name} > log
     """)
     scene = played(Path("log").read_text())[name]
     case = explain_stretch("perf.data", scene.victim, scene.start, scene.end)

@@ -84,7 +84,8 @@ def started(*command, **options):
 
 @contextlib.contextmanager
 def watching(pid, rule):
-    with Recorder("--explain", "--window", "10s", "--trigger", rule, "--cooldown", 0, "-p", pid) as recorder:
+    with Recorder("--explain", "--window", "30s", "--trigger", rule, "--cooldown", 0, "--max-wait", "20s", "-p",
+                  pid) as recorder:
         recorder.wait_until_running()
         time.sleep(0.3)
         yield recorder

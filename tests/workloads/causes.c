@@ -208,37 +208,17 @@ static void bystander(void)
 static const struct {
 	const char *name;
 	void (*play)(void);
-} scenes[] = { SCENE(running),
-	       SCENE(sleeping),
-	       SCENE(interrupted),
-	       SCENE(starvation),
-	       SCENE(stopped),
-	       SCENE(disk),
-	       SCENE(page_fault),
-	       SCENE(mutex_running),
-	       SCENE(mutex_sleeping),
-	       SCENE(mutex_queue),
-	       SCENE(mutex_chain),
-	       SCENE(mutex_brush),
-	       SCENE(rwlock),
-	       SCENE(timed_pieces),
-	       SCENE(file_lock),
-	       SCENE(record_lock),
-	       SCENE(condvar),
-	       SCENE(short_waits),
-	       SCENE(job_queue),
-	       SCENE(unix_socket),
-	       SCENE(loopback),
-	       SCENE(pipe_read),
-	       SCENE(pipe_write),
-	       SCENE(proxy),
-	       SCENE(tcp_proxy),
-	       SCENE(child),
-	       SCENE(grandchild),
-	       SCENE(join),
-	       SCENE(requests_of_which_one_is_slow),
-	       SCENE(deadlock),
-	       SCENE(still_held) };
+} scenes[] = { SCENE(running),	   SCENE(sleeping),	 SCENE(interrupted),
+	       SCENE(starvation),  SCENE(stopped),	 SCENE(disk),
+	       SCENE(page_fault),  SCENE(mutex_running), SCENE(mutex_sleeping),
+	       SCENE(mutex_queue), SCENE(mutex_chain),	 SCENE(mutex_brush),
+	       SCENE(rwlock),	   SCENE(timed_pieces),	 SCENE(long_timed_pieces),
+	       SCENE(file_lock),   SCENE(record_lock),	 SCENE(condvar),
+	       SCENE(short_waits), SCENE(job_queue),	 SCENE(unix_socket),
+	       SCENE(loopback),	   SCENE(pipe_read),	 SCENE(pipe_write),
+	       SCENE(proxy),	   SCENE(tcp_proxy),	 SCENE(child),
+	       SCENE(grandchild),  SCENE(join),		 SCENE(requests_of_which_one_is_slow),
+	       SCENE(deadlock),	   SCENE(still_held) };
 
 int main(int argc, char **argv)
 {

@@ -150,6 +150,24 @@ static void timed_pieces(void)
 	end();
 	give(0);
 }
+static void hold_longer(void)
+{
+	take(0);
+	shared->ready++;
+	guilty_sleep(700 * MS);
+	give(0);
+}
+static void long_timed_pieces(void)
+{
+	thread("culprit", hold_longer);
+	await_ready(1);
+	begin();
+	while (!try_for(150 * MS))
+		continue;
+	end();
+	give(0);
+}
+
 static void hold_flock(void)
 {
 	flock(scratch(0), LOCK_EX);
