@@ -31,7 +31,7 @@ target_compile_options(reel_core PUBLIC -fstack-protector-strong)
 target_link_libraries(reel_core PUBLIC ${reel_libraries})
 if(PERFREEL_SANITIZE)
   target_compile_options(reel_core PUBLIC
-    -fsanitize=${PERFREEL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+    -fsanitize=${PERFREEL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   target_link_options(reel_core PUBLIC -fsanitize=${PERFREEL_SANITIZE})
 endif()
 
