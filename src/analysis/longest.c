@@ -76,15 +76,15 @@ static uint32_t flags_of(const struct reel_span *span)
 	       (span->approximate ? REEL_CASE_APPROXIMATE : 0) | (span->interrupt ? REEL_CASE_BY_INTERRUPT : 0);
 }
 
-struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *chunk,
+struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *batch,
 				    const struct reel_row *row, uint32_t task, uint32_t slice)
 {
 	struct reel_row waker;
-	REEL_TRY(reel_chunk_waker(chunk, row, &waker));
-	chunk->text.size = 0;
-	reel_row_describe_span(row, &chunk->text);
-	const char *text = reel_buffer_string(&chunk->text);
-	REEL_TRY(reel_buffer_check(&chunk->text));
+	REEL_TRY(reel_row_batch_waker(batch, row, &waker));
+	batch->text.size = 0;
+	reel_row_describe_span(row, &batch->text);
+	const char *text = reel_buffer_string(&batch->text);
+	REEL_TRY(reel_buffer_check(&batch->text));
 	struct reel_case one = { .start = row->span->start,
 				 .duration = reel_sub_saturating(row->span->end, row->span->start),
 				 .cpu_wait = reel_span_flavor(row->event) == REEL_SPAN_OFFCPU ?

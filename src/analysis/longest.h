@@ -55,7 +55,7 @@ static inline uint64_t reel_offcpu_queued_time(const struct reel_span *span)
 }
 
 /** For a row with a span, within `take`. */
-struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *chunk,
+struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *batch,
 				    const struct reel_row *row, uint32_t task, uint32_t slice);
 void reel_longest_trim(struct reel_longest *longest);
 void reel_longest_release(struct reel_longest *longest);

@@ -10,7 +10,7 @@ enum { COMPANION_REACH = 64 };
 
 /** What each thread keeps. */
 struct worker {
-	struct reel_row_batch chunk;
+	struct reel_row_batch row_batch;
 	struct walk *walk;		// Borrowed.
 	struct reel_batch *batch;	// Borrowed; the one that it carries.
 	struct reel_resolver *resolver; // Owned.
@@ -38,8 +38,8 @@ static void walk_release(struct walk *walk)
 		struct worker *worker = *slot;
 		if (!worker)
 			continue;
-		reel_vec_release(&worker->chunk.rows);
-		reel_buffer_release(&worker->chunk.text);
+		reel_vec_release(&worker->row_batch.rows);
+		reel_buffer_release(&worker->row_batch.text);
 		reel_resolver_free(worker->resolver);
 		reel_stacks_release(&worker->stacks);
 		reel_stack_import_release(&worker->import);
@@ -142,7 +142,7 @@ static bool catch_up(struct worker *worker, const struct reel_recording *recordi
 		for (size_t i = 0; i < count; i++)
 			__builtin_prefetch(&resolved.functions[i]->number);
 		for (size_t i = 0; i < count; i++) {
-			struct reel_row *row = &worker->chunk.rows.items[worker->waiting_rows[done + i]];
+			struct reel_row *row = &worker->row_batch.rows.items[worker->waiting_rows[done + i]];
 			row->comm = name_or_unknown(resolved.comms[i]);
 			row->stack = reel_stacks_add_lone(&worker->stacks, resolved.functions[i]);
 			if (REEL_UNLIKELY(row->stack == REEL_STACK_NONE))
@@ -153,13 +153,13 @@ static bool catch_up(struct worker *worker, const struct reel_recording *recordi
 	return true;
 }
 
-/** For a row of the chunk. It is resolved by the next catch_up at the latest. */
+/** For a row of the batch. It is resolved by the next catch_up at the latest. */
 REEL_INLINE bool resolve_soon(struct worker *worker, const struct reel_recording *recording, struct reel_row *row)
 {
 	if (has_callers(row->record))
 		return resolve(worker, recording, row);
 	worker->waiting[worker->waiting_count] = *row->record;
-	worker->waiting_rows[worker->waiting_count++] = row - worker->chunk.rows.items;
+	worker->waiting_rows[worker->waiting_count++] = row - worker->row_batch.rows.items;
 	return worker->waiting_count < REEL_RESOLVE_BATCH || catch_up(worker, recording);
 }
 
@@ -178,7 +178,7 @@ static bool add_counters(struct worker *worker, struct reel_row row, size_t coun
 		row.event = counter.event;
 		row.period = counter.value;
 		if (row.period && worker->walk->kinds.items[row.event->kind].is_wanted &&
-		    !reel_vec_push(&worker->chunk.rows, row))
+		    !reel_vec_push(&worker->row_batch.rows, row))
 			return false;
 	}
 	return true;
@@ -187,13 +187,13 @@ static bool add_counters(struct worker *worker, struct reel_row row, size_t coun
 static bool add_other(struct worker *worker, const struct reel_record *record, enum reel_row_role role)
 {
 	struct reel_origin origin = reel_record_origin(record);
-	return reel_vec_push(&worker->chunk.rows, (struct reel_row){ .record = record,
-								     .event = record->event,
-								     .comm = "",
-								     .pid = origin.pid,
-								     .tid = origin.tid,
-								     .cpu = origin.cpu,
-								     .role = role });
+	return reel_vec_push(&worker->row_batch.rows, (struct reel_row){ .record = record,
+									 .event = record->event,
+									 .comm = "",
+									 .pid = origin.pid,
+									 .tid = origin.tid,
+									 .cpu = origin.cpu,
+									 .role = role });
 }
 
 REEL_INLINE bool add_rows(struct worker *worker, const struct reel_recording *recording,
@@ -212,9 +212,9 @@ REEL_INLINE bool add_rows(struct worker *worker, const struct reel_recording *re
 		return true;
 	if (REEL_UNLIKELY(plan.role == REEL_ROW_FACT))
 		return add_other(worker, record, REEL_ROW_FACT);
-	if (!reel_vec_reserve(&worker->chunk.rows, worker->chunk.rows.count + 1))
+	if (!reel_vec_reserve(&worker->row_batch.rows, worker->row_batch.rows.count + 1))
 		return false;
-	struct reel_row *row = &worker->chunk.rows.items[worker->chunk.rows.count++];
+	struct reel_row *row = &worker->row_batch.rows.items[worker->row_batch.rows.count++];
 	start_row(row, record, plan.role);
 	return resolve_soon(worker, recording, row) && (!plan.has_span || add_span(worker->batch, row));
 }
@@ -224,7 +224,7 @@ static struct worker *find_worker(struct walk *walk, unsigned thread)
 	struct worker **slot = &walk->workers.items[thread];
 	if (!*slot && (*slot = calloc(1, sizeof **slot))) {
 		(*slot)->walk = walk;
-		(*slot)->chunk.thread = thread;
+		(*slot)->row_batch.thread = thread;
 		(*slot)->resolver = reel_resolver_new(walk->reader->symbols);
 	}
 	return *slot && (*slot)->resolver ? *slot : NULL;
@@ -238,15 +238,15 @@ static struct reel_error *make_rows(void *context, struct reel_batch *batch)
 	struct worker *worker = find_worker(walk, batch->thread);
 	REEL_TRY_ALLOC(worker);
 	worker->batch = batch;
-	worker->chunk.rows.count = worker->chunk.text.size = 0;
-	worker->chunk.stacks = &worker->stacks;
+	worker->row_batch.rows.count = worker->row_batch.text.size = 0;
+	worker->row_batch.stacks = &worker->stacks;
 	for (size_t i = 0; i < batch->records.count; i++) {
 		reel_batch_prefetch(batch, i);
 		REEL_TRY_ALLOC(add_rows(worker, recording, &batch->records.items[i]));
 	}
 	REEL_TRY_ALLOC(catch_up(worker, recording));
 	REEL_TRY(reel_resolver_check(worker->resolver));
-	return reader->prepare ? reader->prepare(reader->context, &worker->chunk) : NULL;
+	return reader->prepare ? reader->prepare(reader->context, &worker->row_batch) : NULL;
 }
 
 REEL_INLINE bool share_stack(struct worker *worker, struct reel_stacks *shared, struct reel_row *row)
@@ -261,11 +261,11 @@ static struct reel_error *hand_over(void *context, struct reel_batch *batch)
 	const struct reel_row_reader *reader = walk->reader;
 	struct worker *worker = walk->workers.items[batch->thread];
 	if (reader->stacks) {
-		REEL_EACH(row, &worker->chunk.rows)
+		REEL_EACH(row, &worker->row_batch.rows)
 			REEL_TRY_ALLOC(share_stack(worker, reader->stacks, row));
-		worker->chunk.stacks = reader->stacks;
+		worker->row_batch.stacks = reader->stacks;
 	}
-	return reader->take(reader->context, &worker->chunk);
+	return reader->take(reader->context, &worker->row_batch);
 }
 
 static bool is_companion(const struct reel_record *record, const struct reel_row *row)
@@ -295,9 +295,10 @@ static const struct reel_record *find_companion(const struct reel_records *recor
 	return NULL;
 }
 
-struct reel_error *reel_chunk_waker(struct reel_row_batch *chunk, const struct reel_row *row, struct reel_row *waker)
+struct reel_error *reel_row_batch_waker(struct reel_row_batch *row_batch, const struct reel_row *row,
+					struct reel_row *waker)
 {
-	struct worker *worker = REEL_CONTAINER(chunk, struct worker, chunk);
+	struct worker *worker = REEL_CONTAINER(row_batch, struct worker, row_batch);
 	const struct reel_row_reader *reader = worker->walk->reader;
 	const struct reel_recording *recording = reader->query->recording;
 	*waker = (struct reel_row){ .comm = "", .pid = row->span->peer_pid, .tid = row->span->peer_tid };

@@ -16,7 +16,7 @@ enum reel_row_role {
 };
 
 struct reel_row {
-	const struct reel_record *record; // Borrowed, as are the others, for as long as the chunk.
+	const struct reel_record *record; // Borrowed, as are the others, for as long as the batch.
 	const struct reel_event *event;	  // For a counter, not the record's.
 	const struct reel_span *span;	  // NULL unless it is a span or a companion.
 	const char *comm;		  // Never NULL, and it lasts as long as the recording.
@@ -33,7 +33,7 @@ struct reel_row_batch {
 	unsigned thread;
 };
 
-typedef struct reel_error *reel_row_batch_fn(void *context, struct reel_row_batch *chunk);
+typedef struct reel_error *reel_row_batch_fn(void *context, struct reel_row_batch *batch);
 
 struct reel_row_reader {
 	struct reel_query *query;
@@ -44,7 +44,7 @@ struct reel_row_reader {
 	/** NULL, or where `take` finds all stacks, numbered in time order whatever the number of threads. */
 	struct reel_stacks *stacks;
 	reel_row_batch_fn *prepare; // On all threads at once, with each thread's own stacks; or NULL.
-	reel_row_batch_fn *take;    // One chunk at a time, in order.
+	reel_row_batch_fn *take;    // One batch at a time, in order.
 	void *context;
 };
 
@@ -54,7 +54,8 @@ struct reel_error *reel_rows_read(const struct reel_row_reader *reader);
  * Who woke the span of `row`, within `take`: the waker's pid, tid, name and, if a companion has it, stack.
  * Its tid is REEL_NO_ID if there was none.
  */
-struct reel_error *reel_chunk_waker(struct reel_row_batch *chunk, const struct reel_row *row, struct reel_row *waker);
+struct reel_error *reel_row_batch_waker(struct reel_row_batch *batch, const struct reel_row *row,
+					struct reel_row *waker);
 
 /** The name of a thread at the moment of a record. */
 const char *reel_thread_name(const struct reel_recording *recording, const struct reel_record *record, uint32_t pid,

@@ -13,11 +13,11 @@ static void counter_release(struct counter *counter)
 	reel_vec_release(&counter->kinds);
 }
 
-static struct reel_error *count_rows(void *context, struct reel_row_batch *chunk)
+static struct reel_error *count_rows(void *context, struct reel_row_batch *batch)
 {
 	struct counter *counter = context;
 	struct reel_range *range = &counter->table->range;
-	REEL_EACH(row, &chunk->rows) {
+	REEL_EACH(row, &batch->rows) {
 		const struct reel_grouped_thread *thread =
 			reel_thread_groups_find(&counter->table->groups, counter->recording, row);
 		REEL_TRY_ALLOC(thread);

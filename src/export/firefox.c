@@ -67,10 +67,10 @@ static void profile_release(struct profile *profile)
 	reel_buffer_release(&profile->text);
 }
 
-static struct reel_error *collect(void *context, struct reel_row_batch *chunk)
+static struct reel_error *collect(void *context, struct reel_row_batch *batch)
 {
 	struct profile *profile = context;
-	REEL_EACH(row, &chunk->rows) {
+	REEL_EACH(row, &batch->rows) {
 		const struct reel_grouped_thread *thread =
 			reel_thread_groups_find(&profile->groups, profile->job->query->recording, row);
 		REEL_TRY_ALLOC(thread && reel_vec_resize(&profile->tracks, profile->groups.threads.count));
@@ -88,11 +88,11 @@ static struct reel_error *collect(void *context, struct reel_row_batch *chunk)
 		REEL_TRY_ALLOC(!is_sample || reel_vec_push(&track->samples, point));
 		if (is_sample && !row->span)
 			continue;
-		chunk->text.size = 0;
-		reel_export_detail(&chunk->text, row);
-		REEL_TRY(reel_buffer_check(&chunk->text));
-		point.detail = reel_arena_string(&profile->details, reel_buffer_string(&chunk->text), chunk->text.size);
-		REEL_TRY_ALLOC(!chunk->text.failed && point.detail && reel_vec_push(&track->markers, point));
+		batch->text.size = 0;
+		reel_export_detail(&batch->text, row);
+		REEL_TRY(reel_buffer_check(&batch->text));
+		point.detail = reel_arena_string(&profile->details, reel_buffer_string(&batch->text), batch->text.size);
+		REEL_TRY_ALLOC(!batch->text.failed && point.detail && reel_vec_push(&track->markers, point));
 	}
 	return NULL;
 }

@@ -188,7 +188,7 @@ static void format_stack(struct formatter *formatter, const struct reel_stacks *
 	formatter->scratch.size = 0;
 }
 
-static bool put_stack(struct formatter *formatter, struct reel_row_batch *chunk, uint32_t stack)
+static bool put_stack(struct formatter *formatter, struct reel_row_batch *batch, uint32_t stack)
 {
 	if (formatter->remembered.size > MOST_REMEMBERED)
 		formatter->remembered.size = formatter->pieces.count = 0;
@@ -197,11 +197,11 @@ static bool put_stack(struct formatter *formatter, struct reel_row_batch *chunk,
 	struct piece *piece = &formatter->pieces.items[stack];
 	if (!piece->size) {
 		piece->start = formatter->remembered.size;
-		format_stack(formatter, chunk->stacks, stack);
+		format_stack(formatter, batch->stacks, stack);
 		piece->size = formatter->remembered.size - piece->start;
 	}
 	if (!formatter->remembered.failed)
-		reel_buffer_add(&chunk->text, formatter->remembered.data + piece->start, piece->size);
+		reel_buffer_add(&batch->text, formatter->remembered.data + piece->start, piece->size);
 	return !formatter->remembered.failed;
 }
 
@@ -221,13 +221,13 @@ static void put_details(struct formatter *formatter, struct reel_buffer *out, co
 	reel_buffer_char(out, '\n');
 }
 
-static struct reel_error *format_rows(void *context, struct reel_row_batch *chunk)
+static struct reel_error *format_rows(void *context, struct reel_row_batch *batch)
 {
 	struct table *table = context;
 	// A copy, as the threads' formatters share cache lines.
-	struct formatter formatter = table->formatters.items[chunk->thread];
-	struct reel_buffer *out = &chunk->text;
-	REEL_EACH(row, &chunk->rows) {
+	struct formatter formatter = table->formatters.items[batch->thread];
+	struct reel_buffer *out = &batch->text;
+	REEL_EACH(row, &batch->rows) {
 		const struct input *input = &table->inputs.items[row->event->input];
 		uint64_t time = reel_time_is_real(row->record->key.time) ? row->record->key.time : 0;
 		put_text(&formatter, out, HOST, input->host);
@@ -239,17 +239,17 @@ static struct reel_error *format_rows(void *context, struct reel_row_batch *chun
 		put_id(&formatter, out, CPU, row->cpu);
 		put_text(&formatter, out, COMM, row->comm);
 		put_number(&formatter, out, PERIOD, row->period);
-		out->failed |= !put_stack(&formatter, chunk, row->stack);
+		out->failed |= !put_stack(&formatter, batch, row->stack);
 		put_details(&formatter, out, row);
 	}
-	table->formatters.items[chunk->thread] = formatter;
+	table->formatters.items[batch->thread] = formatter;
 	return reel_buffer_check(&formatter.scratch);
 }
 
-static struct reel_error *write_rows(void *context, struct reel_row_batch *chunk)
+static struct reel_error *write_rows(void *context, struct reel_row_batch *batch)
 {
 	const struct table *table = context;
-	return reel_export_flush(table->job, &chunk->text);
+	return reel_export_flush(table->job, &batch->text);
 }
 
 static struct reel_error *export_rows(const struct reel_export *job, bool is_json)

@@ -329,11 +329,11 @@ static void put_note(struct trace *trace, const char *name)
 	trace->text.size = 0;
 }
 
-static struct reel_error *put_span(struct trace *trace, struct reel_row_batch *chunk, const struct reel_row *row,
+static struct reel_error *put_span(struct trace *trace, struct reel_row_batch *batch, const struct reel_row *row,
 				   size_t thread)
 {
 	struct reel_row waker;
-	REEL_TRY(reel_chunk_waker(chunk, row, &waker));
+	REEL_TRY(reel_row_batch_waker(batch, row, &waker));
 	uint64_t track = take_span_track(trace, row, thread);
 	REEL_TRY_ALLOC(track);
 	struct packet packet = open_event(&trace->out, reel_row_from(row), track, TYPE_BEGIN);
@@ -375,7 +375,7 @@ static void put_mark(struct trace *trace, const struct reel_row *row, uint64_t t
 	close_packet(&trace->out, packet);
 }
 
-static struct reel_error *put_work(struct trace *trace, struct reel_row_batch *chunk, const struct reel_row *row)
+static struct reel_error *put_work(struct trace *trace, struct reel_row_batch *batch, const struct reel_row *row)
 {
 	const struct reel_grouped_thread *thread =
 		reel_thread_groups_find(&trace->groups, trace->job->query->recording, row);
@@ -384,13 +384,13 @@ static struct reel_error *put_work(struct trace *trace, struct reel_row_batch *c
 	if (trace->announced.items[number] != row->comm)
 		put_thread(trace, thread, number);
 	trace->announced.items[number] = row->comm;
-	return row->span ? put_span(trace, chunk, row, number) : put_sample(trace, row, REEL_MAX(trace->now, 1U));
+	return row->span ? put_span(trace, batch, row, number) : put_sample(trace, row, REEL_MAX(trace->now, 1U));
 }
 
-static struct reel_error *put_rows(void *context, struct reel_row_batch *chunk)
+static struct reel_error *put_rows(void *context, struct reel_row_batch *batch)
 {
 	struct trace *trace = context;
-	REEL_EACH(row, &chunk->rows) {
+	REEL_EACH(row, &batch->rows) {
 		if (reel_time_is_real(row->record->key.time)) {
 			if (!trace->now)
 				put_clocks(trace, row->record->key.time);
@@ -400,7 +400,7 @@ static struct reel_error *put_rows(void *context, struct reel_row_batch *chunk)
 		if (row->role == REEL_ROW_FACT)
 			put_mark(trace, row, trace->now);
 		else if (row->role == REEL_ROW_SAMPLE)
-			REEL_TRY(put_work(trace, chunk, row));
+			REEL_TRY(put_work(trace, batch, row));
 		REEL_TRY(reel_export_drain(trace->job, &trace->out));
 	}
 	return reel_buffer_check(&trace->text);

@@ -203,11 +203,11 @@ static struct reel_error *add_sample(struct database *database, const struct ree
 	return end_row(database);
 }
 
-static struct reel_error *add_span(struct database *database, struct reel_row_batch *chunk, const struct reel_row *row)
+static struct reel_error *add_span(struct database *database, struct reel_row_batch *batch, const struct reel_row *row)
 {
 	struct reel_row waker;
 	uint32_t waker_task = 0;
-	REEL_TRY(reel_chunk_waker(chunk, row, &waker));
+	REEL_TRY(reel_row_batch_waker(batch, row, &waker));
 	if (waker.tid != REEL_NO_ID)
 		REEL_TRY(find_task(database, row->event->input, &waker, &waker_task));
 	REEL_TRY(begin_sample(database, SPANS, row, row->span->start));
@@ -238,14 +238,14 @@ static struct reel_error *add_mark(struct database *database, const struct reel_
 	return end_row(database);
 }
 
-static struct reel_error *add_rows(void *context, struct reel_row_batch *chunk)
+static struct reel_error *add_rows(void *context, struct reel_row_batch *batch)
 {
 	struct database *database = context;
-	REEL_EACH(row, &chunk->rows) {
+	REEL_EACH(row, &batch->rows) {
 		if (row->role == REEL_ROW_FACT)
 			REEL_TRY(add_mark(database, row));
 		else
-			REEL_TRY(row->span ? add_span(database, chunk, row) : add_sample(database, row));
+			REEL_TRY(row->span ? add_span(database, batch, row) : add_sample(database, row));
 	}
 	return NULL;
 }

@@ -23,8 +23,8 @@ struct reel_error *reel_recorder_new(const struct reel_recorder_settings *settin
 	recorder->settings = *settings;
 	recorder->source = source;
 	recorder->is_stream = settings->output && reel_destination_is_stream(settings->output);
-	reel_status_init(&recorder->shared_status, settings->observer);
-	recorder->shared_status.status.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
+	reel_status_init(&recorder->status, settings->observer);
+	recorder->status.values.budget = settings->budget ?: REEL_DEFAULT_BUDGET;
 	reel_requests_init(&recorder->requests);
 	pthread_mutex_init(&recorder->source_lock, NULL);
 	REEL_TRY(reel_poller_open(&recorder->poller));
@@ -53,7 +53,7 @@ void reel_recorder_free(struct reel_recorder *recorder)
 	reel_meta_free(recorder->meta);
 	reel_work_queue_close(&recorder->queue);
 	reel_requests_release(&recorder->requests);
-	reel_status_release(&recorder->shared_status);
+	reel_status_release(&recorder->status);
 	pthread_mutex_destroy(&recorder->source_lock);
 	free(recorder);
 }
@@ -111,7 +111,7 @@ static void on_ready(struct reel_polled *polled, short revents)
 	struct reel_error *error = watch.ready(watch.context, watch.polled.fd, revents);
 	if (error)
 		reel_recorder_unwatch(watch.recorder, watch.polled.fd);
-	reel_status_fail(&watch.recorder->shared_status, error);
+	reel_status_fail(&watch.recorder->status, error);
 }
 
 struct reel_error *reel_recorder_watch(struct reel_recorder *recorder, int fd, short events, reel_watch_fn *ready,
@@ -200,8 +200,8 @@ struct reel_error *reel_recorder_rotate(struct reel_recorder *recorder, reel_sav
 
 void reel_recorder_set_state(struct reel_recorder *recorder, enum reel_recorder_state state)
 {
-	reel_status_lock(&recorder->shared_status)->state = state;
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_lock(&recorder->status)->state = state;
+	reel_status_unlock(&recorder->status);
 }
 
 /** Whether a start and an end could be paired, now or by whoever reads the file. */
@@ -231,8 +231,8 @@ static struct reel_error *mark_break(struct reel_recorder *recorder)
 /** The state changes only under the source's lock, once the run has begun. */
 static struct reel_error *enable_locked(struct reel_recorder *recorder, const char *event, bool on)
 {
-	enum reel_recorder_state state = reel_status_lock(&recorder->shared_status)->state;
-	reel_status_unlock(&recorder->shared_status);
+	enum reel_recorder_state state = reel_status_lock(&recorder->status)->state;
+	reel_status_unlock(&recorder->status);
 	if (state != REEL_RECORDER_RECORDING && state != REEL_RECORDER_PAUSED)
 		return reel_error_new(REEL_ERR_CANCELLED, "the recorder is not running");
 	REEL_TRY(recorder->source->calls->enable(recorder->source, event, on));
@@ -262,24 +262,24 @@ void reel_recorder_status(struct reel_recorder *recorder, struct reel_recorder_s
 {
 	size_t waiting;
 	reel_requests_earliest(&recorder->requests, &waiting);
-	*status = *reel_status_lock(&recorder->shared_status);
-	reel_status_unlock(&recorder->shared_status);
+	*status = *reel_status_lock(&recorder->status);
+	reel_status_unlock(&recorder->status);
 	status->snapshots_pending = waiting + atomic_load(&recorder->after_save.unannounced);
 }
 
 bool reel_recorder_next_loss(struct reel_recorder *recorder, size_t *position, uint32_t *cpu, uint64_t *lost)
 {
-	reel_status_lock(&recorder->shared_status);
-	bool has_more = *position < recorder->shared_status.kernel.losses.count;
+	reel_status_lock(&recorder->status);
+	bool has_more = *position < recorder->status.kernel.losses.count;
 	if (has_more) {
-		*cpu = recorder->shared_status.kernel.losses.items[*position].cpu;
-		*lost = recorder->shared_status.kernel.losses.items[(*position)++].count;
+		*cpu = recorder->status.kernel.losses.items[*position].cpu;
+		*lost = recorder->status.kernel.losses.items[(*position)++].count;
 	}
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_unlock(&recorder->status);
 	return has_more;
 }
 
 void reel_recorder_report(struct reel_recorder *recorder, struct reel_error *error)
 {
-	reel_status_report(&recorder->shared_status, error);
+	reel_status_report(&recorder->status, error);
 }

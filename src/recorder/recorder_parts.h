@@ -26,7 +26,7 @@ struct reel_recorder {
 	struct reel_table watches; // By descriptor; its values are owned.
 
 	/* These are shared with other threads. */
-	struct reel_status shared_status; // Its status holds the state.
+	struct reel_status status; // The state is in there too.
 	struct reel_requests requests;
 	struct reel_work_queue queue;
 	atomic_bool is_asked_to_stop;

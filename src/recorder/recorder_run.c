@@ -54,7 +54,7 @@ static struct reel_error *start_after_save(struct reel_recorder *recorder)
 	REEL_TRY_ALLOC(recorder->retention = reel_retention_new(settings->output));
 	struct reel_after_save *after_save = &recorder->after_save;
 	after_save->settings = settings;
-	after_save->shared_status = &recorder->shared_status;
+	after_save->status = &recorder->status;
 	after_save->retention = recorder->retention;
 	after_save->keeper = recorder->keeper;
 	after_save->recorder = &recorder->queue;
@@ -99,7 +99,7 @@ static struct reel_error *start_unwinding(struct reel_recorder *recorder)
 		.python = recorder->python,
 		.pool = recorder->pool,
 		.recorder = &recorder->queue,
-		.status = &recorder->shared_status,
+		.status = &recorder->status,
 		.now = now_of,
 		.context = recorder,
 	};
@@ -122,7 +122,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 		.settings = settings,
 		.meta = recorder->meta,
 		.tasks = recorder->tasks,
-		.shared_status = &recorder->shared_status,
+		.status = &recorder->status,
 		.after_save = &recorder->after_save,
 		.retention = recorder->retention,
 		.pool = recorder->pool,
@@ -161,10 +161,10 @@ static struct reel_error *open_stream(struct reel_recorder *recorder)
 	REEL_TRY(reel_live_pass_start(&recorder->pass, &state));
 	uint64_t start = reel_recorder_now(recorder);
 	recorder->start_time = recorder->file_start = recorder->rate_time = recorder->pass.watermark = start;
-	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->status);
 	status->start_time = start;
 	status->coverage = (struct reel_range){ start, start };
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_unlock(&recorder->status);
 	if (!settings->output)
 		return NULL;
 	return (settings->window ? reel_sink_for_window : reel_sink_for_files)(
@@ -182,14 +182,13 @@ static void check_target(struct reel_recorder *recorder)
 		reel_recorder_unwatch(recorder, recorder->source->target_fd);
 	if (!recorder->target.has_status)
 		return;
-	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->status);
 	status->has_exited = true;
 	status->wait_status = recorder->target.wait_status;
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_unlock(&recorder->status);
 	REEL_EACH(hook, &recorder->hooks)
 		if (hook->exited)
-			reel_status_fail(&recorder->shared_status,
-					 hook->exited(hook->context, recorder->target.wait_status));
+			reel_status_fail(&recorder->status, hook->exited(hook->context, recorder->target.wait_status));
 }
 
 static struct reel_error *on_target_ready(void *context, int fd, short revents)
@@ -235,29 +234,29 @@ static void do_upkeep(struct reel_recorder *recorder, uint64_t now)
 	pthread_mutex_lock(&recorder->source_lock);
 	struct reel_error *error = recorder->source->calls->poll(recorder->source, &has_gap);
 	pthread_mutex_unlock(&recorder->source_lock);
-	reel_status_report(&recorder->shared_status, error);
+	reel_status_report(&recorder->status, error);
 	if (has_gap)
 		reel_live_pass_suspect(&recorder->pass, (struct reel_range){ recorder->pass.ordered_until, now });
 	reel_tasks_forget(recorder->tasks, reel_sub_saturating(recorder->pass.watermark, REEL_EXIT_MARGIN));
 	if (recorder->keeper)
 		reel_keeper_sweep(recorder->keeper, recorder->tasks, recorder->sink->calls->oldest(recorder->sink));
 
-	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->status);
 	double seconds = (double)REEL_MAX(now - recorder->rate_time, 1) / (double)REEL_SECONDS(1);
 	status->samples_per_second = (uint64_t)((double)(status->samples - recorder->rate_samples) / seconds);
 	recorder->rate_samples = status->samples;
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_unlock(&recorder->status);
 	recorder->rate_time = now;
 	recorder->timers.upkeep = now + UPKEEP_INTERVAL;
 }
 
 static void publish(struct reel_recorder *recorder)
 {
-	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->status);
 	status->memory = atomic_load(reel_chunk_pool_account(recorder->pool));
 	status->late = REEL_MAX(status->late, reel_live_late(recorder->pass.live));
 	status->tasks = reel_tasks_thread_count(recorder->tasks);
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_unlock(&recorder->status);
 }
 
 /** A file that is due should not have to wait for the next regular pass. Gives when to look again. */
@@ -303,12 +302,12 @@ static void record(struct reel_recorder *recorder)
 {
 	REEL_EACH(hook, &recorder->hooks)
 		if (hook->started)
-			reel_status_fail(&recorder->shared_status, hook->started(hook->context));
+			reel_status_fail(&recorder->status, hook->started(hook->context));
 	while (!atomic_load(&recorder->is_asked_to_stop) && !recorder->target.is_finished &&
-	       !reel_status_has_failed(&recorder->shared_status))
-		reel_status_fail(&recorder->shared_status, run_round(recorder));
+	       !reel_status_has_failed(&recorder->status))
+		reel_status_fail(&recorder->status, run_round(recorder));
 	// Serve a request for a snapshot that came along with the stop.
-	if (!reel_status_has_failed(&recorder->shared_status))
+	if (!reel_status_has_failed(&recorder->status))
 		reel_recorder_wait(recorder, 0);
 }
 
@@ -325,13 +324,13 @@ static void wind_down(struct reel_recorder *recorder)
 		if (hook->stopping)
 			hook->stopping(hook->context);
 	reel_drain_finish(recorder->drain);
-	if (reel_status_has_failed(&recorder->shared_status))
+	if (reel_status_has_failed(&recorder->status))
 		REEL_EACH(hook, &recorder->hooks)
 			*hook = (struct reel_recorder_hook){ .context = hook->context, .saved = hook->saved };
 
 	uint64_t drained;
-	reel_status_fail(&recorder->shared_status, reel_recorder_collect(recorder, &drained));
-	reel_status_fail(&recorder->shared_status, reel_recorder_conclude(recorder, reel_recorder_now(recorder) + 2));
+	reel_status_fail(&recorder->status, reel_recorder_collect(recorder, &drained));
+	reel_status_fail(&recorder->status, reel_recorder_conclude(recorder, reel_recorder_now(recorder) + 2));
 	publish(recorder);
 	while (atomic_load(&recorder->after_save.unannounced))
 		reel_recorder_wait(recorder, UPKEEP_INTERVAL);
@@ -375,7 +374,7 @@ struct reel_error *reel_recorder_run(struct reel_recorder *recorder)
 	error = error ?: open_stream(recorder);
 	error = error ?: start_source(recorder);
 	if (error) {
-		reel_status_fail(&recorder->shared_status, error);
+		reel_status_fail(&recorder->status, error);
 	} else {
 		record(recorder);
 		wind_down(recorder);
@@ -383,5 +382,5 @@ struct reel_error *reel_recorder_run(struct reel_recorder *recorder)
 	close_parts(recorder);
 	refuse_requests(recorder);
 	reel_recorder_set_state(recorder, REEL_RECORDER_STOPPED);
-	return REEL_TAKE(recorder->shared_status.fatal);
+	return REEL_TAKE(recorder->status.fatal);
 }

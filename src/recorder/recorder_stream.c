@@ -10,14 +10,13 @@ static void tally(struct reel_recorder *recorder)
 		throttles += summary->throttles;
 		bytes += summary->size;
 		if (summary->lost)
-			reel_status_count_loss(&recorder->shared_status, summary->cpu, summary->lost,
-					       summary->is_tasks);
+			reel_status_count_loss(&recorder->status, summary->cpu, summary->lost, summary->is_tasks);
 	}
-	struct reel_recorder_status *status = reel_status_lock(&recorder->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(&recorder->status);
 	status->samples += samples;
 	status->throttles += throttles;
 	status->bytes += bytes;
-	reel_status_unlock(&recorder->shared_status);
+	reel_status_unlock(&recorder->status);
 }
 
 static struct reel_error *route(struct reel_recorder *recorder, struct reel_chunk *chunk)
@@ -98,7 +97,7 @@ static struct reel_error *end_file(struct reel_recorder *recorder, struct ending
 		if (hook->edge && has_edge && !error)
 			error = hook->edge(hook->context, ending->range, &ending->records);
 	struct reel_cut cut = { ending->delivery, ending->range, reel_buffer_bytes(&ending->records), ending->path };
-	reel_status_fail(&recorder->shared_status, forward(recorder, &cut));
+	reel_status_fail(&recorder->status, forward(recorder, &cut));
 	recorder->file_start = ending->range.end;
 	error = error ?: reel_buffer_check(&ending->records);
 	reel_buffer_release(&ending->records);
@@ -188,14 +187,14 @@ struct reel_error *reel_recorder_advance(struct reel_recorder *recorder, uint64_
 struct reel_error *reel_recorder_conclude(struct reel_recorder *recorder, uint64_t end)
 {
 	const struct reel_recorder_settings *settings = &recorder->settings;
-	reel_status_fail(&recorder->shared_status, take_unwound(recorder, &(uint64_t){ end }, true));
+	reel_status_fail(&recorder->status, take_unwound(recorder, &(uint64_t){ end }, true));
 	// A file that ended with the stream would leave an empty one to follow it.
-	reel_status_fail(&recorder->shared_status, reel_recorder_advance(recorder, end - 1));
-	reel_status_fail(&recorder->shared_status, reel_live_pass_advance(&recorder->pass, end, true));
+	reel_status_fail(&recorder->status, reel_recorder_advance(recorder, end - 1));
+	reel_status_fail(&recorder->status, reel_live_pass_advance(&recorder->pass, end, true));
 	reel_requests_close(&recorder->requests);
 	if (!recorder->sink)
 		return NULL;
 	if (settings->window)
-		reel_status_fail(&recorder->shared_status, serve_snapshots(recorder, UINT64_MAX, false));
+		reel_status_fail(&recorder->status, serve_snapshots(recorder, UINT64_MAX, false));
 	return settings->no_final_snapshot ? NULL : cut_now(recorder, REEL_SAVED_FINAL, UINT64_MAX);
 }

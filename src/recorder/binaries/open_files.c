@@ -32,26 +32,26 @@ struct reel_open_file *reel_open_files_find(const struct reel_open_files *files,
 	return reel_table_get(&files->by_identity, key_of(identity));
 }
 
-static void let_go(struct reel_open_files *files, struct reel_open_file *hold)
+static void close_kept(struct reel_open_files *files, struct reel_open_file *kept)
 {
-	reel_table_remove(&files->by_identity, key_of(&hold->file.identity));
-	files->copied -= hold->is_copy ? hold->file.size : 0;
-	reel_mapped_file_close(files->caller, &hold->file);
-	free(hold);
+	reel_table_remove(&files->by_identity, key_of(&kept->file.identity));
+	files->copied -= kept->is_copy ? kept->file.size : 0;
+	reel_mapped_file_close(files->caller, &kept->file);
+	free(kept);
 }
 
-static bool let_go_of_oldest(struct reel_open_files *files)
+static bool close_oldest(struct reel_open_files *files)
 {
 	struct reel_open_file *oldest = NULL;
 	const struct reel_table_slot *slot;
 	for (size_t position = 0; (slot = reel_table_next(&files->by_identity, &position));) {
-		struct reel_open_file *hold = slot->value.pointer;
-		if (hold->lease.unmapped_at < (oldest ? oldest->lease.unmapped_at : UINT64_MAX))
-			oldest = hold;
+		struct reel_open_file *kept = slot->value.pointer;
+		if (kept->lease.unmapped_at < (oldest ? oldest->lease.unmapped_at : UINT64_MAX))
+			oldest = kept;
 	}
 	if (!oldest)
 		return false;
-	let_go(files, oldest);
+	close_kept(files, oldest);
 	return true;
 }
 
@@ -60,18 +60,18 @@ void reel_open_files_add(struct reel_open_files *files, const struct reel_mapped
 	uint64_t key = key_of(&file->identity);
 	struct reel_open_file *old = reel_table_get(&files->by_identity, key);
 	if (old)
-		let_go(files, old);
+		close_kept(files, old);
 	bool has_room = reel_may_keep_open(files->by_identity.count + 1);
 	files->refused += !has_room;
-	struct reel_open_file *hold = has_room || let_go_of_oldest(files) ? malloc(sizeof *hold) : NULL;
-	union reel_value *slot = hold ? reel_table_put(&files->by_identity, key) : NULL;
+	struct reel_open_file *kept = has_room || close_oldest(files) ? malloc(sizeof *kept) : NULL;
+	union reel_value *slot = kept ? reel_table_put(&files->by_identity, key) : NULL;
 	if (!slot) {
-		free(hold);
+		free(kept);
 		reel_mapped_file_close(files->caller, file);
 		return;
 	}
-	*hold = (struct reel_open_file){ *file, false, REEL_NEW_LEASE };
-	slot->pointer = hold;
+	*kept = (struct reel_open_file){ *file, false, REEL_NEW_LEASE };
+	slot->pointer = kept;
 	// Package managers replace files by renaming, which a descriptor survives.
 	bool is_safe = !file->is_remote && (file->is_unlinked || reel_path_is_packaged(path));
 	// If there is no memory to note it, it only goes without a copy.
@@ -84,12 +84,12 @@ void reel_open_files_expire(struct reel_open_files *files, uint64_t now, uint64_
 	REEL_LOCAL_VEC(struct reel_open_file *) expired = { 0 };
 	const struct reel_table_slot *slot;
 	for (size_t position = 0; (slot = reel_table_next(&files->by_identity, &position));) {
-		struct reel_open_file *hold = slot->value.pointer;
-		if (reel_lease_expire(&hold->lease, now, oldest) && !reel_vec_push(&expired, hold))
+		struct reel_open_file *kept = slot->value.pointer;
+		if (reel_lease_expire(&kept->lease, now, oldest) && !reel_vec_push(&expired, kept))
 			break;
 	}
-	REEL_EACH(hold, &expired)
-		let_go(files, *hold);
+	REEL_EACH(kept, &expired)
+		close_kept(files, *kept);
 }
 
 void reel_open_files_release(struct reel_open_files *files)
@@ -103,26 +103,26 @@ void reel_open_files_release(struct reel_open_files *files)
 	reel_vec_release(&files->to_copy);
 }
 
-static bool lend(const struct reel_open_file *hold, struct reel_open_file *loan)
+static bool lend(const struct reel_open_file *kept, struct reel_open_file *loan)
 {
-	*loan = *hold;
-	loan->file.fd = fcntl(hold->file.fd, F_DUPFD_CLOEXEC, 0);
+	*loan = *kept;
+	loan->file.fd = fcntl(kept->file.fd, F_DUPFD_CLOEXEC, 0);
 	return loan->file.fd >= 0;
 }
 
 bool reel_open_files_borrow(const struct reel_open_files *files, const struct reel_file_identity *identity,
 			    struct reel_open_file *loan)
 {
-	const struct reel_open_file *hold = reel_open_files_find(files, identity);
-	return hold && lend(hold, loan);
+	const struct reel_open_file *kept = reel_open_files_find(files, identity);
+	return kept && lend(kept, loan);
 }
 
 bool reel_open_files_next_to_copy(struct reel_open_files *files, struct reel_open_file *loan)
 {
 	while (files->to_copy.count) {
-		const struct reel_open_file *hold =
+		const struct reel_open_file *kept =
 			reel_table_get(&files->by_identity, files->to_copy.items[--files->to_copy.count]);
-		if (hold && !hold->is_copy && files->copied + hold->file.size <= MAX_COPIED && lend(hold, loan))
+		if (kept && !kept->is_copy && files->copied + kept->file.size <= MAX_COPIED && lend(kept, loan))
 			return true;
 	}
 	return false;
@@ -130,15 +130,15 @@ bool reel_open_files_next_to_copy(struct reel_open_files *files, struct reel_ope
 
 void reel_open_files_use_copy(struct reel_open_files *files, const struct reel_open_file *loan, int copy)
 {
-	struct reel_open_file *hold = reel_open_files_find(files, &loan->file.identity);
-	if (!hold || hold->is_copy) {
+	struct reel_open_file *kept = reel_open_files_find(files, &loan->file.identity);
+	if (!kept || kept->is_copy) {
 		close(copy);
 		return;
 	}
-	reel_mapped_file_close(files->caller, &hold->file);
-	hold->file.fd = copy;
-	hold->file.is_remote = false;
-	hold->file.size = loan->file.size;
-	hold->is_copy = true;
-	files->copied += hold->file.size;
+	reel_mapped_file_close(files->caller, &kept->file);
+	kept->file.fd = copy;
+	kept->file.is_remote = false;
+	kept->file.size = loan->file.size;
+	kept->is_copy = true;
+	files->copied += kept->file.size;
 }

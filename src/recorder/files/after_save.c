@@ -17,7 +17,7 @@ enum {
 static void prune(void *context)
 {
 	struct reel_after_save *after_save = context;
-	reel_status_report(after_save->shared_status,
+	reel_status_report(after_save->status,
 			   reel_retention_prune(after_save->retention, &after_save->settings->retention));
 }
 
@@ -120,7 +120,7 @@ static void run_keep_if(struct reel_work *work)
 {
 	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
 	struct reel_after_save *after_save = delivery->after_save;
-	reel_status_report(after_save->shared_status, ask_keep_if(after_save->settings, delivery->path));
+	reel_status_report(after_save->status, ask_keep_if(after_save->settings, delivery->path));
 	atomic_fetch_sub(&after_save->keep_if.waiting, 1);
 	pass_to_janitor(delivery);
 }
@@ -131,7 +131,7 @@ static void pass_to_keep_if(struct reel_delivery *delivery)
 	if (after_save->settings->keep_if && delivery->is_retained) {
 		if (pass_to_runner(&after_save->keep_if, delivery, run_keep_if))
 			return;
-		reel_status_report(after_save->shared_status,
+		reel_status_report(after_save->status,
 				   reel_error_new(REEL_ERR_LIMIT,
 						  "--keep-if is more than %d files behind, so %s is kept unseen",
 						  MAX_WAITING, delivery->path));
@@ -169,7 +169,7 @@ static void run_on_snapshot(struct reel_work *work)
 	struct reel_delivery *delivery = REEL_CONTAINER(work, struct reel_delivery, work);
 	struct reel_after_save *after_save = delivery->after_save;
 	REEL_EACH(run, &delivery->runs)
-		reel_status_report(after_save->shared_status,
+		reel_status_report(after_save->status,
 				   reel_hook_run(run, delivery->path, after_save->settings->hook_timeout));
 	atomic_fetch_sub(&after_save->on_snapshot.waiting, 1);
 	pass_to_keep_if(delivery);
@@ -183,7 +183,7 @@ static void pass_to_on_snapshot(struct reel_delivery *delivery)
 			return;
 		atomic_fetch_add(&delivery->runs.items->hook->failures, delivery->runs.count);
 		reel_status_report(
-			after_save->shared_status,
+			after_save->status,
 			reel_error_new(
 				REEL_ERR_LIMIT,
 				"--on-snapshot is not run for %s, as %d runs are waiting; use a longer --cooldown",
@@ -214,20 +214,20 @@ static void announce(struct reel_work *work)
 	saved->error = delivery->error;
 	saved->path = delivery->error ? NULL : delivery->path;
 
-	struct reel_recorder_status *status = reel_status_lock(after_save->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(after_save->status);
 	status->snapshots += saved->kind == REEL_SAVED_SNAPSHOT && !saved->error;
 	status->snapshots_failed += saved->kind == REEL_SAVED_SNAPSHOT && saved->error;
 	status->rotations += saved->kind == REEL_SAVED_ROTATED && !saved->error;
 	status->bytes_written += saved->error ? 0 : saved->bytes;
-	reel_status_unlock(after_save->shared_status);
+	reel_status_unlock(after_save->status);
 	REEL_EACH(waiter, &delivery->waiters)
 		waiter->done(waiter->context, saved);
 	after_save->announce(after_save->context, saved);
 	atomic_fetch_sub(&after_save->unannounced, 1);
 
 	if (delivery->error && saved->kind == REEL_SAVED_FINAL)
-		reel_status_fail(after_save->shared_status, REEL_TAKE(delivery->error));
-	reel_status_report(after_save->shared_status, REEL_TAKE(delivery->error));
+		reel_status_fail(after_save->status, REEL_TAKE(delivery->error));
+	reel_status_report(after_save->status, REEL_TAKE(delivery->error));
 	pass_to_on_snapshot(delivery);
 }
 

@@ -63,7 +63,7 @@ struct reel_hook_runner {
 struct reel_after_save {
 	/* Set these, and zero the rest. All are borrowed. */
 	const struct reel_recorder_settings *settings;
-	struct reel_status *shared_status;
+	struct reel_status *status;
 	struct reel_retention *retention;
 	struct reel_keeper *keeper; // Or NULL.
 	struct reel_work_queue *recorder;

@@ -9,8 +9,8 @@
 struct file_sink {
 	struct reel_sink sink;
 	const struct reel_sink_context *sink_context; // Borrowed.
-	struct reel_rotating_writer *rotating;	      // Owned; the writer's.
-	struct reel_worker writer;
+	struct reel_rotating_writer *writer;	      // Owned; only the worker uses it.
+	struct reel_worker worker;
 	atomic_uint_least64_t queued; // Bytes.
 	bool has_begun, is_dropping;
 	struct reel_coverage drops; // Its losses are the samples dropped in this stall.
@@ -28,21 +28,21 @@ struct write_job {
 	struct reel_coverage drops;
 };
 
-static struct reel_error *write_records(struct reel_rotating_writer *rotating, struct write_job *job)
+static struct reel_error *write_records(struct reel_rotating_writer *writer, struct write_job *job)
 {
 	if (job->ends_gap)
-		REEL_TRY(reel_rotating_writer_bridge(rotating, job->watermark, reel_buffer_bytes(&job->state),
+		REEL_TRY(reel_rotating_writer_bridge(writer, job->watermark, reel_buffer_bytes(&job->state),
 						     &job->drops, &job->chunks));
-	return reel_rotating_writer_write(rotating, &job->chunks, job->watermark);
+	return reel_rotating_writer_write(writer, &job->chunks, job->watermark);
 }
 
 static void run_job(struct reel_work *work)
 {
 	struct write_job *job = REEL_CONTAINER(work, struct write_job, work);
 	struct file_sink *files = job->files;
-	reel_status_fail(files->sink_context->shared_status, write_records(files->rotating, job));
+	reel_status_fail(files->sink_context->status, write_records(files->writer, job));
 	if (job->cut)
-		reel_rotating_writer_cut(files->rotating, job->cut);
+		reel_rotating_writer_cut(files->writer, job->cut);
 	atomic_fetch_sub(&files->queued, job->bytes);
 	reel_chunks_release(&job->chunks);
 	reel_buffer_release(&job->state);
@@ -54,7 +54,7 @@ static void drop_chunks(struct file_sink *files, struct reel_chunks *chunks)
 {
 	const struct reel_sink_context *sink_context = files->sink_context;
 	if (!files->is_dropping)
-		reel_status_report(sink_context->shared_status,
+		reel_status_report(sink_context->status,
 				   reel_error_new(REEL_ERR_LIMIT,
 						  "%s is %s behind, so samples are dropped until it catches up; "
 						  "use a faster disk, -z or a larger --budget",
@@ -68,7 +68,7 @@ static void drop_chunks(struct file_sink *files, struct reel_chunks *chunks)
 			reel_coverage_add_loss(&files->drops, summary->cpu, summary->samples + summary->lost);
 		count += summary->samples;
 	}
-	reel_status_add(sink_context->shared_status, dropped, count);
+	reel_status_add(sink_context->status, dropped, count);
 	reel_chunks_clear(chunks);
 }
 
@@ -139,7 +139,7 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 	struct reel_error *error = fill_job(files, job, chunks, cut);
 	files->watermark = watermark;
 	atomic_fetch_add(&files->queued, job->bytes);
-	reel_work_queue_post(&files->writer.queue, &job->work);
+	reel_work_queue_post(&files->worker.queue, &job->work);
 	return error;
 }
 
@@ -164,8 +164,8 @@ static void saved(struct reel_sink *sink, const struct reel_saved *file)
 static void free_sink(struct reel_sink *sink)
 {
 	struct file_sink *files = REEL_CONTAINER(sink, struct file_sink, sink);
-	reel_worker_stop(&files->writer);
-	reel_rotating_writer_free(files->rotating);
+	reel_worker_stop(&files->worker);
+	reel_rotating_writer_free(files->writer);
 	reel_coverage_release(&files->drops);
 	free(files);
 }
@@ -180,7 +180,7 @@ struct reel_error *reel_sink_for_files(const struct reel_sink_context *sink_cont
 	files->sink_context = sink_context;
 	files->watermark = start;
 	*sink = &files->sink;
-	REEL_TRY(reel_rotating_writer_new(sink_context, state, start, &files->rotating));
+	REEL_TRY(reel_rotating_writer_new(sink_context, state, start, &files->writer));
 	reel_work_queue_wake(sink_context->after_save->recorder); // So that the first take, and the file, come at once.
-	return reel_worker_start(&files->writer, "reel-write");
+	return reel_worker_start(&files->worker, "reel-write");
 }

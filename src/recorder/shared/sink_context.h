@@ -16,7 +16,7 @@ struct reel_sink_context {
 	const struct reel_recorder_settings *settings; // With the defaults filled in.
 	const struct reel_meta *meta;
 	const struct reel_tasks *tasks; // The recorder's, as of its watermark; for its thread alone.
-	struct reel_status *shared_status;
+	struct reel_status *status;
 	struct reel_after_save *after_save;
 	struct reel_retention *retention;
 	struct reel_chunk_pool *pool;

@@ -23,7 +23,7 @@ void reel_status_release(struct reel_status *shared)
 struct reel_recorder_status *reel_status_lock(struct reel_status *shared)
 {
 	pthread_mutex_lock(&shared->lock);
-	return &shared->status;
+	return &shared->values;
 }
 
 void reel_status_unlock(struct reel_status *shared)

@@ -39,10 +39,11 @@ struct reel_recorder_status {
 	char last_error[256]; // Or "". May hold untrusted bytes.
 };
 
+/** The status behind its lock, with what only the recorder needs. */
 struct reel_status {
 	const struct reel_observer *observer; // Borrowed.
 	pthread_mutex_t lock;
-	struct reel_recorder_status status; // Under the lock, like the rest.
+	struct reel_recorder_status values; // Under the lock, like the rest.
 	struct reel_coverage kernel;	    // Only its losses are used.
 	struct reel_error *fatal;	    // Owned; why the run has to end, or NULL.
 	uint64_t last_note_time;

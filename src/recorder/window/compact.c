@@ -81,7 +81,7 @@ static void work(struct reel_work *work)
 	struct reel_compactor *compactor = REEL_CONTAINER(work, struct reel_compactor, work);
 	struct reel_error *error = compactor_load(compactor);
 	compactor->has_failed = error;
-	reel_status_report(compactor->sink_context->shared_status, error);
+	reel_status_report(compactor->sink_context->status, error);
 	bool is_worth_a_wake = compactor->load.chunks.count;
 	atomic_store(&compactor->is_busy, false);
 	if (is_worth_a_wake)
@@ -189,8 +189,7 @@ static struct reel_error *rescue(const struct reel_sink_context *sink_context)
 	};
 	struct reel_error *error = reel_spool_recover(settings->spool, &recovery);
 	if (error && error->code == REEL_ERR_CORRUPT) {
-		reel_status_report(sink_context->shared_status,
-				   reel_error_context(error, "the last run's window is lost"));
+		reel_status_report(sink_context->status, reel_error_context(error, "the last run's window is lost"));
 		return NULL;
 	}
 	if (error)

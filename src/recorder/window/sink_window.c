@@ -141,8 +141,8 @@ static uint64_t start_before_last_exit(const struct window_sink *owner)
 
 static uint64_t wanted_start(const struct window_sink *owner, const struct reel_cut *cut)
 {
-	bool is_stopping = reel_status_lock(owner->sink_context->shared_status)->state == REEL_RECORDER_STOPPING;
-	reel_status_unlock(owner->sink_context->shared_status);
+	bool is_stopping = reel_status_lock(owner->sink_context->status)->state == REEL_RECORDER_STOPPING;
+	reel_status_unlock(owner->sink_context->status);
 	return is_stopping ? REEL_MIN(cut->range.start, start_before_last_exit(owner)) : cut->range.start;
 }
 
@@ -205,10 +205,10 @@ static struct reel_error *take(struct reel_sink *sink, struct reel_chunks *chunk
 static void publish(struct window_sink *owner, struct reel_range coverage, bool shortened)
 {
 	const struct reel_recorder_settings *settings = owner->sink_context->settings;
-	struct reel_recorder_status *status = reel_status_lock(owner->sink_context->shared_status);
+	struct reel_recorder_status *status = reel_status_lock(owner->sink_context->status);
 	status->coverage = coverage;
 	status->is_shortened = shortened;
-	reel_status_unlock(owner->sink_context->shared_status);
+	reel_status_unlock(owner->sink_context->status);
 	if (!shortened || owner->has_told_of_budget)
 		return;
 	owner->has_told_of_budget = true;

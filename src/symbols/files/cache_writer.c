@@ -14,8 +14,8 @@
 #include "os/outfile.h"
 #include "os/pseudo.h"
 
-#define LEDGER ".perfreel"
-#define NEEDS ".perfreel-needs"
+#define OWNED ".perfreel"	// A folder with a link to each file that we added. Its time is that of the last use.
+#define NEEDS ".perfreel-needs" // A folder with a list for each saved recording, of the links that it needs.
 #define MAX_NEEDS REEL_MIB(16)
 #define LINKS ".build-id"
 #define MAX_ORIGIN 2048
@@ -51,12 +51,12 @@ static struct path file_path(const char *directory, const struct reel_cache_key 
 	return path_of("%s/%s", link_path(directory, key).text, key->leaf);
 }
 
-static struct path ledger_path(const char *directory, const struct reel_cache_key *key)
+static struct path owned_link_path(const char *directory, const struct reel_cache_key *key)
 {
-	return path_of("%s/" LEDGER "/%s.%s", directory, reel_build_id_hex(&key->id).text, key->leaf);
+	return path_of("%s/" OWNED "/%s.%s", directory, reel_build_id_hex(&key->id).text, key->leaf);
 }
 
-/** Makes the folders that lead to `path`. */
+/** Makes the folders that lead to `path`, readable by all as perf makes them. Those of os/folder.h are not. */
 static void make_parents(struct path path)
 {
 	for (char *slash = path.text; *slash && (slash = strchr(slash + 1, '/'));) {
@@ -72,15 +72,14 @@ static void mark_used(struct reel_cache_writer *writer, const struct reel_cache_
 	reel_buffer_printf(&writer->needs, "%s.%s%c", reel_build_id_hex(&key->id).text, key->leaf, '\0');
 	if (is_first && writer->needs.size) {
 		writer->lock = open(writer->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-		// If it is refused, a process is removing files right now, and a file that it takes is only put back
-		// later.
+		// The lock is refused while another process removes files. What that takes is put back later.
 		flock(writer->lock, LOCK_SH | LOCK_NB);
 	}
 	// Not the kernel's coarse clock, under which the files of two recordings could look equally old.
 	struct timespec now[2];
 	clock_gettime(CLOCK_REALTIME, &now[0]);
 	now[1] = now[0];
-	utimensat(AT_FDCWD, ledger_path(writer->directory, key).text, now, AT_SYMLINK_NOFOLLOW);
+	utimensat(AT_FDCWD, owned_link_path(writer->directory, key).text, now, AT_SYMLINK_NOFOLLOW);
 }
 
 void reel_cache_writer_release(struct reel_cache_writer *writer)
@@ -98,31 +97,34 @@ bool reel_cache_touch(struct reel_cache_writer *writer, const struct reel_cache_
 	return fd >= 0;
 }
 
-/* Making room */
+/*
+ * Making room. Recordings are pruned by the names and sizes in one folder (os/folder.h). The cache cannot be: it is a
+ * tree that perf shares, so our files are found through their links.
+ */
 
 struct owned_file {
 	uint64_t used_at, size;
-	const char *name; // In the ledger.
+	const char *name; // Of its link in OWNED.
 };
 
-struct ledger {
+struct contents {
 	struct reel_names names;
 	REEL_VEC(struct owned_file) files;
 	struct reel_intern needed; // Names.
 };
 
-static void ledger_release(struct ledger *ledger)
+static void contents_release(struct contents *contents)
 {
-	reel_names_release(&ledger->names);
-	reel_vec_release(&ledger->files);
-	reel_intern_release(&ledger->needed);
+	reel_names_release(&contents->names);
+	reel_vec_release(&contents->files);
+	reel_intern_release(&contents->needed);
 }
 
-static struct reel_error *read_ledger(struct reel_cache_writer *writer, struct ledger *ledger)
+static struct reel_error *list_owned(struct reel_cache_writer *writer, struct contents *contents)
 {
-	REEL_AUTO_CLOSE int folder = open(path_of("%s/" LEDGER, writer->directory).text, O_PATH | O_CLOEXEC);
-	REEL_TRY_ALLOC(reel_pseudo_list(&ledger->names, folder, "."));
-	REEL_EACH(name, &ledger->names.names) {
+	REEL_AUTO_CLOSE int folder = open(path_of("%s/" OWNED, writer->directory).text, O_PATH | O_CLOEXEC);
+	REEL_TRY_ALLOC(reel_pseudo_list(&contents->names, folder, "."));
+	REEL_EACH(name, &contents->names.names) {
 		struct stat link, file;
 		if (fstatat(folder, *name, &link, AT_SYMLINK_NOFOLLOW) || !S_ISLNK(link.st_mode))
 			continue;
@@ -132,13 +134,13 @@ static struct reel_error *read_ledger(struct reel_cache_writer *writer, struct l
 		}
 		struct owned_file owned = { REEL_SECONDS(link.st_mtim.tv_sec) + link.st_mtim.tv_nsec, file.st_size,
 					    *name };
-		REEL_TRY_ALLOC(reel_vec_push(&ledger->files, owned));
+		REEL_TRY_ALLOC(reel_vec_push(&contents->files, owned));
 		writer->used += owned.size;
 	}
 	return NULL;
 }
 
-/** In doubt, it may. Its server is not asked, as that may hang. */
+/** False only if the file is surely gone or replaced. A remote file's server is not asked, as that may hang. */
 static bool may_have_inode(const char *path, uint64_t inode)
 {
 	struct statx status;
@@ -148,7 +150,7 @@ static bool may_have_inode(const char *path, uint64_t inode)
 }
 
 /** Removes the lists of recordings that have gone. */
-static struct reel_error *read_needs(const char *directory, struct ledger *ledger)
+static struct reel_error *read_needs(const char *directory, struct contents *contents)
 {
 	REEL_AUTO_CLOSE int folder = open(path_of("%s/" NEEDS, directory).text, O_PATH | O_CLOEXEC);
 	REEL_LOCAL(reel_names) lists = { 0 };
@@ -166,7 +168,7 @@ static struct reel_error *read_needs(const char *directory, struct ledger *ledge
 		}
 		while (cursor.left) {
 			const char *link = reel_cursor_string(&cursor);
-			REEL_TRY_ALLOC(reel_intern_add(&ledger->needed, link, strlen(link)) != REEL_INTERN_NONE);
+			REEL_TRY_ALLOC(reel_intern_add(&contents->needed, link, strlen(link)) != REEL_INTERN_NONE);
 		}
 	}
 	return NULL;
@@ -175,7 +177,7 @@ static struct reel_error *read_needs(const char *directory, struct ledger *ledge
 /** Removes the file, and the folders and the link that this leaves empty. Nothing outside the cache is touched. */
 static void remove_owned(const char *directory, const char *name)
 {
-	struct path entry = path_of("%s/" LEDGER "/%s", directory, name);
+	struct path entry = path_of("%s/" OWNED "/%s", directory, name);
 	REEL_AUTO_FREE char *root = realpath(directory, NULL);
 	REEL_AUTO_FREE char *file = realpath(entry.text, NULL);
 	unlink(entry.text);
@@ -200,15 +202,15 @@ static int compare_use(const void *left, const void *right)
 
 static struct reel_error *make_room(struct reel_cache_writer *writer, bool tidies)
 {
-	REEL_LOCAL(ledger) ledger = { 0 };
-	REEL_TRY(read_ledger(writer, &ledger));
+	REEL_LOCAL(contents) contents = { 0 };
+	REEL_TRY(list_owned(writer, &contents));
 	if (tidies || writer->used > writer->limit)
-		REEL_TRY(read_needs(writer->directory, &ledger));
-	reel_vec_sort(&ledger.files, compare_use);
-	REEL_EACH(file, &ledger.files) {
+		REEL_TRY(read_needs(writer->directory, &contents));
+	reel_vec_sort(&contents.files, compare_use);
+	REEL_EACH(file, &contents.files) {
 		if (writer->used <= writer->limit)
 			break;
-		if (reel_intern_find(&ledger.needed, file->name, strlen(file->name)) != REEL_INTERN_NONE)
+		if (reel_intern_find(&contents.needed, file->name, strlen(file->name)) != REEL_INTERN_NONE)
 			continue;
 		remove_owned(writer->directory, file->name);
 		writer->used -= file->size;
@@ -308,7 +310,7 @@ static struct reel_error *finish_file(struct reel_cache_writer *writer, const st
 				      struct reel_outfile *file)
 {
 	REEL_TRY(reel_outfile_commit(file));
-	struct path entry = ledger_path(writer->directory, key);
+	struct path entry = owned_link_path(writer->directory, key);
 	make_parents(entry);
 	if (symlink(file_path("..", key).text, entry.text) && errno != EEXIST)
 		return reel_error_system(errno, "cannot create %s", entry.text);
