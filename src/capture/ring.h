@@ -35,7 +35,5 @@ struct reel_drained {
 void reel_ring_drain(struct reel_ring *ring, uint8_t *out, size_t room, struct reel_drained *drained);
 /** Bytes waiting. */
 size_t reel_ring_pending(const struct reel_ring *ring);
-/** The sum of all `lost` so far. Any thread may ask. */
-uint64_t reel_ring_lost(const struct reel_ring *ring);
 /** Whether it ever came close to full. Some kernels count a sample as lost for other reasons too. */
 bool reel_ring_was_full(const struct reel_ring *ring);

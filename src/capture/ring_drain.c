@@ -466,8 +466,3 @@ bool reel_ring_was_full(const struct reel_ring *ring)
 {
 	return REEL_CONTAINER(ring, struct reel_ring_state, ring)->was_full;
 }
-
-uint64_t reel_ring_lost(const struct reel_ring *ring)
-{
-	return REEL_CONTAINER(ring, struct reel_ring_state, ring)->lost;
-}

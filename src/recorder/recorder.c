@@ -63,25 +63,6 @@ struct reel_meta *reel_recorder_meta(struct reel_recorder *recorder)
 	return recorder->meta;
 }
 
-struct reel_error *reel_recorder_declare(struct reel_recorder *recorder, const char *name, uint64_t more_fields,
-					 struct reel_event **event)
-{
-	const uint64_t fixed_fields = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-				      PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
-				      PERF_SAMPLE_PERIOD;
-	const struct reel_attr *first = &recorder->meta->events.items[0]->attr;
-	struct reel_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_BPF_OUTPUT,
-		.sample_period = 1,
-		.sample_type = (first->sample_type & fixed_fields) | more_fields,
-		.flags = first->flags & (UINT64_C(1) << REEL_ATTR_SAMPLE_ID_ALL | UINT64_C(1) << REEL_ATTR_USE_CLOCKID),
-		.clockid = first->clockid,
-	};
-	REEL_TRY(reel_meta_add_event(recorder->meta, &attr, name, event));
-	return reel_meta_add_id(recorder->meta, *event, reel_meta_unused_id(recorder->meta));
-}
-
 struct reel_error *reel_recorder_add_hook(struct reel_recorder *recorder, const struct reel_recorder_hook *hook)
 {
 	REEL_TRY_ALLOC(reel_vec_push(&recorder->hooks, *hook));

@@ -30,9 +30,6 @@ REEL_DEFINE_AUTO(reel_recorder)
 
 /** The events and features. It may be changed until the run starts: events are fixed from then on. */
 struct reel_meta *reel_recorder_meta(struct reel_recorder *recorder);
-/** Appends a synthetic event with an id of its own. Its samples have event 0's fixed fields, and `more_fields`. */
-struct reel_error *reel_recorder_declare(struct reel_recorder *recorder, const char *name, uint64_t more_fields,
-					 struct reel_event **event);
 
 /** Copies the hook. */
 struct reel_error *reel_recorder_add_hook(struct reel_recorder *recorder, const struct reel_recorder_hook *hook);

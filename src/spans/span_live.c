@@ -164,12 +164,6 @@ struct reel_error *reel_spans_cut(struct reel_spans *spans, uint64_t edge, struc
 	return reel_span_engine_cut(spans->engines.items[0], edge, reel_sub_saturating(edge, 1), false);
 }
 
-bool reel_spans_name_thread(const struct reel_spans *spans, uint32_t tid)
-{
-	const struct reel_span_thread *thread = reel_table_get(&spans->engines.items[0]->sched.threads, tid);
-	return thread && thread->spans;
-}
-
 struct reel_error *reel_spans_watch(struct reel_spans *spans, const char *name, uint64_t threshold,
 				    reel_span_alert_fn *alert, void *context)
 {

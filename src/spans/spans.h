@@ -66,8 +66,6 @@ struct reel_stage reel_spans_stage(struct reel_spans *spans);
  * stamped edge - 1. The spans stay open. Call it between batches, once the stage has seen all before `edge`.
  */
 struct reel_error *reel_spans_cut(struct reel_spans *spans, uint64_t edge, struct reel_batch *batch);
-/** Whether an open span names this thread, so that its state must be kept although it has exited. */
-bool reel_spans_name_thread(const struct reel_spans *spans, uint32_t tid);
 
 /** `alert` is called from within the stage. Fails with REEL_ERR_USAGE if no span has that name. */
 struct reel_error *reel_spans_watch(struct reel_spans *spans, const char *name, uint64_t threshold,

@@ -13,8 +13,6 @@ enum reel_frame_part {
 	REEL_FRAME_ABSOLUTE = 32, // A stack shows addresses as the thread saw them, and not relative to their files.
 };
 
-#define REEL_FRAME_USUAL (REEL_FRAME_FUNCTION | REEL_FRAME_OFFSET | REEL_FRAME_FILE)
-
 /** One thread's store of escaped names, for one reel_symbols. A zeroed one is empty. */
 struct reel_frame_names {
 	REEL_VEC(struct reel_frame_name) by_function;

@@ -96,10 +96,6 @@ static void a_loss_is_reported_once_although_no_record_follows(void **state)
 		self_drain(run);
 		assert_in_range(self_count_faults(run, 0, run->pages) + run->lost, round * 5000, round * 5000 * 3);
 	}
-	uint64_t total = 0;
-	for (size_t i = 0; i < reel_capture_ring_count(run->capture); i++)
-		total += reel_ring_lost(reel_capture_ring(run->capture, i));
-	assert_int_equal(total, run->lost);
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 	assert_in_range(self_count_faults(run, 0, run->pages) + run->lost, 10000, 10020);
 #endif

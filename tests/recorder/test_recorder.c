@@ -328,7 +328,12 @@ static void ask_ahead(struct reel_simulation *simulation, uint64_t elapsed)
 static struct reel_error *declare_event(struct reel_simulation *simulation)
 {
 	struct echo *echo = simulation->context;
-	return reel_recorder_declare(simulation->recorder, "test:own", 0, &echo->event);
+	struct reel_meta *meta = reel_recorder_meta(simulation->recorder);
+	struct reel_attr attr = meta->events.items[0]->attr;
+	attr.sample_type &= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+			    PERF_SAMPLE_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD;
+	REEL_TRY(reel_meta_add_event(meta, &attr, "test:own", &echo->event));
+	return reel_meta_add_id(meta, echo->event, reel_meta_unused_id(meta));
 }
 
 static void stages_see_every_sample_in_order_and_requests_hold_their_start(void **state)

@@ -116,7 +116,6 @@ static void an_edge_shows_open_spans_and_leaves_them_open(void **state)
 	require(edge.records.count == 1);
 	assert_int_equal(edge.records.items[0].key.time, 4999);
 	assert_int_equal(reel_sample_period(&edge.records.items[0]), 4000);
-	assert_true(reel_spans_name_thread(bench.spans, 7));
 	collect(&bench, &edge);
 	hit(&bench, bench.end, 6000, 7);
 	pass(&bench, 7000, true);
@@ -124,7 +123,6 @@ static void an_edge_shows_open_spans_and_leaves_them_open(void **state)
 	require(bench.written.count == 2);
 	assert_true(bench.written.items[0].open_end && reel_span_is_complete(&bench.written.items[1]));
 	assert_true(reel_span_is_same(&bench.written.items[0], &bench.written.items[1]));
-	assert_false(reel_spans_name_thread(bench.spans, 7));
 }
 
 static void a_loss_reported_in_a_later_batch_ends_what_was_open(void **state)
