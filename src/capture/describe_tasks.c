@@ -12,6 +12,7 @@
 #include "format/task_records.h"
 #include "os/io.h"
 #include "os/proc.h"
+#include "os/process.h"
 #include "os/timed_call.h"
 
 #define KERNEL_NAME_SIZE 16
@@ -57,14 +58,11 @@ static void add_thread(const struct describer *describer, uint32_t pid, uint32_t
 /** The very file that is mapped, which may be deleted, replaced, or in another mount namespace. */
 static int open_mapped_file(uint32_t tid, const struct reel_mmap_record *map)
 {
-	REEL_LOCAL(reel_buffer) path = { 0 };
-	reel_buffer_printf(&path, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, map->start, map->start + map->length);
-	REEL_AUTO_CLOSE int fd = reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
+	REEL_AUTO_CLOSE int fd = reel_open_formatted("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, map->start,
+						     map->start + map->length);
 	if (fd >= 0)
 		return reel_take_fd(&fd);
-	path.size = 0;
-	reel_buffer_printf(&path, "/proc/%u/root%s", tid, map->path);
-	fd = reel_io_open_regular(AT_FDCWD, reel_buffer_string(&path));
+	fd = reel_open_formatted("/proc/%u/root%s", tid, map->path);
 	struct stat status;
 	return fd >= 0 && !fstat(fd, &status) && status.st_ino == map->identity.inode ? reel_take_fd(&fd) : -1;
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "os/io.h"
+#include "os/path.h"
 #include "os/process.h"
 #include "symbols/files/identity.h"
 
@@ -23,20 +24,10 @@ static int add_library_folder(struct dl_phdr_info *library, size_t size, void *f
 	return 0;
 }
 
-/** Links are not followed: a deploy may point one elsewhere. */
-static char *absolute(const char *path)
-{
-	REEL_AUTO_FREE char *here = *path == '/' ? NULL : getcwd(NULL, 0);
-	char *whole;
-	while (!strncmp(path, "./", 2))
-		path += 2;
-	return asprintf(&whole, "%s%s%s", here ? here : "", here && here[1] ? "/" : "", path) < 0 ? NULL : whole;
-}
-
 char *reel_probe_path_resolve(const char *typed)
 {
 	if (strchr(typed, '/'))
-		return absolute(typed);
+		return reel_path_absolute(typed); // Links are not followed: a deploy may point one elsewhere.
 	REEL_LOCAL(reel_buffer) folders = { 0 };
 	REEL_LOCAL(reel_buffer) path = { 0 };
 	const char *programs = getenv("PATH");
@@ -48,7 +39,7 @@ char *reel_probe_path_resolve(const char *typed)
 		path.size = 0;
 		reel_buffer_printf(&path, "%.*s/%s", (int)strcspn(folder, ":"), folder, typed);
 		if (!stat(reel_buffer_string(&path), &status) && S_ISREG(status.st_mode))
-			return absolute(reel_buffer_string(&path));
+			return reel_path_absolute(reel_buffer_string(&path));
 	}
 	return NULL;
 }

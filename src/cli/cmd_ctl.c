@@ -9,8 +9,8 @@
 #include "cli/options.h"
 #include "control/control_socket.h"
 #include "daemon/status_text.h"
-#include "os/control_path.h"
 #include "os/io.h"
+#include "os/path.h"
 
 #define UNSET UINT64_MAX
 /** For the commands that wait for no file and no process. */

@@ -4,7 +4,7 @@
 
 #include "control/control_perf.h"
 #include "control/control_server.h"
-#include "os/control_path.h"
+#include "os/path.h"
 
 struct reel_control {
 	struct reel_control_options options;

@@ -14,8 +14,8 @@
 
 #include "base/arith.h"
 #include "base/units.h"
-#include "os/control_path.h"
 #include "os/folder.h"
+#include "os/path.h"
 
 #define SYSTEM_FOLDER "/run/perfreel"
 #define SUFFIX ".sock"

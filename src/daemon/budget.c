@@ -4,8 +4,8 @@
 #include "base/units.h"
 #include "daemon/disk.h"
 #include "daemon/state.h"
-#include "os/control_path.h"
 #include "os/folder.h"
+#include "os/path.h"
 
 #define SURVEY_INTERVAL REEL_SECONDS(1)
 

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
-#include "os/control_path.h"
 #include "os/folder.h"
+#include "os/path.h"
 #include "recorder/files/after_save.h"
 #include "recorder/files/retention.h"
 #include "recorder/window/spool.h"

@@ -11,8 +11,8 @@
 #include "base/units.h"
 #include "control/control_socket.h"
 #include "daemon/ini.h"
-#include "os/control_path.h"
 #include "os/io.h"
+#include "os/path.h"
 #include "recorder/files/retention.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "daemon/log.h"
 #include "daemon/state.h"
-#include "os/control_path.h"
+#include "os/path.h"
 
 enum { QUIET_TICK_MS = 250, BUSY_TICK_MS = 20, BASE_MODE = 0711 };
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "os/control_path.h"
 #include "os/folder.h"
+#include "os/path.h"
 #include "recorder/files/retention.h"
 
 enum { MAX_DEPTH = 4 };

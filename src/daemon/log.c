@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/control_path.h"
 #include "os/io.h"
+#include "os/path.h"
 
 #define MAX_LOG_SIZE REEL_KIB(256)
 #define MESSAGE_PREFIX "perfreel: "

@@ -32,5 +32,5 @@ struct reel_kernel_frame {
 size_t reel_blocked_thread_kernel_stack(const struct reel_blocked_thread *thread, struct reel_kernel_frame *frames,
 					size_t room, struct reel_buffer *text);
 
-/** Copies a thread's memory up to the first page that cannot be read, and gives the number of bytes. */
+/** Copies a thread's memory up to the first page that cannot be read, and gives the number of bytes. May set errno. */
 size_t reel_thread_memory_read(uint32_t tid, uint64_t address, void *out, size_t size);

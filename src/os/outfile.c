@@ -11,8 +11,8 @@
 
 #include "base/arith.h"
 #include "base/units.h"
-#include "os/control_path.h"
 #include "os/folder.h"
+#include "os/path.h"
 
 enum { NAME_ATTEMPTS = 100 };
 

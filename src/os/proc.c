@@ -1,5 +1,6 @@
 #include "os/proc.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -44,6 +45,17 @@ uint32_t reel_proc_process_of(uint32_t tid)
 	const char *status = reel_pseudo_text(&buffer, AT_FDCWD, "/proc/%u/status", tid);
 	const char *pid = status ? reel_pseudo_field(status, "Tgid") : NULL;
 	return pid ? strtoul(pid, NULL, 10) : 0;
+}
+
+uint32_t reel_proc_inner_id(uint32_t tid)
+{
+	REEL_LOCAL(reel_buffer) buffer = { 0 };
+	const char *status = reel_pseudo_text(&buffer, AT_FDCWD, "/proc/%u/status", tid);
+	// The innermost namespace comes last.
+	for (char *at = status ? (char *)reel_pseudo_field(status, "NSpid") : NULL; at && isdigit(*at);
+	     at += *at == '\t')
+		tid = strtoul(at, &at, 10);
+	return status ? tid : 0;
 }
 
 static int compare_ids(const void *a, const void *b)

@@ -20,6 +20,8 @@ struct reel_proc_ids {
 bool reel_proc_task(uint32_t pid, uint32_t tid, struct reel_proc_task *task);
 /** The process of a thread; 0 if it is gone. */
 uint32_t reel_proc_process_of(uint32_t tid);
+/** A thread's id in its own pid namespace, which is the one that its memory and file names have. 0 if it is gone. */
+uint32_t reel_proc_inner_id(uint32_t tid);
 /** Both replace the list, and give false when memory runs out. */
 bool reel_proc_processes(struct reel_proc_ids *pids);
 bool reel_proc_threads(uint32_t pid, struct reel_proc_ids *tids);

@@ -3,47 +3,23 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/units.h"
 #include "os/io.h"
+#include "os/path.h"
 #include "os/proc.h"
 
 #define PATH_SIZE 64
-#define MAX_STATUS REEL_MIB(1)
-#define START_TIME_FIELD 22
 #define READ_STEP REEL_KIB(256)
-
-static const char *read_proc(uint32_t pid, const char *name, struct reel_buffer *text)
-{
-	char path[PATH_SIZE];
-	snprintf(path, sizeof path, "/proc/%u/%s", pid, name);
-	REEL_AUTO(reel_error) error = reel_io_slurp(AT_FDCWD, path, MAX_STATUS, text);
-	return error ? "" : reel_buffer_string(text);
-}
-
-uint32_t reel_process_own_pid(uint32_t pid)
-{
-	static const char label[] = "\nNStgid:";
-	REEL_LOCAL(reel_buffer) text = { 0 };
-	const char *at = strstr(read_proc(pid, "status", &text), label);
-	// The innermost namespace comes last.
-	for (char *end = at ? (char *)at + strlen(label) : NULL; end && *end == '\t';)
-		pid = strtoul(end + 1, &end, 10);
-	return pid;
-}
 
 uint64_t reel_process_start_time(uint32_t pid)
 {
-	REEL_LOCAL(reel_buffer) text = { 0 };
-	const char *at = strrchr(read_proc(pid, "stat", &text), ')'); // The end of field 2, the name.
-	for (unsigned field = 2; at && field < START_TIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	if (!at)
+	struct reel_proc_task task;
+	if (!reel_proc_task(pid, pid, &task))
 		return 0;
-	uint64_t since_boot = strtoull(at, NULL, 10) * (REEL_SECONDS(1) / sysconf(_SC_CLK_TCK));
+	uint64_t since_boot = task.start_ticks * (REEL_SECONDS(1) / sysconf(_SC_CLK_TCK));
 	return reel_clock_now(CLOCK_REALTIME) - reel_clock_now(CLOCK_BOOTTIME) + since_boot;
 }
 
@@ -75,8 +51,7 @@ int reel_process_open_jit_map(int tmp_fd, uint32_t own_pid)
 	struct stat status;
 	if (handle < 0 || fstat(handle, &status) || !S_ISREG(status.st_mode))
 		return -1;
-	snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(reel_path_of_fd(handle).text, O_RDONLY | O_CLOEXEC);
 }
 
 int reel_open_vformatted(const char *format, va_list arguments)

@@ -3,9 +3,7 @@
 
 #include "base/buffer.h"
 
-/** Its pid in its own pid namespace, under which it names its files. `pid` itself if /proc does not tell. */
-uint32_t reel_process_own_pid(uint32_t pid);
-/** When it started, in ns since 1970, to within a clock tick. 0 if it is gone. */
+/** When the process started, in ns since 1970, to within a clock tick. 0 if it is gone. */
 uint64_t reel_process_start_time(uint32_t pid);
 /** A thread whose folder in /proc leads to the process's files, which that of an exited leader does not. Else `pid`. */
 uint32_t reel_process_living_thread(uint32_t pid);

@@ -1,11 +1,11 @@
 #include "os/pseudo.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "os/folder.h"
 #include "os/io.h"
 
 #define MAX_FILE_SIZE REEL_MIB(256)
@@ -80,21 +80,16 @@ bool reel_pseudo_list(struct reel_names *list, int folder, const char *path, ...
 	FORMAT_PATH(name, path);
 	list->names.count = 0;
 	reel_arena_reset(&list->arena);
-	REEL_AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		return true;
-	DIR *directory = fdopendir(fd);
-	if (!directory)
-		return false;
-	reel_take_fd(&fd);
+	REEL_LOCAL(reel_folder) listing = reel_folder_open(folder, name, 0);
+	if (!listing.entries)
+		return errno != ENOMEM;
 	bool fits = true;
-	for (const struct dirent *entry; fits && (entry = readdir(directory));) {
-		if (entry->d_name[0] == '.')
+	for (const char *entry; fits && (entry = reel_folder_next(&listing, NULL));) {
+		if (entry[0] == '.')
 			continue;
-		const char *copy = reel_arena_string(&list->arena, entry->d_name, strlen(entry->d_name));
+		const char *copy = reel_arena_string(&list->arena, entry, strlen(entry));
 		fits = copy && reel_vec_push(&list->names, copy);
 	}
-	closedir(directory);
 	reel_names_sort(list);
 	return fits;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "os/proc.h"
 #include "os/process.h"
 #include "symbols/files/bundle.h"
 
@@ -113,7 +114,7 @@ static int open_map(const struct reel_symbols *symbols, const struct reel_sighti
 	if (!is_alive)
 		return open_map_under("", sighting->pid);
 	REEL_AUTO_CLOSE int tmp = reel_process_open_tmp(sighting->pid);
-	return reel_process_open_jit_map(tmp, reel_process_own_pid(sighting->pid));
+	return reel_process_open_jit_map(tmp, reel_proc_inner_id(sighting->pid) ?: sighting->pid);
 }
 
 /** From where the process wrote them. */

@@ -59,22 +59,9 @@ static bool set_owner(const struct search *search, uint32_t pid, uint32_t tid)
 
 /* Ids. A target's memory and arguments have those of its own pid namespace. */
 
-/** A thread's id in its innermost namespace; 0 if it is gone. */
-static uint32_t inner_id(const struct search *search, uint32_t tid)
-{
-	const char *status = reel_pseudo_text(&search->objects->text, AT_FDCWD, "/proc/%u/status", tid);
-	const char *ids = status ? reel_pseudo_field(status, "NSpid") : NULL;
-	for (char *end = (char *)ids; end && *end != '\n' && *end;) {
-		const char *start = end;
-		tid = (uint32_t)strtoul(start, &end, 10);
-		end = end == start ? NULL : end;
-	}
-	return status ? tid : 0;
-}
-
 static bool is_in_our_namespace(const struct search *search)
 {
-	return inner_id(search, search->thread->tid) == search->thread->tid;
+	return reel_proc_inner_id(search->thread->tid) == search->thread->tid;
 }
 
 /** `is_shared` allows a thread of another process. */
@@ -86,7 +73,7 @@ static bool set_owning_thread(const struct search *search, uint32_t id, bool is_
 	REEL_LOCAL(reel_proc_ids) tids = { 0 };
 	reel_proc_threads(pid, &tids);
 	REEL_EACH(tid, &tids.list)
-		if (id && inner_id(search, *tid) == id)
+		if (id && reel_proc_inner_id(*tid) == id)
 			return set_owner(search, pid, *tid);
 	return false;
 }
@@ -158,7 +145,7 @@ static void find_child(const struct search *search, uint32_t wanted)
 	REEL_EACH(tid, &tids.list) {
 		char *list = reel_pseudo_text(&text, AT_FDCWD, "/proc/%u/task/%u/children", pid, *tid);
 		for (uint32_t child; list && (child = (uint32_t)strtoul(list, &list, 10));) {
-			if (wanted && inner_id(search, child) != wanted)
+			if (wanted && reel_proc_inner_id(child) != wanted)
 				continue;
 			found = child;
 			count++;

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "os/host_clock.h"
+#include "os/proc.h"
 #include "os/process.h"
 
 #define DESCRIPTORS_EACH 3
@@ -56,7 +57,7 @@ static struct reel_jit_process describe(uint32_t pid, uint64_t time)
 	return (struct reel_jit_process){
 		.tag = reel_hash_bytes(unique, sizeof unique) | 1,
 		.pid = pid,
-		.own_pid = reel_process_own_pid(pid),
+		.own_pid = reel_proc_inner_id(pid) ?: pid,
 		.since = time,
 		.started = started ? started : now - BRIEF_LIFE,
 		.tmp_fd = tmp_fd >= 0 ? tmp_fd : open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC),

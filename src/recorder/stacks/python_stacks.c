@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <sys/uio.h>
 
 #include "base/units.h"
 #include "order/chunk.h"
-#include "os/pseudo.h"
+#include "os/blocked_thread.h"
+#include "os/proc.h"
 #include "recorder/stacks/python_processes.h"
 #include "symbols/interpreters/cpython.h"
 
@@ -54,13 +54,12 @@ struct reel_python_stacks {
 	struct reel_target_memory memory;
 };
 
-static bool read_page(void *context, uint64_t address, uint8_t *page) // NOLINT(readability-non-const-parameter)
+static bool read_page(void *context, uint64_t address, uint8_t *page)
 {
 	struct reel_python_stacks *stacks = context;
-	struct iovec here = { page, REEL_TARGET_PAGE },
-		     there = { (void *)(uintptr_t)address, REEL_TARGET_PAGE }; // NOLINT(performance-no-int-to-ptr)
-	ssize_t size = process_vm_readv(stacks->target, &here, 1, &there, 1, 0);
-	stacks->is_refused |= size < 0 && errno == EPERM;
+	errno = 0;
+	size_t size = reel_thread_memory_read(stacks->target, address, page, REEL_TARGET_PAGE);
+	stacks->is_refused |= errno == EPERM;
 	return size == REEL_TARGET_PAGE;
 }
 
@@ -254,25 +253,14 @@ static struct interpreter *enter(struct reel_python_stacks *stacks, uint32_t pid
 /* Reading */
 
 /** The thread's id in its own pid namespace. */
-static uint32_t own_tid(struct interpreter *interpreter, uint32_t pid, uint32_t tid)
+static uint32_t own_tid(struct interpreter *interpreter, uint32_t tid)
 {
 	if (interpreter->own_tids.count > MAX_THREADS)
 		reel_table_clear(&interpreter->own_tids);
 	union reel_value *known = reel_table_put(&interpreter->own_tids, tid);
-	if (!known || known->number)
-		return known ? known->number : tid;
-	REEL_LOCAL(reel_buffer) text = { 0 };
-	const char *status = reel_pseudo_text(&text, AT_FDCWD, "/proc/%u/task/%u/status", pid, tid);
-	known->number = tid;
-	// The innermost namespace comes last.
-	for (char *at = status ? (char *)reel_pseudo_field(status, "NSpid") : NULL; at && *at && *at != '\n';) {
-		char *start = at;
-		uint32_t number = strtoul(start, &at, 10);
-		if (at == start)
-			break;
-		known->number = number;
-	}
-	return known->number;
+	if (known && !known->number)
+		known->number = reel_proc_inner_id(tid) ?: tid;
+	return known ? known->number : tid;
 }
 
 static bool read_stack(struct reel_python_stacks *stacks, struct interpreter *interpreter, uint32_t pid, uint32_t tid,
@@ -281,8 +269,8 @@ static bool read_stack(struct reel_python_stacks *stacks, struct interpreter *in
 	if (!interpreter->is_known)
 		return false;
 	size_t before = interpreter->python.codes.bytes;
-	bool is_read = reel_cpython_read(&interpreter->python, &stacks->memory, own_tid(interpreter, pid, tid),
-					 pid == tid, stack);
+	bool is_read =
+		reel_cpython_read(&interpreter->python, &stacks->memory, own_tid(interpreter, tid), pid == tid, stack);
 	stacks->code_bytes += reel_sub_saturating(interpreter->python.codes.bytes, before);
 	if (stacks->code_bytes > MAX_CODE_BYTES) {
 		const struct reel_table_slot *slot;

@@ -1,4 +1,4 @@
-/* Reaches folders and files without following a link that another user could have planted. */
+/* Paths. Reaches folders and files without following a link that another user could have planted. */
 #pragma once
 
 #include <stdbool.h>

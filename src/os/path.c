@@ -1,4 +1,4 @@
-#include "os/control_path.h"
+#include "os/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
