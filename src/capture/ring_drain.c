@@ -1,122 +1,12 @@
-/* Drains a ring. Only this file writes to the memory that is shared with the kernel; ring_peek.c also reads it. */
-#include "capture/rings.h"
-
+/* Drains a ring. Only this file writes to the memory that is shared with the kernel. */
 #include "capture/probe.h"
+#include "capture/ring_memory.h"
 #include "format/sample.h"
 #include "format/tracing.h"
 
 #define BLOCK_SIZE REEL_KIB(128) // Copied at once, and still in the cache when its records are looked at.
 #define LARGE_RECORD 1024	 // Smaller ones are copied as they are, even if they have a stack copy.
-#define TRAILER_SIZE 32		 // Task, time, CPU and id.
-#define TRAILER_TIME 24		 // Back from the end.
 #define LOST_SIZE (REEL_RECORD_HEADER_SIZE + 16 + TRAILER_SIZE)
-
-/* Offsets in the records that are looked into. */
-#define RECORD_MISC 4
-#define RECORD_SIZE 6
-#define TASK_PID 8
-#define TASK_TID 12
-#define FORK_TID 16
-#define FORK_PARENT_TID 20
-#define FORK_TIME 24
-#define LOST_ID 8
-#define LOST_COUNT 16
-#define THROTTLE_TIME 8
-#define THROTTLE_ID 16
-#define THROTTLE_STREAM_ID 24
-#define KSYMBOL_NAME 24
-
-REEL_INLINE uint64_t load64(const uint8_t *at)
-{
-	return reel_load64(at, false);
-}
-
-REEL_INLINE uint32_t load32(const uint8_t *at)
-{
-	return reel_load32(at, false);
-}
-
-static uint64_t load_head(const struct reel_ring_state *state)
-{
-	// Acquire: the records before the head must be read after it.
-	return __atomic_load_n(&state->page->data_head, __ATOMIC_ACQUIRE);
-}
-
-static uint64_t load_tail(const struct reel_ring_state *state)
-{
-	return __atomic_load_n(&state->page->data_tail, __ATOMIC_RELAXED);
-}
-
-/** Records are aligned to 8, so a field never wraps around the end. */
-static const uint8_t *field_at(const struct reel_ring_state *state, uint64_t position)
-{
-	return state->data + (position & (state->ring.size - 1));
-}
-
-static void copy_out(const struct reel_ring_state *state, uint64_t position, uint8_t *out, size_t size)
-{
-	const uint8_t *from = field_at(state, position);
-	size_t first = REEL_MIN(size, (size_t)(state->data + state->ring.size - from));
-	memcpy(out, from, first);
-	memcpy(out + first, state->data, size - first);
-}
-
-static size_t size_at(const struct reel_ring_state *state, uint64_t position)
-{
-	return reel_load16(field_at(state, position + RECORD_SIZE), false);
-}
-
-/* Membership. A FORK is in its ring before the child first runs, so reading ahead finds the task of any sample. */
-
-static void scan_record(struct reel_ring_state *state, uint64_t at, size_t size)
-{
-	struct reel_rings *rings = state->all;
-	uint32_t type = load32(field_at(state, at));
-	bool has_trailer = !rings->layout.lacks_trailers;
-	bool is_exec = type == REEL_RECORD_COMM && has_trailer &&
-		       reel_load16(field_at(state, at + RECORD_MISC), false) & REEL_MISC_COMM_EXEC;
-	if (type != REEL_RECORD_FORK && type != REEL_RECORD_EXIT && !is_exec)
-		return;
-	uint32_t tid = load32(field_at(state, at + (is_exec ? TASK_TID : FORK_TID)));
-	uint64_t time = load64(field_at(state, at + (is_exec ? size - TRAILER_TIME : FORK_TIME)));
-	if (type == REEL_RECORD_EXIT) {
-		reel_members_end(&rings->members, tid, time);
-		return;
-	}
-	if (has_trailer &&
-	    reel_table_find(&rings->bystander_ids, load64(field_at(state, at + size - rings->layout.trailer_id))))
-		return;
-	if (is_exec)
-		rings->target_since = REEL_MIN(rings->target_since, time);
-	// A thread that calls exec takes over its leader's tid, after the leader's EXIT.
-	if (rings->follows_children || (is_exec && reel_members_has(&rings->members, tid, time)))
-		reel_members_start(&rings->members, tid, time);
-}
-
-static void scan_ring(struct reel_ring_state *state)
-{
-	for (uint64_t head = load_head(state); state->scanned != head;) {
-		size_t size = size_at(state, state->scanned);
-		if (!size || size > head - state->scanned) {
-			state->scanned = head;
-			return;
-		}
-		scan_record(state, state->scanned, size);
-		state->scanned += size;
-	}
-}
-
-void reel_rings_lock_members(struct reel_rings *rings)
-{
-	pthread_mutex_lock(&rings->members_lock);
-	for (size_t i = 0; rings->tracks_members && i < rings->task_ring_count; i++)
-		scan_ring(rings->list.items[i]);
-}
-
-void reel_rings_unlock_members(struct reel_rings *rings)
-{
-	pthread_mutex_unlock(&rings->members_lock);
-}
 
 /* From the kernel's form of a record to the stored form. Each function changes a copy in place. */
 
@@ -203,8 +93,7 @@ static size_t add_trailer(const struct reel_ring_state *state, uint8_t *record, 
 	return size + TRAILER_SIZE;
 }
 
-/** Without sample_id_all, a record gets the earliest time that it can have, so that it precedes the samples that need
- * it. */
+/** Without sample_id_all, a record gets its earliest possible time, so that it precedes the samples that need it. */
 static size_t supply_trailer(struct reel_ring_state *state, uint8_t *record, size_t size)
 {
 	struct reel_origin origin = { .pid = REEL_NO_ID,
@@ -428,7 +317,7 @@ static void drain_locked(struct reel_ring_state *state, uint8_t *out, size_t roo
 			     (is_task_ring || rings->screens || rings->layout.lacks_trailers);
 	if (needs_members && is_task_ring && !rings->layout.lacks_trailers) {
 		pthread_mutex_lock(&rings->members_lock);
-		scan_ring(state);
+		reel_ring_scan_members(state);
 	} else if (needs_members) {
 		reel_rings_lock_members(rings);
 	}

@@ -1,33 +1,24 @@
 /* Looks at the samples in the rings without taking them. The ring's lock keeps a drain from giving their room back. */
 #include <fcntl.h>
 
+#include "capture/ring_memory.h"
 #include "capture/session.h"
 #include "capture/state.h"
-
-#define RECORD_SIZE 6
 
 static bool has_stack_copies(const struct reel_stream *stream)
 {
 	return stream->spec->is_unwound && stream->spec->attr.sample_stack_user;
 }
 
-/** Records are aligned to 8, so a field never wraps around the end. */
-static const uint8_t *field_at(const struct reel_ring_state *state, uint64_t position)
-{
-	return state->data + (position & (state->ring.size - 1));
-}
-
 static void add_sample(const struct reel_ring_state *state, uint64_t at, struct reel_new_samples *samples)
 {
 	const struct reel_ring_layout *layout = &state->all->layout;
-	const union reel_value *index =
-		reel_table_find(&state->by_kernel_id, reel_load64(field_at(state, at + layout->id), false));
+	const union reel_value *index = reel_table_find(&state->by_kernel_id, load64(field_at(state, at + layout->id)));
 	if (!index || !has_stack_copies(&state->streams.items[index->number]))
 		return;
 	const uint8_t *ids = field_at(state, at + layout->tid);
-	(void)reel_vec_push(&samples->list, (struct reel_new_sample){
-						    reel_load32(ids, false), reel_load32(ids + sizeof(uint32_t), false),
-						    reel_load64(field_at(state, at + layout->time), false) });
+	(void)reel_vec_push(&samples->list, (struct reel_new_sample){ load32(ids), load32(ids + sizeof(uint32_t)),
+								      load64(field_at(state, at + layout->time)) });
 }
 
 void reel_capture_peek(struct reel_capture *capture, struct reel_new_samples *samples)
@@ -38,15 +29,14 @@ void reel_capture_peek(struct reel_capture *capture, struct reel_new_samples *sa
 		return;
 	for (size_t i = rings->task_ring_count; i < rings->list.count; i++) {
 		struct reel_ring_state *state = rings->list.items[i];
-		// Acquire: the records before the head must be read after it.
-		uint64_t head = __atomic_load_n(&state->page->data_head, __ATOMIC_ACQUIRE);
+		uint64_t head = load_head(state);
 		if (head == samples->seen.items[i])
 			continue;
 		pthread_mutex_lock(&state->lock);
-		uint64_t tail = __atomic_load_n(&state->page->data_tail, __ATOMIC_RELAXED);
-		for (uint64_t at = REEL_MAX(tail, samples->seen.items[i]), size = 1; at < head && size; at += size) {
-			size = reel_load16(field_at(state, at + RECORD_SIZE), false);
-			if (reel_load32(field_at(state, at), false) == REEL_RECORD_SAMPLE)
+		for (uint64_t at = REEL_MAX(load_tail(state), samples->seen.items[i]), size = 1; at < head && size;
+		     at += size) {
+			size = size_at(state, at);
+			if (load32(field_at(state, at)) == REEL_RECORD_SAMPLE)
 				add_sample(state, at, samples);
 		}
 		pthread_mutex_unlock(&state->lock);

@@ -82,6 +82,8 @@ void reel_rings_release(struct reel_rings *rings);
 /** Brings the members up to date with what waits in the task rings, and leaves their lock held. */
 void reel_rings_lock_members(struct reel_rings *rings);
 void reel_rings_unlock_members(struct reel_rings *rings);
+/** The same for one task ring, under that lock. */
+void reel_ring_scan_members(struct reel_ring_state *state);
 
 /** What read(2) gives for a stream. Fields that its read_format lacks are 0. */
 struct reel_counter_value {
