@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/name_list.h"
+
 static bool read_type(const struct reel_machine *machine, const char *pmu, uint32_t *type)
 {
 	int64_t number;
@@ -71,10 +73,7 @@ static bool is_description(const char *name)
 {
 	static const char *const endings[] = { ".unit", ".scale", ".per-pkg", ".snapshot" };
 	const char *dot = strrchr(name, '.');
-	for (size_t i = 0; dot && i < REEL_COUNT(endings); i++)
-		if (!strcmp(dot, endings[i]))
-			return true;
-	return false;
+	return dot && reel_is_one_of(dot, endings);
 }
 
 char *reel_pmu_alias(const struct reel_machine *machine, const char *pmu, const char *name, struct reel_buffer *text)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "base/name_list.h"
 #include "base/suggest.h"
 #include "cli/console.h"
 #include "cli/options.h"
@@ -51,10 +52,7 @@ static bool is_perfs_alone(const char *name)
 					     "config",	 "data",  "ftrace",	   "iostat",	"kallsyms",
 					     "kmem",	 "kvm",	  "kwork",	   "lock",	"mem",
 					     "probe",	 "stat",  "test",	   "timechart", "top" };
-	for (size_t i = 0; i < REEL_COUNT(names); i++)
-		if (strcmp(names[i], name) == 0)
-			return true;
-	return false;
+	return reel_is_one_of(name, names);
 }
 
 static struct reel_error *run_command(int argc, char **argv, int *status)

@@ -1,6 +1,7 @@
 #include "daemon/words.h"
 
 #include "base/escape.h"
+#include "base/name_list.h"
 
 #define BLANKS " \t"
 
@@ -68,10 +69,7 @@ static bool is_typographic(const char *value, const char *at)
 {
 	static const char *const marks[] = { "\u2018", "\u2019", "\u201c", "\u201d",
 					     "\u201e", "\u2013", "\u2014", "\u2212" };
-	for (size_t i = 0; i < REEL_COUNT(marks); i++)
-		if ((at == value || strchr(BLANKS "=", at[-1])) && !strncmp(at, marks[i], strlen(marks[i])))
-			return true;
-	return false;
+	return (at == value || strchr(BLANKS "=", at[-1])) && reel_starts_with_any(at, marks);
 }
 
 struct reel_error *reel_value_plain(const char *value, char **plain, char *comment)

@@ -1,6 +1,7 @@
 /* The words of expressions: names, numbers with units, and strings. */
 #include <errno.h>
 
+#include "base/name_list.h"
 #include "base/units.h"
 #include "expr/expr_tree.h"
 
@@ -29,10 +30,7 @@ static bool parse_in_base(const char *digits, int base, const char *allowed, uin
 static bool is_time_unit(const char *unit)
 {
 	static const char *const units[] = { "ns", "us", "ms", "s", "m", "h", "d" };
-	for (size_t i = 0; i < REEL_COUNT(units); i++)
-		if (strcmp(unit, units[i]) == 0)
-			return true;
-	return false;
+	return reel_is_one_of(unit, units);
 }
 
 static struct reel_error *parse_number(const char *word, uint64_t *number)

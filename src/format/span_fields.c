@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "base/name_list.h"
+
 #define SWAP REEL_HOST_BIG_ENDIAN
 #define FIRST_FORMAT_ID (UINT16_MAX + 1) // Beyond those that a tracepoint's payload can name.
 
@@ -45,10 +47,7 @@ static bool is_reserved(const char *name)
 	static const char *const names[] = {
 		"start", "end", "duration", "open_start", "open_end", "unwound", "has_end"
 	};
-	for (size_t i = 0; i < REEL_COUNT(names); i++)
-		if (!strcmp(name, names[i]))
-			return true;
-	return false;
+	return reel_is_one_of(name, names);
 }
 
 static void describe_argument(const struct reel_span_arguments *arguments, size_t index, struct reel_buffer *format)

@@ -1,5 +1,7 @@
 #include "format/task_records.h"
 
+#include "base/name_list.h"
+
 enum { KSYMBOL_REMOVED = 1 };
 
 bool reel_comm_decode(const struct reel_record *record, struct reel_comm_record *comm)
@@ -75,11 +77,7 @@ bool reel_path_is_anonymous(const char *path)
 {
 	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
 						"[stack", "/SYSV",     "[anon:",	 "[anon_shmem:" };
-	for (size_t i = 0; i < REEL_COUNT(prefixes); i++) {
-		if (!strncmp(path, prefixes[i], strlen(prefixes[i])))
-			return true;
-	}
-	return false;
+	return reel_starts_with_any(path, prefixes);
 }
 
 bool reel_ksymbol_decode(const struct reel_record *record, struct reel_ksymbol_record *symbol)

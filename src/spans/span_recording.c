@@ -1,6 +1,7 @@
 /* The span stage in a pass over recordings. */
 #include <inttypes.h>
 
+#include "base/name_list.h"
 #include "format/event_lookup.h"
 #include "format/features.h"
 #include "spans/span_open.h"
@@ -193,10 +194,7 @@ static bool is_keyed_by_thread(const struct reel_span_side *side, const struct r
 	const struct reel_event *event = side->event ? reel_meta_match_event(meta, side->event) : NULL;
 	if (!event || !reel_event_marks_moments(event) || reel_surroundings_omit(event))
 		return false;
-	for (size_t i = 0; !side->condition && side->key_count == 1 && i < REEL_COUNT(keys); i++)
-		if (!strcmp(reel_expr_text(side->keys[0]), keys[i]))
-			return true;
-	return false;
+	return !side->condition && side->key_count == 1 && reel_is_one_of(reel_expr_text(side->keys[0]), keys);
 }
 
 /** Surroundings hold each thread's latest events. With any other key, a start may have lost its end. */

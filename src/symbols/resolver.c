@@ -1,5 +1,6 @@
 #include "symbols/resolver.h"
 
+#include "base/name_list.h"
 #include "symbols/resolver_cache.h"
 #include "symbols/sites.h"
 #include "symbols/unwind.h"
@@ -169,21 +170,12 @@ static unsigned cpumode_of(uint64_t marker)
 	}
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 /** Code to which a signal handler returns. */
 static bool returns_from_signal(const struct reel_function *function)
 {
 	static const char *const names[] = { "__restore_rt", "__restore", "__kernel_rt_sigreturn", "__kernel_sigreturn",
 					     "__vdso_rt_sigreturn" };
-	for (size_t i = 0; i < REEL_COUNT(names); i++) {
-		if (!strcmp(function->name, names[i]))
-			return true;
-	}
-	return starts_with(function->name, "runtime.sigreturn");
+	return reel_is_one_of(function->name, names) || reel_starts_with(function->name, "runtime.sigreturn");
 }
 
 /** Code that is returned to at its first byte, because its address was put on the stack and no call led there. */
@@ -193,19 +185,15 @@ static bool is_trampoline(const struct reel_function *function)
 					     "ret_from_fork",		"ret_from_fork_asm",
 					     "arch_rethook_trampoline", "__kretprobe_trampoline",
 					     "kretprobe_trampoline",	"return_to_handler" };
-	for (size_t i = 0; i < REEL_COUNT(names); i++) {
-		if (!strcmp(function->name, names[i]))
-			return true;
-	}
-	return returns_from_signal(function);
+	return reel_is_one_of(function->name, names) || returns_from_signal(function);
 }
 
 /** Whether the frame after this function's was interrupted, so that its address follows no call. */
 static bool interrupts_caller(const struct reel_function *function)
 {
 	return function->is_kernel ?
-		       starts_with(function->name, "asm_") || starts_with(function->name, "el1h_64_") :
-		       returns_from_signal(function) || starts_with(function->name, "runtime.asyncPreempt");
+		       reel_starts_with(function->name, "asm_") || reel_starts_with(function->name, "el1h_64_") :
+		       returns_from_signal(function) || reel_starts_with(function->name, "runtime.asyncPreempt");
 }
 
 /**

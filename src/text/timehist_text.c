@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/escape.h"
+#include "base/name_list.h"
 
 enum {
 	NAME_WIDTH = 30,
@@ -63,10 +64,7 @@ static bool is_scheduler(const struct reel_function *function)
 {
 	static const char *const names[] = { "perf_trace_sched_switch", "__traceiter_sched_switch", "__schedule",
 					     "schedule", "preempt_schedule" };
-	for (size_t i = 0; function->is_kernel && i < REEL_COUNT(names); i++)
-		if (!strcmp(function->name, names[i]))
-			return true;
-	return false;
+	return function->is_kernel && reel_is_one_of(function->name, names);
 }
 
 static void print_stack(const struct reel_timehist_style *style, const struct reel_record *record,

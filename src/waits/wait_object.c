@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/name_list.h"
+
 #define SEARCH_BURST REEL_MS(200)
 
 enum {
@@ -30,15 +32,7 @@ struct search {
 	struct reel_wait_note *note;
 };
 
-static bool is_among(const char *call, const char *const *names)
-{
-	for (; *names; names++)
-		if (!strcmp(call, *names))
-			return true;
-	return false;
-}
-
-#define CALL_IS(search, ...) is_among((search)->note->call, (const char *const[]){ __VA_ARGS__, NULL })
+#define CALL_IS(search, ...) reel_is_one_of((search)->note->call, ((const char *const[]){ __VA_ARGS__ }))
 
 static bool read_memory(const struct search *search, uint64_t address, void *out, size_t size)
 {

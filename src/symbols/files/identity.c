@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/name_list.h"
 #include "elf/elf_id.h"
 #include "elf/kallsyms.h"
 #include "format/features.h"
@@ -35,11 +36,7 @@ bool reel_path_is_packaged(const char *path)
 	static const char *const folders[] = {
 		"/usr/bin/", "/usr/sbin/", "/usr/lib", "/bin/", "/sbin/", "/lib", "/nix/"
 	};
-	for (size_t i = 0; i < REEL_COUNT(folders); i++) {
-		if (!strncmp(path, folders[i], strlen(folders[i])))
-			return true;
-	}
-	return false;
+	return reel_starts_with_any(path, folders);
 }
 
 bool reel_path_is_memfd(const char *path)
