@@ -41,25 +41,16 @@ bool reel_recording_is_complete(const struct reel_recording *recording)
 	return true;
 }
 
-static void add_tally(struct reel_tally *sum, const struct reel_tally *more)
-{
-	sum->samples += more->samples;
-	sum->period += more->period;
-	if (more->first_time && (!sum->first_time || more->first_time < sum->first_time))
-		sum->first_time = more->first_time;
-	sum->last_time = REEL_MAX(sum->last_time, more->last_time);
-}
-
 /** Adds one input's totals, or a thread's share of them. */
 static struct reel_error *add_totals(struct reel_totals *sum, const struct reel_totals *more,
 				     const struct reel_meta *meta)
 {
-	add_tally(&sum->all, &more->all);
+	reel_tally_merge(&sum->all, &more->all);
 	for (size_t i = 0; i < more->events.count; i++)
-		add_tally(&sum->events.items[meta->events.items[i]->kind], &more->events.items[i]);
+		reel_tally_merge(&sum->events.items[meta->events.items[i]->kind], &more->events.items[i]);
 	REEL_TRY_ALLOC(reel_vec_resize(&sum->cpus, REEL_MAX(sum->cpus.count, more->cpus.count)));
 	for (size_t i = 0; i < more->cpus.count; i++) {
-		add_tally(&sum->cpus.items[i].tally, &more->cpus.items[i].tally);
+		reel_tally_merge(&sum->cpus.items[i].tally, &more->cpus.items[i].tally);
 		sum->cpus.items[i].lost += more->cpus.items[i].lost;
 		sum->cpus.items[i].throttles += more->cpus.items[i].throttles;
 	}
@@ -81,11 +72,11 @@ static void count_sample(struct reel_totals *totals, const struct reel_record *r
 {
 	uint64_t time = record->event->layout.time && record->key.time < REEL_FAKE_TIME ? record->key.time : 0;
 	struct reel_tally one = { 1, reel_sample_period(record), time, time };
-	add_tally(&totals->all, &one);
-	add_tally(&totals->events.items[record->event->index], &one);
+	reel_tally_merge(&totals->all, &one);
+	reel_tally_merge(&totals->events.items[record->event->index], &one);
 	struct reel_cpu_tally *cpu = cpu_tally(totals, reel_sample_cpu(record), has_memory);
 	if (cpu)
-		add_tally(&cpu->tally, &one);
+		reel_tally_merge(&cpu->tally, &one);
 }
 
 static void count_other(struct reel_totals *totals, const struct reel_record *record, bool *has_memory)

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "cli/console.h"
+#include "cli/writing.h"
 #include "sched/wait_rules.h"
 #include "store/writer.h"
 
@@ -93,15 +94,6 @@ static struct reel_error *set_delay(void *field, const char *value)
 	if (strcmp(value, "-1") != 0)
 		return reel_parse_duration(value, REEL_MS(1), field);
 	*(uint64_t *)field = UINT64_MAX;
-	return NULL;
-}
-
-static struct reel_error *set_compression(void *field, const char *value)
-{
-	uint64_t level = REEL_DEFAULT_ZSTD_LEVEL;
-	if (value)
-		REEL_TRY(reel_parse_number(value, REEL_MAX_ZSTD_LEVEL, &level));
-	*(unsigned *)field = (unsigned)level;
 	return NULL;
 }
 
@@ -211,7 +203,7 @@ static const struct reel_option window_options[] = {
 
 static const struct reel_option file_options[] = {
 	{ 'o', "output", "FILE", set_output, 0, "default perf.data; - is standard output" },
-	{ 'z', "compression-level", "[=LEVEL]", set_compression, FIELD(settings.compression),
+	{ 'z', "compression-level", "[=LEVEL]", reel_option_zstd_level, FIELD(settings.compression),
 	  "zstd, for the files and the window" },
 	{ 0, "switch-output", "[=WHEN]", set_switch, 0,
 	  "start a new file on SIGUSR2, and at a size (64M) or a time (1m)" },

@@ -35,6 +35,19 @@ static inline struct reel_datum reel_datum_signed(int64_t number)
 	return (struct reel_datum){ .kind = REEL_DATUM_NUMBER, .is_negative = number < 0, .number = (uint64_t)number };
 }
 
+/** Orders by kind, and then numbers by value and texts by their bytes. */
+static inline int reel_datum_compare(const struct reel_datum *a, const struct reel_datum *b)
+{
+	if (a->kind != b->kind)
+		return REEL_COMPARE(a->kind, b->kind);
+	if (a->kind != REEL_DATUM_TEXT)
+		return a->is_negative != b->is_negative ? b->is_negative - a->is_negative :
+							  REEL_COMPARE(a->number, b->number);
+	size_t shared = REEL_MIN(a->text.size, b->text.size);
+	int order = shared ? memcmp(a->text.data, b->text.data, shared) : 0;
+	return order ? order : REEL_COMPARE(a->text.size, b->text.size);
+}
+
 /** NULL gives no value. */
 static inline struct reel_datum reel_datum_string(const char *text)
 {

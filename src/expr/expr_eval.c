@@ -80,21 +80,11 @@ static struct reel_datum calculate(enum reel_expr_op op, const struct reel_datum
 	}
 }
 
-static int compare(const struct reel_datum *a, const struct reel_datum *b)
-{
-	if (a->kind == REEL_DATUM_NUMBER)
-		return a->is_negative != b->is_negative ? b->is_negative - a->is_negative :
-							  REEL_COMPARE(a->number, b->number);
-	size_t common = REEL_MIN(a->text.size, b->text.size);
-	int order = common ? memcmp(a->text.data, b->text.data, common) : 0;
-	return order ? order : REEL_COMPARE(a->text.size, b->text.size);
-}
-
 static bool relates(enum reel_expr_op op, const struct reel_datum *a, const struct reel_datum *b)
 {
 	if (op == REEL_OP_MATCHES || op == REEL_OP_MISMATCHES)
 		return reel_glob_matches(b->text, a->text) == (op == REEL_OP_MATCHES);
-	int order = compare(a, b);
+	int order = reel_datum_compare(a, b);
 	switch (op) {
 	case REEL_OP_EQUAL:
 		return order == 0;

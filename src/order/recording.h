@@ -34,6 +34,15 @@ struct reel_tally {
 	uint64_t first_time, last_time; // Of the samples with real times; both 0 if there are none.
 };
 
+static inline void reel_tally_merge(struct reel_tally *sum, const struct reel_tally *more)
+{
+	sum->samples += more->samples;
+	sum->period += more->period;
+	if (more->last_time && (!sum->first_time || more->first_time < sum->first_time))
+		sum->first_time = more->first_time;
+	sum->last_time = REEL_MAX(sum->last_time, more->last_time);
+}
+
 struct reel_cpu_tally {
 	struct reel_tally tally;
 	uint64_t lost, throttles;

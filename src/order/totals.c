@@ -67,27 +67,18 @@ bool reel_totals_count(struct reel_totals *totals, const struct reel_record *rec
 	return true;
 }
 
-static void merge_tally(struct reel_tally *finished, const struct reel_tally *counted)
-{
-	finished->samples += counted->samples;
-	finished->period += counted->period;
-	if (counted->last_time && (!finished->first_time || counted->first_time < finished->first_time))
-		finished->first_time = counted->first_time;
-	finished->last_time = REEL_MAX(finished->last_time, counted->last_time);
-}
-
 bool reel_totals_merge(struct reel_totals *finished, const struct reel_totals *counted)
 {
 	if (!reel_vec_resize(&finished->cpus, REEL_MAX(finished->cpus.count, counted->cpus.count)) ||
 	    !reel_vec_resize(&finished->events, REEL_MAX(finished->events.count, counted->events.count)))
 		return false;
 	for (size_t i = 0; i < counted->events.count; i++) {
-		merge_tally(&finished->events.items[i], &counted->events.items[i]);
-		merge_tally(&finished->all, &counted->events.items[i]);
+		reel_tally_merge(&finished->events.items[i], &counted->events.items[i]);
+		reel_tally_merge(&finished->all, &counted->events.items[i]);
 	}
 	for (size_t i = 0; i < counted->cpus.count; i++) {
 		struct reel_cpu_tally *cpu = &finished->cpus.items[i];
-		merge_tally(&cpu->tally, &counted->cpus.items[i].tally);
+		reel_tally_merge(&cpu->tally, &counted->cpus.items[i].tally);
 		cpu->lost = reel_add_saturating(cpu->lost, counted->cpus.items[i].lost);
 		cpu->throttles += counted->cpus.items[i].throttles;
 	}

@@ -19,18 +19,6 @@ static const struct {
 	{ "p99.9", "p999_ns", 999 },
 };
 
-static int compare_data(const struct reel_datum *a, const struct reel_datum *b)
-{
-	if (a->kind != b->kind)
-		return REEL_COMPARE(a->kind, b->kind);
-	if (a->kind != REEL_DATUM_TEXT)
-		return a->is_negative != b->is_negative ? b->is_negative - a->is_negative :
-							  REEL_COMPARE(a->number, b->number);
-	size_t shared = REEL_MIN(a->text.size, b->text.size);
-	int order = shared ? memcmp(a->text.data, b->text.data, shared) : 0;
-	return order ? order : REEL_COMPARE(a->text.size, b->text.size);
-}
-
 static int compare_groups(const void *left, const void *right, void *context)
 {
 	const struct reel_latency_group *a = left, *b = right;
@@ -43,7 +31,7 @@ static int compare_groups(const void *left, const void *right, void *context)
 	struct reel_cursor other = reel_cursor_make(b->key.data, b->key.size, false);
 	while (!order && (one.left || other.left)) {
 		struct reel_datum x = reel_latency_key_next(&one), y = reel_latency_key_next(&other);
-		order = compare_data(&x, &y);
+		order = reel_datum_compare(&x, &y);
 	}
 	return order;
 }
