@@ -130,7 +130,7 @@ static void a_worker_that_is_behind_or_stuck_loses_no_sample_and_is_counted(void
 	assert_in_range(bench.delivered, SAMPLES - REEL_MIB(48) / COPY - 1, SAMPLES);
 	assert_int_equal(advance(&bench, FIRST + SAMPLES, true), FIRST + SAMPLES);
 	assert_int_equal(bench.delivered, SAMPLES);
-	assert_int_equal(bench.status.status.stacks_skipped, SAMPLES);
+	assert_int_equal(bench.status.values.stacks_skipped, SAMPLES);
 
 	// Once the worker is back, it has the samples again.
 	pthread_mutex_unlock(&bench.keeper->lock);
@@ -138,8 +138,8 @@ static void a_worker_that_is_behind_or_stuck_loses_no_sample_and_is_counted(void
 	add_sample(&bench, FIRST + SAMPLES);
 	advance(&bench, FIRST + SAMPLES + 1, true);
 	assert_int_equal(bench.delivered, SAMPLES + 1);
-	assert_int_equal(bench.status.status.stacks_skipped, SAMPLES);
-	assert_int_equal(bench.status.status.stacks_truncated, SAMPLES + 1);
+	assert_int_equal(bench.status.values.stacks_skipped, SAMPLES);
+	assert_int_equal(bench.status.values.stacks_truncated, SAMPLES + 1);
 	close_bench(&bench);
 }
 
