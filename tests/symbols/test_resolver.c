@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "format/features.h"
 #include "os/parallel.h"
 #include "support/fixture.h"
 #include "symbols/resolver.h"
@@ -59,7 +60,9 @@ __attribute__((noinline)) static void stage(struct scene *scene)
 	const char *comms[PROCESSES] = { 0 };
 	struct reel_fixture *fixture = &scene->fixture;
 	uint64_t seed = 4, time = 1;
-	reel_meta_drop_feature(fixture->meta, REEL_FEATURE_HOSTNAME);
+	char host[256];
+	require(!gethostname(host, sizeof host));
+	assert_ok(reel_meta_set_string(fixture->meta, REEL_FEATURE_HOSTNAME, host));
 	reel_meta_drop_feature(fixture->meta, REEL_FEATURE_ARCH);
 	for (unsigned step = 0; step < STEPS; step++, time += reel_random(&seed, 2)) {
 		unsigned process = reel_random(&seed, PROCESSES), slot = reel_random(&seed, SLOTS);

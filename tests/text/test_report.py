@@ -38,10 +38,10 @@ def perf_rows(path):
 
 
 def joining_stubs(rows):
-    """perf 6.1 leaves some PLT entries unnamed, and names others after their neighbours."""
+    """perf 6.1 leaves some PLT entries unnamed, and names others after their neighbours or after _init."""
     joined = collections.defaultdict(lambda: (0, 0))
     for (*key, sym), (samples, period) in rows.items():
-        key = (*key, "[unknown]" if sym.endswith("@plt") else sym)
+        key = (*key, "[unknown]" if sym.endswith("@plt") or sym == "_init" else sym)
         joined[key] = (joined[key][0] + samples, joined[key][1] + period)
     return joined
 
