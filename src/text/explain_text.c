@@ -159,25 +159,10 @@ static void add_chain(const struct reel_cause *cause, struct reel_buffer *out)
 			reel_buffer_printf(out, "  ... %zu more threads\n", cause->chain_length - MOST_LINKS);
 			i = cause->chain_length - MOST_LINKS / 2;
 		}
-		const struct reel_link *link = &cause->chain[i];
-		bool is_last = i + 1 == cause->chain_length;
 		reel_buffer_text(out, "  ");
-		reel_phrase_party(&link->waiter, out);
-		reel_buffer_char(out, ' ');
-		bool is_handed_on = !is_last && link->is_lock && link[1].is_relay;
-		if (is_handed_on)
-			reel_buffer_printf(out, "queued for a %s behind", *link->waits_for ? link->waits_for : "lock");
-		else
-			reel_phrase_link(link, out);
-		reel_buffer_char(out, ' ');
-		reel_phrase_party(!is_last			     ? &link[1].waiter :
-				  cause->kind == REEL_CAUSE_DEADLOCK ? &cause->chain[cause->cycle_start].waiter :
-								       &cause->party,
-				  out);
-		reel_buffer_text(out, *link->object ? ": " : "");
-		add_name(out, link->object);
+		reel_phrase_chain_link(cause, i, out);
 		reel_buffer_char(out, '\n');
-		add_stack(out, link->waiter.stack, INDENT);
+		add_stack(out, cause->chain[i].waiter.stack, INDENT);
 	}
 	if (cause->kind == REEL_CAUSE_DEADLOCK)
 		return;

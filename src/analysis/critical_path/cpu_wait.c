@@ -87,7 +87,8 @@ static void blame_holders(struct reel_cause_tally *tally, const struct reel_hop 
 	uint32_t cpu = queue_of(history, hop);
 	static const struct reel_cpu_turns none;
 	const struct reel_cpu_turns *turns = cpu < history->cpus.count ? &history->cpus.items[cpu] : &none;
-	struct reel_attribution unseen = { REEL_CAUSE_CPU_WAIT, REEL_GAP_NO_HOLDER, .thread = REEL_NO_THREAD };
+	struct reel_attribution unseen = { REEL_CAUSE_CPU_WAIT, REEL_GAP_NO_HOLDER, .thread = REEL_NO_THREAD,
+					   .cpu = cpu };
 	for (size_t i = reel_count_before(turns, start, range.end); i-- && turns->items[i].end > range.start;) {
 		const struct reel_cpu_turn *turn = &turns->items[i];
 		struct reel_range held = { REEL_MAX(turn->start, range.start), REEL_MIN(turn->end, range.end) };
@@ -95,7 +96,8 @@ static void blame_holders(struct reel_cause_tally *tally, const struct reel_hop 
 			continue;
 		unseen.range = (struct reel_range){ held.end, range.end };
 		reel_tally_finding(tally, hop, unseen);
-		struct reel_attribution finding = { REEL_CAUSE_CPU_WAIT, .range = held, .thread = turn->thread };
+		struct reel_attribution finding = { REEL_CAUSE_CPU_WAIT, .range = held, .thread = turn->thread,
+						    .cpu = cpu };
 		uint64_t whole = reel_overlap_of(turn->start, turn->end,
 						 (struct reel_range){ hop->wait->start, hop->wait->end });
 		if (!turn->thread && whole > IDLE_EXIT)
@@ -130,5 +132,5 @@ void reel_cpu_wait_attribute(struct reel_cause_tally *tally, const struct reel_h
 	if (range.end <= range.start)
 		return;
 	blame_holders(tally, hop, range);
-	reel_tally_hop(tally, hop, range);
+	reel_tally_hop(tally, hop, range, REEL_NO_THREAD);
 }

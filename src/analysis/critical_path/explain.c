@@ -172,11 +172,33 @@ static struct reel_error *explain_target(struct job *job, const struct reel_targ
 	return NULL;
 }
 
+static struct reel_error *take_given(struct job *job)
+{
+	job->limit = SIZE_MAX;
+	for (size_t i = 0; i < job->options->given_count; i++) {
+		const struct reel_given_case *given = &job->options->given[i];
+		uint64_t start = REEL_MAX(given->range.start, job->reader.coverage.start);
+		uint64_t end = REEL_MIN(given->range.end, job->reader.coverage.end);
+		struct reel_target target = { .item = { .span = reel_explanation_text(job->tally.explanation,
+										      given->span),
+							.party = { given->pid, given->tid },
+							.start = start,
+							.duration = end - start,
+							.true_start = given->range.start,
+							.open_start = given->open_start || start > given->range.start,
+							.open_end = given->open_end } };
+		REEL_TRY_ALLOC(end <= start || reel_vec_push(&job->targets, target));
+	}
+	return read_around_targets(job);
+}
+
 static struct reel_error *find_targets(struct job *job)
 {
 	const struct reel_explain_options *options = job->options;
 	struct reel_explanation *explanation = job->tally.explanation;
 	job->limit = options->worst ? options->worst : options->is_one_of_many ? 1 : DEFAULT_STALLS;
+	if (options->subject == REEL_EXPLAIN_GIVEN)
+		return take_given(job);
 	if (options->subject == REEL_EXPLAIN_WORST) {
 		const struct reel_span_search search = { job->query,	      explanation,    options->spans,
 							 options->span_count, options->worst, job->fired };

@@ -17,6 +17,15 @@ enum reel_explain_subject {
 	REEL_EXPLAIN_TIDS,    // The query's range of each of `tids`.
 	REEL_EXPLAIN_THREADS, // The query's range of the recorded threads that were least idle.
 	REEL_EXPLAIN_COMMAND, // The life of the first program that was started.
+	REEL_EXPLAIN_GIVEN,   // Each of `given`, exactly as it is.
+};
+
+/** A stretch of one thread. */
+struct reel_given_case {
+	const char *span; // Its name.
+	uint32_t pid, tid;
+	struct reel_range range;
+	bool open_start, open_end;
 };
 
 struct reel_explain_options {
@@ -24,6 +33,8 @@ struct reel_explain_options {
 	const char *const *spans; // Borrowed; the definitions that the query was opened with.
 	size_t span_count;
 	const char *tids;
+	const struct reel_given_case *given; // Borrowed.
+	size_t given_count;
 	size_t worst;	     // How many cases; 0 for the default.
 	bool is_one_of_many; // The default is then one case.
 	struct reel_wait_rules rules;

@@ -95,6 +95,8 @@ struct reel_path_step {
 	enum reel_cause_kind kind;
 	struct reel_party party;
 	const char *waits_for; // As in a link.
+	uint32_t cpu;	       // That a step of the kind cpu-wait was for; else REEL_NO_ID.
+	uint32_t waker_tid;    // The task whose wake-up ends a blocked step; or REEL_NO_ID.
 };
 
 struct reel_case_field {

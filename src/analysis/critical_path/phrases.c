@@ -67,6 +67,26 @@ static void add_object(struct reel_buffer *out, const char *before, const char *
 	}
 }
 
+void reel_phrase_chain_link(const struct reel_cause *cause, size_t index, struct reel_buffer *out)
+{
+	const struct reel_link *link = &cause->chain[index];
+	bool is_last = index + 1 == cause->chain_length;
+	reel_phrase_party(&link->waiter, out);
+	reel_buffer_char(out, ' ');
+	bool is_handed_on = !is_last && link->is_lock && link[1].is_relay;
+	if (is_handed_on)
+		reel_buffer_printf(out, "queued for a %s behind", *link->waits_for ? link->waits_for : "lock");
+	else
+		reel_phrase_link(link, out);
+	reel_buffer_char(out, ' ');
+	reel_phrase_party(!is_last			     ? &link[1].waiter :
+			  cause->kind == REEL_CAUSE_DEADLOCK ? &cause->chain[cause->cycle_start].waiter :
+							       &cause->party,
+			  out);
+	reel_buffer_text(out, *link->object ? ": " : "");
+	reel_escape_text(out, link->object, strlen(link->object));
+}
+
 void reel_phrase_activity(const struct reel_cause *cause, struct reel_buffer *out)
 {
 	static const char *const texts[REEL_CAUSE_KINDS] = {

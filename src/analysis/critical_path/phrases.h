@@ -11,6 +11,8 @@ void reel_phrase_group(const struct reel_cause_group *group, struct reel_buffer 
 void reel_phrase_party(const struct reel_party *party, struct reel_buffer *out);
 /** "waited for a mutex held by", to go before the next thread's name. */
 void reel_phrase_link(const struct reel_link *link, struct reel_buffer *out);
+/** One wait of a cause's chain: "worker (4712) waited for a mutex held by flusher (4711)". */
+void reel_phrase_chain_link(const struct reel_cause *cause, size_t index, struct reel_buffer *out);
 /** "was sleeping", to go after the name of the cause's thread. */
 void reel_phrase_activity(const struct reel_cause *cause, struct reel_buffer *out);
 /** What the recording lacks about a cause; REEL_GAP_NONE if nothing. */

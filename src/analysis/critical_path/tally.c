@@ -84,7 +84,8 @@ void reel_tally_finding(struct reel_cause_tally *tally, const struct reel_hop *o
 	else
 		add_weight(history, pool, finding.stack, length_of(finding.range));
 	add_step(tally,
-		 (struct reel_raw_step){ finding.range, depth, finding.thread, finding.stack, finding.kind, "" });
+		 (struct reel_raw_step){ finding.range, depth, finding.thread, finding.stack, finding.kind, "",
+					 finding.kind == REEL_CAUSE_CPU_WAIT ? finding.cpu : REEL_NO_ID, REEL_NO_ID });
 	if (length_of(finding.range) <= length_of(pool->longest.range))
 		return;
 	pool->longest = finding;
@@ -93,14 +94,16 @@ void reel_tally_finding(struct reel_cause_tally *tally, const struct reel_hop *o
 		pool->chain.items[hop->depth] = *hop;
 }
 
-void reel_tally_hop(struct reel_cause_tally *tally, const struct reel_hop *hop, struct reel_range range)
+void reel_tally_hop(struct reel_cause_tally *tally, const struct reel_hop *hop, struct reel_range range, uint32_t waker)
 {
 	const struct reel_thread_history *thread = tally->history->threads.items[hop->thread];
 	const char *waits_for =
 		hop->wait->state == REEL_SCHED_RUNNABLE ? "cpu" : reel_wait_object_name(thread, hop->wait);
+	bool ends_here = waker != REEL_NO_THREAD && range.end == hop->wait->end;
+	uint32_t waker_tid = ends_here ? tally->history->threads.items[waker]->tid : REEL_NO_ID;
 	if (range.end > range.start)
 		add_step(tally, (struct reel_raw_step){ range, hop->depth, hop->thread, hop->wait->stack,
-							REEL_STEP_BLOCKED, waits_for });
+							REEL_STEP_BLOCKED, waits_for, REEL_NO_ID, waker_tid });
 }
 
 struct reel_named_stack reel_tally_stack(struct reel_cause_tally *tally, uint32_t stack)
@@ -155,7 +158,9 @@ void reel_tally_take_path(struct reel_cause_tally *tally, struct reel_explained_
 					       raw->depth,
 					       raw->kind,
 					       reel_tally_party(tally, raw->thread, raw->range.end - 1, raw->stack),
-					       raw->waits_for };
+					       raw->waits_for,
+					       raw->cpu,
+					       raw->waker_tid };
 		tally->history->failed |= !reel_vec_push(&item->steps, step);
 	}
 }

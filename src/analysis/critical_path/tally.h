@@ -26,6 +26,7 @@ struct reel_attribution {
 	uint32_t stack;		   // Of a wait.
 	const char *object, *path; // Owned by the history; or NULL.
 	uint32_t device_number;
+	uint32_t cpu;	      // Of the kind cpu-wait: the CPU that was waited for.
 	uint32_t cycle_start; // Of a deadlock: the depth of the first wait that is part of the cycle.
 };
 
@@ -43,6 +44,7 @@ struct reel_raw_step {
 	uint32_t depth, thread, stack;
 	enum reel_cause_kind kind;
 	const char *waits_for;
+	uint32_t cpu, waker_tid;
 };
 
 /** Zero it, and set the first two members. */
@@ -58,8 +60,9 @@ struct reel_cause_tally {
 
 /** `outer` is the wait that the finding's time belongs to, or NULL. Failures show in history->failed. */
 void reel_tally_finding(struct reel_cause_tally *tally, const struct reel_hop *outer, struct reel_attribution finding);
-/** The step of a wait whose time has gone to deeper threads. */
-void reel_tally_hop(struct reel_cause_tally *tally, const struct reel_hop *hop, struct reel_range range);
+/** The step of a wait whose time has gone to deeper threads. `waker` woke it, or is REEL_NO_THREAD. */
+void reel_tally_hop(struct reel_cause_tally *tally, const struct reel_hop *hop, struct reel_range range,
+		    uint32_t waker);
 struct reel_named_stack reel_tally_stack(struct reel_cause_tally *tally, uint32_t stack);
 struct reel_party reel_tally_party(struct reel_cause_tally *tally, uint32_t thread, uint64_t time, uint32_t stack);
 /** Moves the steps into the case. */

@@ -161,7 +161,7 @@ static struct progress explain_wait(struct reel_cause_tally *tally, struct reel_
 		hop->reaches_back = reach == REEL_REACH_NEXT;
 		progress = follow_holders(tally, hop, next, hop->reaches_back ? range : finding.range);
 	}
-	reel_tally_hop(tally, hop, (struct reel_range){ progress.time, range.end });
+	reel_tally_hop(tally, hop, (struct reel_range){ progress.time, range.end }, is_woken ? next : REEL_NO_THREAD);
 	if (reach == REEL_REACH_LOST) {
 		finding = (struct reel_attribution){
 			REEL_CAUSE_UNKNOWN, REEL_GAP_LOST, { range.start, progress.time }, .thread = hop->thread
