@@ -18,9 +18,10 @@ def test_no_return_is_lost_when_many_threads_are_inside(guest):
 def test_returns_that_the_kernel_has_no_room_for_are_reported_and_make_no_span(guest):
     guest.run(f"perfreel record -N -m 4M -e dummy --call-graph no --span '{SLEEP}' -- sleepers 4200 1 30000",
               timeout=600)
-    table = latency()
-    assert perfreel_json("info")["lost"] == 4200 - 4096
-    assert table["count"] <= 4096 and all(row["complete"] for row in rows_of("span:nap"))
+    # The guest's other tasks sleep too, and take some of the room.
+    assert 4200 - 4096 <= perfreel_json("info")["lost"] < 200
+    assert len(rows_of("kprobe:hrtimer_nanosleep")) == 4200
+    assert [row for row in rows_of("span:nap") if not row["complete"]] == []
 
 
 def test_kernel_arguments_are_read_by_position_and_by_name(guest):
