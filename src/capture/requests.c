@@ -100,7 +100,7 @@ static bool find_cgroup_root(struct reel_buffer *root)
 	return root->size;
 }
 
-static struct reel_error *open_cgroup(const char *name, size_t length, int *fd)
+static struct reel_error *open_cgroup(const char *name, size_t length, struct reel_spec *spec)
 {
 	REEL_LOCAL(reel_buffer) path = { 0 };
 	if (!find_cgroup_root(&path))
@@ -111,8 +111,9 @@ static struct reel_error *open_cgroup(const char *name, size_t length, int *fd)
 	else if (*name != '/')
 		reel_buffer_char(&path, '/');
 	reel_buffer_add(&path, name, length);
-	*fd = open(reel_buffer_string(&path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return *fd < 0 ? reel_error_system(errno, "cannot open the cgroup %s", reel_buffer_string(&path)) : NULL;
+	REEL_TRY_ALLOC(spec->cgroup_path = strdup(reel_buffer_string(&path)));
+	spec->cgroup = open(spec->cgroup_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return spec->cgroup < 0 ? reel_error_system(errno, "cannot open the cgroup %s", spec->cgroup_path) : NULL;
 }
 
 static struct reel_error *assign_cgroups(const char *list, struct reel_specs *specs)
@@ -122,7 +123,7 @@ static struct reel_error *assign_cgroups(const char *list, struct reel_specs *sp
 		struct reel_spec *spec = *each;
 		size_t length = strcspn(list, ",");
 		if (length && (spec->scope == REEL_SCOPE_TARGET || spec->probe))
-			REEL_TRY(open_cgroup(list, length, &spec->cgroup));
+			REEL_TRY(open_cgroup(list, length, spec));
 		if (!one_for_all)
 			list += length + (list[length] == ',');
 	}

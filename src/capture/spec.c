@@ -27,6 +27,7 @@ void reel_specs_remove(struct reel_specs *specs, size_t index)
 	free(spec->filter);
 	free(spec->task_field);
 	reel_auto_close(&spec->cgroup);
+	free(spec->cgroup_path);
 	reel_vec_release(&spec->sites);
 	reel_ranges_release(&spec->pmu_cpus);
 	free(spec);

@@ -41,6 +41,8 @@ struct reel_spec {
 	enum reel_spec_scope scope;
 	char *filter, *task_field; // Owned, or NULL.
 	int cgroup;		   // Owned, or -1.
+	char *cgroup_path;	   // Owned; or NULL, also where the cgroup is another spec's.
+	bool is_cgroup_gone;
 	bool optional, implied;
 	bool on_all_cpus, keeps_self; // See feeds_spans in the options.
 	bool is_unwound; // The recorder unwinds its samples, so they are stored in another form than `attr` gives.

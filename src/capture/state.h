@@ -43,6 +43,13 @@ int reel_stream_detach(struct reel_ring_state *ring, struct reel_stream *stream)
 /** Closes the ring's streams for all threads, which the kernel has detached, or opens them again. */
 void reel_streams_retire(struct reel_ring_state *ring);
 struct reel_error *reel_streams_reopen(struct reel_capture *capture, struct reel_ring_state *ring);
+/** Closes the streams that are tied to the spec's cgroup: its own, and those of a group that it leads. */
+void reel_streams_retire_cgroup(struct reel_capture *capture, const struct reel_spec *spec);
+
+/* cgroup_watch.c */
+
+/** Moves the events of each cgroup that was removed and made again to the new one. */
+struct reel_error *reel_cgroups_poll(struct reel_capture *capture);
 
 /* refusals.c */
 

@@ -242,6 +242,15 @@ void reel_streams_retire(struct reel_ring_state *ring)
 	}
 }
 
+void reel_streams_retire_cgroup(struct reel_capture *capture, const struct reel_spec *spec)
+{
+	REEL_EACH(ring, &capture->rings.list)
+		REEL_EACH(stream, &(*ring)->streams) {
+			int fd = leader_of(*ring, stream)->spec == spec ? reel_stream_detach(*ring, stream) : -1;
+			reel_auto_close(&fd);
+		}
+}
+
 struct reel_error *reel_streams_reopen(struct reel_capture *capture, struct reel_ring_state *ring)
 {
 	const uint64_t max_frequency = reel_kernel_setting("perf_event_max_sample_rate", INT32_MAX);

@@ -1,5 +1,5 @@
-/* What a session does now and then: follow CPUs that leave and return, look after its probes, and forget threads that
- * are long gone. */
+/* What a session does now and then: follow CPUs and cgroups that leave and return, look after its probes, and forget
+ * threads that are long gone. */
 #include "capture/probe_watch.h"
 #include "capture/session.h"
 #include "capture/state.h"
@@ -88,9 +88,11 @@ struct reel_error *reel_capture_poll(struct reel_capture *capture, bool *gap)
 	*gap = false;
 	reel_record_clock_follow(&capture->clock, capture->machine);
 	forget_members(capture);
-	if (!capture->stopped)
-		REEL_TRY(reel_probes_poll(capture));
-	if (capture->stopped || !capture->plan.has_witness || !cpus_may_have_changed(capture))
+	if (capture->stopped)
+		return NULL;
+	REEL_TRY(reel_cgroups_poll(capture));
+	REEL_TRY(reel_probes_poll(capture));
+	if (!capture->plan.has_witness || !cpus_may_have_changed(capture))
 		return NULL;
 	REEL_TRY(reel_machine_find_online(capture->machine));
 	for (size_t i = 0; i < capture->rings.task_ring_count; i++)
