@@ -125,7 +125,7 @@ struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, cons
 		.tasks = reel_recorder_tasks(recorder),
 		.observer = reel_console(),
 		.system_wide = live->is_system_wide,
-		.is_cgroup = options->capture.cgroups,
+		.cgroups = options->capture.cgroups,
 		.cpus = options->capture.cpus,
 		.excluded_pid = options->capture.exclude_self ? (uint32_t)getpid() : 0,
 		.has_private_switches = live->has_private_switches,

@@ -46,6 +46,28 @@ const char *reel_cgroup_of(const struct reel_cgroup_mount *mount, uint32_t pid, 
 	return NULL;
 }
 
+bool reel_cgroup_is_within(const struct reel_cgroup_mount *mount, const char *cgroup, const char *list)
+{
+	for (const char *next = list; *next; next += *next == ',') {
+		const char *name = next;
+		next += strcspn(next, ",");
+		if (name == next)
+			continue;
+		// A name counts from the mount, and `cgroup` from the topmost.
+		size_t skipped = strncmp(cgroup, mount->root, strlen(mount->root)) ? 0 : strlen(mount->root);
+		const char *own = cgroup + skipped;
+		if (!strncmp(name, mount->folder, strlen(mount->folder)))
+			name += strlen(mount->folder);
+		name += strspn(name, "/");
+		size_t length = (size_t)(next - name);
+		while (length && name[length - 1] == '/')
+			length--;
+		if (!length || (*own && !strncmp(own + 1, name, length) && strchr("/", own[1 + length])))
+			return true;
+	}
+	return false;
+}
+
 /** NULL for a cgroup that lies outside the mount, too. */
 static char *read_file(const struct reel_cgroup_mount *mount, const char *cgroup, const char *name,
 		       struct reel_buffer *text)

@@ -14,6 +14,8 @@ struct reel_cgroup_mount {
 struct reel_cgroup_mount reel_cgroup_mount_find(const char *controller);
 /** Gives the process's cgroup, such as "/system.slice/x.service" or "" for the topmost, inside `text`; or NULL. */
 const char *reel_cgroup_of(const struct reel_cgroup_mount *mount, uint32_t pid, struct reel_buffer *text);
+/** Whether a result of reel_cgroup_of is one of the cgroups in `list`, as -G takes it, or lies below one. */
+bool reel_cgroup_is_within(const struct reel_cgroup_mount *mount, const char *cgroup, const char *list);
 
 /** All in nanoseconds, but for `periods`. */
 struct reel_cpu_quota {

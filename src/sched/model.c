@@ -65,6 +65,14 @@ struct reel_error *reel_sched_forget(struct reel_sched *sched, const struct reel
 	return NULL;
 }
 
+struct reel_error *reel_sched_dismiss(struct reel_sched *sched, const struct reel_sched_source *source,
+				      struct reel_sched_thread *thread)
+{
+	REEL_TRY(reel_sched_forget(sched, source, thread));
+	thread->is_recorded = false;
+	return NULL;
+}
+
 static void describe(const struct reel_sched *sched, const struct reel_sched_source *source,
 		     struct reel_sched_thread *thread, uint32_t pid)
 {

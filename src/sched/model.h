@@ -141,6 +141,9 @@ void reel_sched_drop_past_losses(struct reel_sched *sched);
 /** Reports that the thread's state ended unseen. */
 struct reel_error *reel_sched_forget(struct reel_sched *sched, const struct reel_sched_source *source,
 				     struct reel_sched_thread *thread);
+/** Forgets a thread that has left the recorded cgroup. It is recorded again from its next switch record on. */
+struct reel_error *reel_sched_dismiss(struct reel_sched *sched, const struct reel_sched_source *source,
+				      struct reel_sched_thread *thread);
 
 /** Finds or adds a thread, whose key is its tid. `pid` may be REEL_NO_ID. */
 struct reel_error *reel_sched_add_thread(struct reel_sched *sched, const struct reel_sched_source *source, uint32_t pid,

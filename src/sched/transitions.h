@@ -13,6 +13,12 @@ static inline bool is_by_records(const struct reel_sched *sched)
 	return sched->scope.tasks == REEL_SCHED_SWITCHING_TASKS;
 }
 
+/** A thread that runs without a switch record has then been moved out of the cgroup. */
+static inline bool is_of_cgroup(const struct reel_sched *sched)
+{
+	return sched->scope.is_cgroup && is_by_records(sched) && !sched->scope.misses_cpus;
+}
+
 REEL_INLINE struct reel_error *report(struct reel_sched *sched, const struct reel_sched_change *change)
 {
 	struct reel_sched_thread *thread = change->thread;
@@ -60,6 +66,8 @@ static inline struct reel_error *reconcile_leave(struct reel_sched *sched, const
 		thread->state = REEL_SCHED_RUNNING;
 		thread->is_woken_early = true;
 	} else if (is_waiting(thread)) {
+		if (is_of_cgroup(sched) && change->fields)
+			return reel_sched_dismiss(sched, change->source, thread);
 		sched->missed_returns += thread->is_recorded;
 		return reel_sched_forget(sched, change->source, thread);
 	} else {
@@ -152,6 +160,10 @@ REEL_INLINE struct reel_error *wake(struct reel_sched *sched, struct reel_sched_
 	// A wake-up names the CPU that the thread last ran on, which shows whether it has run unseen.
 	if (REEL_UNLIKELY(sched->scope.misses_cpus) && is_waiting(thread) && change->cpu != thread->cpu)
 		REEL_TRY(reel_sched_forget(sched, change->source, thread));
+	// To be woken from a sleep twice, it must have run in between.
+	if (REEL_UNLIKELY(is_of_cgroup(sched)) && thread->state == REEL_SCHED_RUNNABLE && thread->letter &&
+	    thread->letter != 'R')
+		REEL_TRY(reel_sched_dismiss(sched, change->source, thread));
 	if (REEL_UNLIKELY(thread->state == REEL_SCHED_UNKNOWN))
 		assume(sched, thread, REEL_SCHED_BLOCKED);
 	bool is_preempted = thread->state == REEL_SCHED_RUNNABLE && thread->letter == 'R';

@@ -21,8 +21,11 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 	if (live->cpus)
 		REEL_TRY(reel_ranges_parse(&scope->cpus, live->cpus, REEL_MAX_CPUS - 1));
 	scope->misses_cpus = live->cpus && !reel_sched_switch_recorder(live->meta);
-	scope->is_cgroup = live->is_cgroup;
-	scope->has_children |= live->is_cgroup;
+	scope->is_cgroup = live->cgroups;
+	scope->has_children |= scope->is_cgroup;
+	if (live->cgroups)
+		made->cgroup = (struct reel_span_cgroup){ .list = live->cgroups,
+							  .mount = reel_cgroup_mount_find("perf_event") };
 	scope->excluded_pid = live->excluded_pid;
 	for (size_t i = 0; live->is_private && i < live->meta->events.count; i++)
 		REEL_TRY_ALLOC(reel_vec_push(&made->is_private, live->is_private[i]));
@@ -145,6 +148,9 @@ static struct reel_error *run(void *context, struct reel_batch *batch)
 	REEL_TRY(reel_spans_process(spans, batch, keep_unless_foreign));
 	if (tells_time && batch->watermark >= engine->sched.next_alarm) // A loss may have begun since the last record.
 		REEL_TRY(reel_span_engine_advance(engine, batch->watermark));
+	if (tells_time && spans->cgroup.list)
+		REEL_TRY(reel_span_cgroup_check(&spans->cgroup, &engine->sched, &spans->ports.items->source,
+						batch->watermark));
 	REEL_EACH(rule, &engine->rules) {
 		REEL_TRY(note_unmatched(spans->ports.items, rule, batch));
 		reel_span_alert_overdue(rule, tells_time ? batch->watermark : engine->sched.now.time);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "order/recording.h"
+#include "spans/span_cgroup.h"
 #include "spans/span_engine.h"
 #include "spans/span_outsiders.h"
 
@@ -18,6 +19,7 @@ struct reel_spans {
 	REEL_VEC(bool) is_private;
 	bool has_private_switches, drops_private;
 	struct reel_outsiders outsiders;
+	struct reel_span_cgroup cgroup;
 
 	struct reel_recording *recording; // Borrowed; NULL when live.
 	REEL_VEC(bool) wanted, read;	  // By event kind: what leaves the stage, and what enters it.

@@ -39,9 +39,9 @@ struct reel_live_spans {
 	struct reel_meta *meta;		// Borrowed. Has the opened events and their formats; gains the span events.
 	const struct reel_tasks *tasks; // Borrowed; the recorded tasks, up to the end of the batch that the stage gets.
 	const struct reel_observer *observer;
-	bool system_wide; // Otherwise the stage removes the cpu_wide samples that do not concern the recorded tasks.
-	bool is_cgroup;
-	const char *cpus;      // NULL, or the recorded CPUs. Spans need some events from all, which the stage removes.
+	bool system_wide;    // Otherwise the stage removes the cpu_wide samples that do not concern the recorded tasks.
+	const char *cgroups; // Borrowed; NULL, or the recorded ones, as -G takes them.
+	const char *cpus;    // NULL, or the recorded CPUs. Spans need some events from all, which the stage removes.
 	uint32_t excluded_pid; // Or 0. Spans need its scheduler events, which the stage removes.
 
 	/** By event index, which were opened only for spans; or NULL. It lasts for the call. */

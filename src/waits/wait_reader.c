@@ -90,21 +90,7 @@ void reel_wait_reader_free(struct reel_wait_reader *reader)
 static bool is_in_target_cgroup(struct reel_wait_reader *reader, uint32_t tid)
 {
 	const char *own = reel_cgroup_of(&reader->targets, tid, &reader->text);
-	for (const char *next = reader->options.cgroups; own && *next; next += *next == ',') {
-		const char *name = next;
-		next += strcspn(next, ",");
-		if (name == next)
-			continue;
-		if (!strncmp(name, reader->targets.folder, strlen(reader->targets.folder)))
-			name += strlen(reader->targets.folder);
-		name += strspn(name, "/");
-		size_t length = (size_t)(next - name);
-		while (length && name[length - 1] == '/')
-			length--;
-		if (!length || (*own && !strncmp(own + 1, name, length) && strchr("/", own[1 + length])))
-			return true;
-	}
-	return false;
+	return own && reel_cgroup_is_within(&reader->targets, own, reader->options.cgroups);
 }
 
 static bool is_frozen(struct reel_wait_reader *reader, const struct reel_blocked_thread *thread)
