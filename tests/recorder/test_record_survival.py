@@ -108,12 +108,15 @@ def test_a_full_disk_keeps_the_finished_files_and_recording_resumes(small_disk, 
     assert all(lseek_numbers_by_perf(path) == lseek_numbers(path) for path in paths)
 
 
-def test_a_disk_that_stays_full_is_a_failure_with_a_readable_file(small_disk):
-    done = perfreel("record", "-e", LSEEK, "-o", "disk/out", "--", workload("numbered"), 100_000, 200_000, status=1)
-    numbers = lseek_numbers_by_perf("disk/out")
+@pytest.mark.parametrize("naming", [(), ("--timestamp-filename",)])
+def test_a_disk_that_stays_full_is_a_failure_with_a_readable_file(small_disk, naming):
+    done = perfreel("record", "-e", LSEEK, *naming, "-o", "disk/out", "--", workload("numbered"), 100_000, 200_000,
+                    status=1)
+    [path] = stamped("disk/out") if naming else ["disk/out"]
+    numbers = lseek_numbers_by_perf(path)
     assert len(numbers) > 20_000 and numbers == list(range(len(numbers)))
     assert len(numbers) + count_in(done.stderr, "dropped") == 100_000
-    info = perfreel_json("info", "disk/out")
+    info = perfreel_json("info", path)
     assert not info["complete"] and info["lost"] == 100_000 - len(numbers)
 
 

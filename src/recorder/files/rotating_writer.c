@@ -37,6 +37,7 @@ struct reel_rotating_writer {
 	bool is_stranded; // OUTPUT was removed, and putting it back has failed. It is tried again when the file ends.
 	struct reel_delivery *cut;     // For the file that a cut is closing.
 	struct reel_saved leftover;    // If it has samples: a closed file at OUTPUT that still needs its timestamp.
+	char *unfinished;	       // Owned, or NULL; the failed file's stamped name, until another is begun.
 	struct reel_coverage drops;    // Its losses are the dropped samples that no file tells of yet.
 	struct reel_error *last_error; // Owned; why it is failing.
 	uint64_t start, watermark;     // Of the current file.
@@ -56,6 +57,10 @@ static struct reel_error *stamp_leftover(struct reel_rotating_writer *writer)
 	reel_destination_stamp(writer->sink_context, delivery);
 	if (!delivery->error || delivery->error->errnum == ENOENT)
 		writer->leftover.samples = 0;
+	if (!delivery->error && writer->state == WRITER_FAILING) {
+		free(writer->unfinished);
+		writer->unfinished = strdup(delivery->path);
+	}
 	reel_delivery_send(delivery);
 	return NULL;
 }
@@ -224,6 +229,7 @@ static struct reel_error *write_drops(struct reel_rotating_writer *writer)
 	REEL_TRY(feed(writer, reel_buffer_bytes(&records), true));
 	REEL_TRY(reel_slicer_flush(writer->slicer, writer->watermark));
 	writer->drops.losses.count = 0;
+	free(REEL_TAKE(writer->unfinished));
 	return NULL;
 }
 
@@ -354,8 +360,11 @@ static struct reel_error *store_last_drops(const struct reel_rotating_writer *wr
 	uint64_t lost = 0;
 	REEL_EACH(loss, &writer->drops.losses)
 		lost += loss->count;
+	const char *path = writer->leftover.samples ? writer->sink_context->settings->output : writer->unfinished;
+	if (!path)
+		return NULL;
 	REEL_AUTO(reel_input) input = NULL;
-	REEL_TRY(reel_input_open(writer->sink_context->settings->output, &(struct reel_input_options){ 0 }, &input));
+	REEL_TRY(reel_input_open(path, &(struct reel_input_options){ 0 }, &input));
 	return reel_ending_store_loss(input, lost);
 }
 
@@ -367,7 +376,7 @@ void reel_rotating_writer_cut(struct reel_rotating_writer *writer, struct reel_d
 	if (writer->state == WRITER_WRITING)
 		fail(writer, reel_slicer_cut(writer->slicer, writer->watermark));
 	if (writer->cut) {
-		if (is_final && writer->leftover.samples)
+		if (is_final)
 			reel_error_free(store_last_drops(writer)); // The summary has the count too.
 		const struct reel_error *cause = writer->last_error;
 		delivery->error = reel_error_new(cause ? cause->code : REEL_ERR_SYSTEM, "%s is incomplete: %s",
@@ -426,5 +435,6 @@ void reel_rotating_writer_free(struct reel_rotating_writer *writer)
 	reel_meta_free(writer->meta);
 	reel_coverage_release(&writer->drops);
 	reel_error_free(writer->last_error);
+	free(writer->unfinished);
 	free(writer);
 }
