@@ -91,17 +91,14 @@ struct reel_error *reel_destination_try(const char *path)
 	return reel_io_write(trial->fd, path, "", 1);
 }
 
-/** As in perf, OUTPUT.old holds one earlier recording, and the one before is deleted. Anything else gets a number. */
+/** OUTPUT.old holds one earlier recording of ours, and the one before is deleted. Anything else gets a number. */
 static struct reel_error *free_old_name(const char *old)
 {
 	struct stat status;
 	if (lstat(old, &status) < 0)
 		return NULL;
-	REEL_AUTO(reel_input) input = NULL;
 	REEL_AUTO(reel_error) error = reel_output_check_removable(old);
-	if (!error && (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
-		error = reel_input_open(old, &(struct reel_input_options){ 0 }, &input);
-	if (input && !error)
+	if (!error && reel_retention_is_ours(old, NULL))
 		return reel_folder_remove(AT_FDCWD, old);
 	for (unsigned number = 1;; number++) {
 		REEL_LOCAL(reel_buffer) name = { 0 };

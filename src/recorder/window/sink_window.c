@@ -1,4 +1,6 @@
 /* A window, with a thread that writes its snapshots. */
+#include <errno.h>
+
 #include "os/folder.h"
 #include "recorder/files/destination.h"
 #include "recorder/shared/sink.h"
@@ -82,6 +84,11 @@ static void run_job(struct reel_work *work)
 	struct snapshot_job *job = REEL_CONTAINER(work, struct snapshot_job, work);
 	const struct reel_sink_context *sink_context = job->owner->sink_context;
 	struct reel_error *error = write_snapshot(sink_context, job);
+	// A directory that was removed while it was written cannot be put back, as a file can.
+	if (error && error->errnum == ENOENT && job->snapshot.writer.form == REEL_FORM_DIRECTORY) {
+		reel_error_free(error);
+		error = write_snapshot(sink_context, job);
+	}
 	if (error) {
 		job->delivery->error = reel_error_context(error, "a snapshot failed");
 		reel_after_save_prune(sink_context->after_save);

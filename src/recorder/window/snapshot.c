@@ -88,7 +88,8 @@ struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const cha
 				       struct reel_snapshot_result *result)
 {
 	if (!snapshot->max_size)
-		return write_once(snapshot, path, result);
+		return snapshot->writer.form == REEL_FORM_DIRECTORY ? write_copy(snapshot, path, result) :
+								      write_once(snapshot, path, result);
 	// Only writing tells the size, as it depends on compression and on the tasks that have to be restated.
 	struct reel_range *range = &snapshot->coverage.range;
 	for (unsigned tries = 1;; tries++) {

@@ -20,7 +20,7 @@ struct reel_snapshot_result {
 	uint64_t bytes, samples;
 };
 
-/** `path` says where the file is to lie. */
+/** `path` says where the file is to lie. In directory form the snapshot stays whole, and can be written again. */
 struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const char *path,
 				       struct reel_snapshot_result *result);
 void reel_snapshot_release(struct reel_snapshot *snapshot);

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import PERFREEL, mkrec, need_recording, perfreel, perfreel_json, workload
+from perfdata import Recording
 from recorder import LSEEK, Recorder, faulty_disk, lseek_numbers, stamped, wait_until
 
 __all__ = ["faulty_disk"]
@@ -56,6 +57,21 @@ def test_a_removed_folder_is_made_again_with_every_sample(mode):
     else:
         numbers = lseek_numbers("out/deep/p")
         assert numbers and numbers == list(range(total or calls_in("out/deep/p")))
+
+
+def test_a_directory_that_is_removed_while_it_is_written_is_written_again(faulty_disk):
+    with Recorder("--socket-group", os.getgid(), "-o", "disk/out/p", "--threads", *MODES["window"], *NUMBERED,
+                  env=faulty_disk) as recorder:
+        wait_for_more_samples(recorder)
+        Path("stall").touch()
+        recorder.process.send_signal(signal.SIGUSR2)
+        wait_until(lambda: list(Path("disk/out").glob(".perfreel-*/*")), "the snapshot to begin")
+        os.rename("disk/out", "disk/gone")
+        shutil.rmtree("disk/gone", ignore_errors=True)
+        Path("stall").unlink()
+        recorder.wait_for("Dump")
+        recorder.stop()
+    assert calls_in(recorder.dumps[0]) and "failed" not in recorder.messages
 
 
 @pytest.mark.parametrize("mode", ["plain", "window"])
@@ -137,12 +153,22 @@ def test_a_command_that_cannot_start_leaves_earlier_outputs_alone(mode, command)
     assert {path.name: path.read_text() for path in Path("out").iterdir()} == earlier
 
 
-def test_only_a_recording_is_replaced_as_the_old_output():
-    Path("out").write_text("notes")
+@pytest.mark.parametrize("earlier, options", [("notes", []), ("recording", []), ("recording", ["--threads"])])
+def test_only_a_recording_of_ours_is_replaced_as_the_old_output(earlier, options):
+    content = b"notes" if earlier == "notes" else Path(Recording().save("foreign")).read_bytes()
+    Path("out").write_bytes(content)
     for _ in range(3):
-        perfreel("record", "-N", "-o", "out", "--", "true")
+        perfreel("record", "-N", *options, "-o", "out", "--", "true")
     assert sorted(Path().glob("out*")) == [Path("out"), Path("out.old"), Path("out.old.1")]
-    assert Path("out.old.1").read_text() == "notes"
+    assert Path("out.old.1").read_bytes() == content
+
+
+def test_what_a_killed_recorder_left_is_replaced_as_the_old_output():
+    with Recorder("-N", "-o", "out", "--", "sleep", 60):
+        wait_until(lambda: perfreel("info", "out", status=None).returncode == 0, "the file")
+    for _ in range(2):
+        perfreel("record", "-N", "-o", "out", "--", "true")
+    assert sorted(Path().glob("out*")) == [Path("out"), Path("out.old")]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
