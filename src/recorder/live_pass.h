@@ -13,12 +13,6 @@
 #include "recorder/stacks/unwind_stage.h"
 #include "recorder/task_resync.h"
 
-/** A vector as in base/vec.h. */
-struct reel_recorder_hooks {
-	struct reel_recorder_hook *items;
-	size_t count, capacity;
-};
-
 struct reel_live_pass {
 	/* Set these, and zero the rest. All are borrowed. */
 	struct reel_ring_source *source;

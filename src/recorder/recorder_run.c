@@ -122,6 +122,7 @@ static struct reel_error *open_parts(struct reel_recorder *recorder)
 		.settings = settings,
 		.meta = recorder->meta,
 		.tasks = recorder->tasks,
+		.hooks = &recorder->hooks,
 		.status = &recorder->status,
 		.after_save = &recorder->after_save,
 		.retention = recorder->retention,

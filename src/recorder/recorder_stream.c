@@ -92,10 +92,8 @@ static void join_ending(struct ending *ending, struct reel_request *request)
 /** The last batch has the spans that are still open, so the last files need no edge. */
 static struct reel_error *end_file(struct reel_recorder *recorder, struct ending *ending, bool has_edge)
 {
-	REEL_AUTO(reel_error) error = NULL;
-	REEL_EACH(hook, &recorder->hooks)
-		if (hook->edge && has_edge && !error)
-			error = hook->edge(hook->context, ending->range, &ending->records);
+	REEL_AUTO(reel_error) error =
+		has_edge ? reel_sink_context_edge(&recorder->sink_context, ending->range, &ending->records) : NULL;
 	struct reel_cut cut = { ending->delivery, ending->range, reel_buffer_bytes(&ending->records), ending->path };
 	reel_status_fail(&recorder->status, forward(recorder, &cut));
 	recorder->file_start = ending->range.end;

@@ -65,3 +65,9 @@ struct reel_recorder_hook {
 	/** For every file, after a request's own callback. */
 	reel_saved_fn *saved;
 };
+
+/** A vector as in base/vec.h. */
+struct reel_recorder_hooks {
+	struct reel_recorder_hook *items;
+	size_t count, capacity;
+};

@@ -22,6 +22,15 @@ struct reel_error *reel_sink_context_renew_clock(struct reel_meta *meta)
 	return reel_meta_set_clock(meta, &clock);
 }
 
+struct reel_error *reel_sink_context_edge(const struct reel_sink_context *sink_context, struct reel_range range,
+					  struct reel_buffer *records)
+{
+	REEL_EACH(hook, sink_context->hooks)
+		if (hook->edge)
+			REEL_TRY(hook->edge(hook->context, range, records));
+	return reel_buffer_check(records);
+}
+
 struct reel_error *reel_sink_context_pack(const struct reel_sink_context *sink_context, struct reel_bytes records,
 					  struct reel_range range, struct reel_chunks *chunks)
 {

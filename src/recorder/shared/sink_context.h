@@ -1,6 +1,7 @@
 /* What the window's and the files' writers share with the recorder. It stays the same throughout a run. */
 #pragma once
 
+#include "recorder/shared/hook.h"
 #include "recorder/shared/pack.h"
 #include "recorder/shared/settings.h"
 #include "recorder/shared/status.h"
@@ -15,7 +16,8 @@ struct reel_retention;
 struct reel_sink_context {
 	const struct reel_recorder_settings *settings; // With the defaults filled in.
 	const struct reel_meta *meta;
-	const struct reel_tasks *tasks; // The recorder's, as of its watermark; for its thread alone.
+	const struct reel_tasks *tasks;		 // The recorder's, as of its watermark; for its thread alone.
+	const struct reel_recorder_hooks *hooks; // Likewise for its thread alone.
 	struct reel_status *status;
 	struct reel_after_save *after_save;
 	struct reel_retention *retention;
@@ -35,6 +37,9 @@ struct reel_cut {
 struct reel_writer_options reel_sink_context_writer_options(const struct reel_sink_context *sink_context);
 /** Renews the wall-clock reference, which goes stale when the clock is set or the machine sleeps. */
 struct reel_error *reel_sink_context_renew_clock(struct reel_meta *meta);
+/** Appends what the hooks add to a file that ends at the watermark, which is the end of `range`. */
+struct reel_error *reel_sink_context_edge(const struct reel_sink_context *sink_context, struct reel_range range,
+					  struct reel_buffer *records);
 /** Packs a cut's records, within `range`, so that they follow others of the same time. */
 struct reel_error *reel_sink_context_pack(const struct reel_sink_context *sink_context, struct reel_bytes records,
 					  struct reel_range range, struct reel_chunks *chunks);

@@ -9,6 +9,8 @@
 
 #define RETRY_INTERVAL REEL_SECONDS(1)
 #define MIN_STATE_INTERVAL REEL_SECONDS(1)
+#define MAX_EDGE_INTERVAL REEL_SECONDS(1)
+#define EDGE_BYTES_PER_SECOND REEL_MIB(1)
 
 enum {
 	STATES_PER_WINDOW = 8,
@@ -28,7 +30,7 @@ struct reel_compactor {
 	struct reel_worker worker;
 	atomic_bool is_busy;
 	uint64_t next_number; // Of the first chunk that is not compacted.
-	uint64_t state_tail, bytes_since_state, retry_time;
+	uint64_t state_tail, bytes_since_state, retry_time, next_edge;
 	bool needs_state;
 	struct encoder own_encoder; // For catching up.
 
@@ -118,6 +120,22 @@ static bool wants_state(const struct reel_compactor *compactor)
 	       (moved && compactor->bytes_since_state >= settings->budget / STATES_PER_WINDOW);
 }
 
+/** Gives the load the records of its edge. A recovered window ends at the last edge, so small ones come each time. */
+static struct reel_error *add_edge(struct reel_compactor *compactor)
+{
+	struct reel_spool_load *load = &compactor->load;
+	load->edge.size = 0;
+	load->has_edge = false;
+	REEL_EACH(hook, compactor->sink_context->hooks)
+		load->has_edge |= hook->edge && compactor->spool && load->coverage.end >= compactor->next_edge;
+	if (!load->has_edge)
+		return NULL;
+	REEL_TRY(reel_sink_context_edge(compactor->sink_context, load->coverage, &load->edge));
+	uint64_t interval = load->edge.size * (REEL_SECONDS(1) / EDGE_BYTES_PER_SECOND);
+	compactor->next_edge = load->coverage.end + REEL_MIN(interval, MAX_EDGE_INTERVAL);
+	return NULL;
+}
+
 struct reel_error *reel_compactor_advance(struct reel_compactor *compactor, struct reel_range coverage,
 					  bool is_shortened)
 {
@@ -145,6 +163,7 @@ struct reel_error *reel_compactor_advance(struct reel_compactor *compactor, stru
 	}
 	load->coverage = coverage;
 	load->is_shortened = is_shortened;
+	REEL_TRY(add_edge(compactor));
 	load->first_number = REEL_MAX(compactor->next_number, window->first_number);
 	for (uint64_t number = load->first_number; number < reel_window_end_number(window); number++)
 		REEL_TRY(reel_chunks_add(&load->chunks, reel_window_chunk(window, number)));
@@ -244,6 +263,7 @@ void reel_compactor_free(struct reel_compactor *compactor, bool keep_spool)
 	reel_worker_stop(&compactor->worker);
 	reel_chunks_release(&compactor->load.chunks);
 	reel_buffer_release(&compactor->load.state);
+	reel_buffer_release(&compactor->load.edge);
 	reel_buffer_release(&compactor->encoder.scratch);
 	reel_buffer_release(&compactor->own_encoder.scratch);
 	reel_spool_writer_free(compactor->spool, keep_spool);

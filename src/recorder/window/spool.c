@@ -7,6 +7,7 @@
 
 #include "os/folder.h"
 #include "os/io.h"
+#include "recorder/shared/sink_context.h"
 #include "recorder/window/snapshot.h"
 #include "recorder/window/spool_frame.h"
 
@@ -17,12 +18,19 @@ struct segment {
 	struct reel_chunk_home *home; // Counted.
 };
 
+struct edge {
+	struct reel_spool_frame frame; // Zeroed if its file is missing or not whole.
+	struct reel_buffer records;
+};
+
 struct reading {
 	const char *directory; // Borrowed.
 	struct reel_folder folder;
 	REEL_VEC(struct segment) segments;
 	struct reel_snapshot snapshot;
 	struct reel_buffer payload;
+	struct edge edges[2];
+	struct reel_chunk_pool *pool; // Owned, or NULL; for the edge's chunks.
 	uint64_t next_number, tail;
 	bool has_mark;
 };
@@ -35,6 +43,9 @@ static void reading_release(struct reading *reading)
 	reel_vec_release(&reading->segments);
 	reel_snapshot_release(&reading->snapshot);
 	reel_buffer_release(&reading->payload);
+	for (size_t slot = 0; slot < REEL_COUNT(reading->edges); slot++)
+		reel_buffer_release(&reading->edges[slot].records);
+	reel_chunk_pool_free(reading->pool);
 }
 
 bool reel_spool_exists(const char *directory)
@@ -168,6 +179,42 @@ static struct reel_error *read_segments(struct reading *reading, const struct re
 	return reading->has_mark ? NULL : reel_error_new(REEL_ERR_CORRUPT, "%s holds no window", reading->directory);
 }
 
+static void read_edges(struct reading *reading)
+{
+	for (size_t slot = 0; slot < REEL_COUNT(reading->edges); slot++) {
+		struct edge *edge = &reading->edges[slot];
+		REEL_AUTO_CLOSE int fd = -1;
+		uint64_t size = 0;
+		REEL_AUTO(reel_error) error = open_part(reading, REEL_SPOOL_EDGE(slot), &fd, &size);
+		error = error ?: reel_spool_frame_read(fd, "an edge", 0, size, &edge->frame, &edge->records);
+		if (error || edge->frame.kind != REEL_SPOOL_EDGE_RECORDS)
+			edge->frame = (struct reel_spool_frame){ 0 };
+	}
+}
+
+/** Ends the window at the latest edge that lies in it. Any later, a span that was open there could count twice. */
+static struct reel_error *add_edge(struct reading *reading)
+{
+	struct reel_coverage *coverage = &reading->snapshot.coverage;
+	const struct edge *latest = NULL;
+	for (const struct edge *edge = reading->edges; edge < reading->edges + REEL_COUNT(reading->edges); edge++) {
+		uint64_t end = edge->frame.range.end;
+		if (end > coverage->range.start && end <= coverage->range.end &&
+		    !memcmp(&edge->frame.recorder, &coverage->recorder, sizeof coverage->recorder) &&
+		    (!latest || end > latest->frame.range.end))
+			latest = edge;
+	}
+	if (!latest)
+		return NULL;
+	struct reel_range range = latest->frame.range;
+	coverage->range = (struct reel_range){ REEL_MIN(REEL_MAX(range.start, reading->tail), range.end), range.end };
+	coverage->flags = latest->frame.flags & REEL_SPOOL_SHORTENED ? REEL_COVERAGE_SHORTENED : 0;
+	REEL_TRY_ALLOC(reading->pool = reel_chunk_pool_new(REEL_DEFAULT_BUDGET, 1));
+	const struct reel_sink_context packing = { .meta = reading->snapshot.meta, .pool = reading->pool };
+	return reel_sink_context_pack(&packing, reel_buffer_bytes(&latest->records), coverage->range,
+				      &reading->snapshot.chunks);
+}
+
 static struct reel_error *write_window(struct reading *reading, struct reel_spool_recovery *recovery)
 {
 	REEL_LOCAL(reel_snapshot_result) result = { 0 };
@@ -198,9 +245,11 @@ struct reel_error *reel_spool_recover(const char *directory, struct reel_spool_r
 	reading.snapshot.meta = description->meta;
 	reading.snapshot.writer = recovery->writer;
 
+	read_edges(&reading); // First, so that a running recorder's segments reach as far.
 	// Segments before the state: a running recorder deletes a segment only after a state that does without it.
 	REEL_TRY(open_segments(&reading));
 	REEL_TRY(read_state(&reading));
 	REEL_TRY(read_segments(&reading, recovery->writer.observer));
+	REEL_TRY(add_edge(&reading));
 	return write_window(&reading, recovery);
 }

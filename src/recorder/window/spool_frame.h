@@ -7,14 +7,16 @@
 #define REEL_SPOOL_META "spool.meta"
 #define REEL_SPOOL_STATE "spool.state"
 #define REEL_SPOOL_SEGMENT "spool.segment."
+#define REEL_SPOOL_EDGE(slot) ((slot) % 2 ? "spool.edge.1" : "spool.edge.0")
 #define REEL_SPOOL_VERSION 1
 #define REEL_SPOOL_FRAME_SIZE 88
 
 /** These numbers are stored. */
 enum reel_spool_kind {
 	REEL_SPOOL_CHUNK = 1,
-	REEL_SPOOL_MARK,       // The chunks so far hold all of `range`.
-	REEL_SPOOL_TASK_STATE, // The tasks before chunk `number`. All chunks from range.start on follow.
+	REEL_SPOOL_MARK,	 // The chunks so far hold all of `range`.
+	REEL_SPOOL_TASK_STATE,	 // The tasks before chunk `number`. All chunks from range.start on follow.
+	REEL_SPOOL_EDGE_RECORDS, // What a snapshot of `range` has beside its chunks, such as the open spans.
 };
 
 enum reel_spool_flag {

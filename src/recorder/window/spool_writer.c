@@ -28,7 +28,7 @@ struct reel_spool_writer {
 	char *directory; // Owned.
 	int fd;		 // Owned; the directory, locked.
 	int meta, state; // Owned, or -1. They stay open so that they can be put back.
-	uint64_t segment_size, window, segments_made;
+	uint64_t segment_size, window, segments_made, edges_made;
 	struct reel_recorder_id recorder;
 	bool has_begun, needs_segment;
 	REEL_VEC(struct segment *) segments; // Counted; oldest first.
@@ -62,6 +62,8 @@ static void remove_files(const struct reel_spool_writer *writer)
 {
 	unlinkat(writer->fd, REEL_SPOOL_STATE, 0);
 	unlinkat(writer->fd, REEL_SPOOL_META, 0);
+	unlinkat(writer->fd, REEL_SPOOL_EDGE(0), 0);
+	unlinkat(writer->fd, REEL_SPOOL_EDGE(1), 0);
 	REEL_LOCAL(reel_folder) folder = reel_folder_open(writer->fd, ".", 0);
 	uint64_t number;
 	for (const char *name; (name = reel_folder_next(&folder, NULL));)
@@ -109,6 +111,26 @@ static struct reel_error *write_state(struct reel_spool_writer *writer, const st
 	REEL_TRY(reel_outfile_commit(file));
 	reel_auto_close(&writer->state);
 	writer->state = reel_take_fd(&file->fd);
+	return NULL;
+}
+
+/** Two files take turns, so that one is always whole. A rename over one file would make ext4 flush it each time. */
+static struct reel_error *write_edge(struct reel_spool_writer *writer, const struct reel_spool_load *load)
+{
+	const struct reel_spool_frame frame = {
+		.kind = REEL_SPOOL_EDGE_RECORDS,
+		.flags = load->is_shortened ? REEL_SPOOL_SHORTENED : 0,
+		.range = load->coverage,
+		.plain_size = load->edge.size,
+		.recorder = writer->recorder,
+	};
+	REEL_AUTO_CLOSE int fd = -1;
+	REEL_TRY(create(writer, REEL_SPOOL_EDGE(writer->edges_made), &fd));
+	writer->staged.size = 0;
+	reel_spool_frame_encode(&frame, reel_buffer_bytes(&load->edge), &writer->staged);
+	REEL_TRY(reel_io_flush(fd, writer->directory, &writer->staged));
+	REEL_TRY(reel_io_write(fd, writer->directory, load->edge.data, load->edge.size));
+	writer->edges_made++;
 	return NULL;
 }
 
@@ -248,6 +270,8 @@ struct reel_error *reel_spool_writer_add(struct reel_spool_writer *writer, struc
 	REEL_TRY(put_back_if_removed(writer));
 	if (load->has_state)
 		REEL_TRY(renew_state(writer, load));
+	if (load->has_edge)
+		REEL_TRY(write_edge(writer, load));
 	if (writer->needs_segment)
 		REEL_TRY(start_segment(writer));
 	struct segment *segment = *reel_vec_last(&writer->segments);

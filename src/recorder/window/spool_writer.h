@@ -20,6 +20,8 @@ struct reel_spool_load {
 	bool has_state; // The first load has one, and any after a failure or a gap in the numbers.
 	struct reel_buffer state;
 	uint64_t state_number, state_tail; // The window's oldest chunk, and its tail.
+	bool has_edge;
+	struct reel_buffer edge; // From reel_sink_context_edge, for `coverage`.
 };
 
 /** On failure none of the chunks is stored. */

@@ -10,6 +10,7 @@ import pytest
 
 from harness import need_recording, perfreel, perfreel_json, workload
 from recorder import ALL_CHURN_WORK, LSEEK, ChurnLog, Recorder, lseek_numbers, stamped, wait_until
+from spandata import stored
 
 CLOCK = ("-e", "cpu-clock", "-F", "2000")
 
@@ -134,6 +135,20 @@ def test_repair_recovers_a_spooled_window_after_sigkill(more):
     assert 0.8 <= seconds_of(samples) <= 1 and set(confirmed) == ALL_CHURN_WORK
     assert samples[-1][2] > log.last_time - 1e9
     assert before == {path.name: path.read_bytes() for path in Path("spool").iterdir()}
+
+
+def test_a_recovered_window_has_the_spans_that_were_open_at_the_kill():
+    def waits():
+        done = perfreel("repair", "spool", "-o", "saved.data", status=None)
+        return [] if done.returncode else [span for span in stored("saved.data") if span.open_end]
+    with Recorder("-N", "--span", "offcpu", "--window", "300ms", "--spool", "spool", "--", "sleep", 60) as recorder:
+        wait_until(lambda: any(span.end - span.start > 600e6 for span in waits()), "a wait longer than the window")
+        recorder.kill()
+    [wait] = waits()
+    assert abs(wait.period - 300e6) <= 1 and wait.stack and len(stored("saved.data")) == 1
+    for edge in Path("spool").glob("spool.edge.*"):
+        edge.write_bytes(edge.read_bytes()[:-8])
+    assert not waits() and perfreel("repair", "spool", "-o", "saved.data")
 
 
 def test_a_restart_saves_the_spool_and_damage_only_shortens_it():
