@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/record_check.h"
+#include "cli/record_report.h"
 #include "cli/record_waits.h"
 #include "cli/serving.h"
 #include "control/control_socket.h"
@@ -77,7 +78,7 @@ static struct reel_error *check_for_daemon(const struct reel_record_options *rec
 	return NULL;
 }
 
-static struct reel_error *inspect(const struct reel_arguments *arguments, struct reel_recorder_plan *plan)
+static struct reel_error *parse_record(const struct reel_arguments *arguments, struct reel_record_options *record)
 {
 	REEL_LOCAL_VEC(char *) argv = { 0 };
 	REEL_TRY_ALLOC(reel_vec_push(&argv, (char *)"record"));
@@ -90,10 +91,23 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 	}
 	REEL_TRY_ALLOC(reel_vec_push(&argv, NULL));
 	static const struct reel_option help[] = { { 'h', NULL, NULL, refuse_help, 0, NULL }, { 0 } };
+	return reel_record_options_parse(record, &reel_command_record, &(struct reel_option_group){ .options = help },
+					 (int)argv.count - 1, argv.items);
+}
+
+/** A reel_prepare_fn for a window that was saved from a spool, whose recorder is no longer there to explain it. */
+static struct reel_error *explain_saved(void *arguments, const char *path, struct reel_buffer *variables)
+{
 	REEL_LOCAL(reel_record_options) record = { 0 };
-	REEL_TRY(reel_record_options_parse(&record, &reel_command_record,
-					   &(struct reel_option_group){ .options = help }, (int)argv.count - 1,
-					   argv.items));
+	REEL_TRY(parse_record(arguments, &record));
+	struct reel_record_report report = { &record.settings, &record.wait_rules, PTHREAD_MUTEX_INITIALIZER, "" };
+	return reel_record_report_write(&report, path, variables);
+}
+
+static struct reel_error *inspect(const struct reel_arguments *arguments, struct reel_recorder_plan *plan)
+{
+	REEL_LOCAL(reel_record_options) record = { 0 };
+	REEL_TRY(parse_record(arguments, &record));
 	REEL_LOCAL(reel_record_spans) spans = { 0 };
 	REEL_TRY(reel_record_plan(&record, &spans));
 	REEL_TRY(check_for_daemon(&record));
@@ -102,6 +116,7 @@ static struct reel_error *inspect(const struct reel_arguments *arguments, struct
 	plan->compression = record.settings.compression;
 	plan->has_window = record.settings.window;
 	REEL_TRY_ALLOC(plan->output = strdup(record.settings.output));
+	plan->explain = record.explain ? explain_saved : NULL;
 	plan->hook_timeout = record.settings.hook_timeout;
 	if (record.watching.firing.on_snapshot)
 		REEL_TRY_ALLOC(plan->on_snapshot = strdup(record.watching.firing.on_snapshot));

@@ -170,16 +170,20 @@ static struct reel_error *record(const struct reel_recorder_config *recorder, co
 }
 
 /** In a process and a group of its own, so that the next recorder need not wait for it. It inherits the file's hold. */
-static struct reel_error *start_hook(const struct reel_recorder_plan *plan, const char *path,
+static struct reel_error *start_hook(const struct reel_recorder_config *recorder, const char *path,
 				     const struct reel_observer *observer)
 {
+	const struct reel_recorder_plan *plan = &recorder->plan;
 	pid_t child = fork();
 	if (child < 0)
 		return reel_error_system(errno, "cannot start --on-snapshot for %s", path);
 	setpgid(child, 0);
 	if (child)
 		return NULL;
-	struct reel_hook_run run = { .hook = &(struct reel_snapshot_hook){ .command = plan->on_snapshot } };
+	struct reel_snapshot_hook hook = { .prepare = plan->explain,
+					   .context = (void *)&recorder->arguments,
+					   .command = plan->on_snapshot };
+	struct reel_hook_run run = { .hook = &hook };
 	reel_hook_describe_cause(NULL, &run.variables);
 	struct reel_error *error = reel_hook_run(&run, path, plan->hook_timeout ?: REEL_DEFAULT_HOOK_TIMEOUT);
 	if (error)
@@ -204,7 +208,7 @@ static struct reel_error *recover(const struct reel_recorder_config *recorder, c
 		return reel_error_context(error, "cannot save the spooled window");
 	reel_note(observer, "saved the spooled window as %s", path);
 	REEL_TRY(reel_spool_discard(plan->spool));
-	return plan->on_snapshot ? start_hook(plan, path, observer) : NULL;
+	return plan->on_snapshot || plan->explain ? start_hook(recorder, path, observer) : NULL;
 }
 
 typedef struct reel_error *work_fn(const struct reel_recorder_config *recorder, const struct reel_observer *observer);

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/observer.h"
 #include "daemon/words.h"
+#include "recorder/files/after_save.h"
 
 #define REEL_MAX_RECORDERS 128
 
@@ -17,6 +18,7 @@ struct reel_recorder_plan {
 	char *spool;		    // Owned; or NULL.
 	struct reel_error *missing; // Owned; why one of its events cannot be found now, or NULL.
 	char *on_snapshot;	    // Owned; or NULL.
+	reel_prepare_fn *explain;   // NULL without --explain. Its context is the recorder's arguments.
 	uint64_t hook_timeout;	    // 0: the default.
 	unsigned compression;
 	bool has_window;

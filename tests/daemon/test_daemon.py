@@ -269,6 +269,19 @@ def test_a_window_that_is_saved_from_the_spool_gets_its_hook(background):
     assert until(lambda: ran.exists() and ran.read_text().split(), "the hook") == ["none", files("only")[0].name]
 
 
+def test_a_window_that_is_saved_from_the_spool_gets_its_explanation(background):
+    hook = """--on-snapshot 'echo "$PERFREEL_SUMMARY" > ran; :'"""
+    configure(only=f"--explain --spool spool --window 5s {hook} -- sleep 60")
+    background.daemon()
+    pid = recording("only")
+    until(lambda: perfreel("repair", "base/session-only/spool", "-o", "seen", status=None).returncode == 0, "a spool")
+    os.kill(pid, signal.SIGKILL)
+    ran = Path("base/session-only/ran")
+    summary = until(lambda: ran.exists() and ran.read_text().strip(), "the hook")
+    [report] = ran.parent.glob("*.txt")
+    assert report.read_text().startswith(summary)
+
+
 @pytest.mark.parametrize("folder", ["base", "base/session-only"])
 def test_a_removed_folder_is_made_again_and_the_window_is_kept(background, folder):
     configure(only=WINDOW)
