@@ -298,8 +298,7 @@ static void release_table(struct reel_latency_table *table)
 	release_cases(&table->worst);
 	release_cases(&table->worst_open);
 	reel_intern_release(&table->keys);
-	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&table->pieces, &position));) {
+	REEL_EACH_ENTRY(slot, &table->pieces) {
 		struct pieces *pieces = slot->value.pointer;
 		if (pieces)
 			release_case(&pieces->latest);

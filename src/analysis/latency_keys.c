@@ -97,8 +97,7 @@ void reel_latency_keys_free(struct reel_latency_keys *keys)
 {
 	for (size_t i = 0; keys && i < keys->count; i++) {
 		struct key *key = &keys->items[i];
-		size_t position = 0;
-		for (const struct reel_table_slot *slot; (slot = reel_table_next(&key->formulas, &position));)
+		REEL_EACH_ENTRY(slot, &key->formulas)
 			reel_formula_free(slot->value.pointer);
 		reel_table_release(&key->formulas);
 		reel_expr_free(key->expr);

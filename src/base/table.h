@@ -55,3 +55,8 @@ bool reel_table_remove(struct reel_table *table, uint64_t key);
 struct reel_table_slot *reel_table_next(const struct reel_table *table, size_t *position);
 void reel_table_clear(struct reel_table *table);
 void reel_table_release(struct reel_table *table);
+
+/** Declares `slot` as a pointer to each entry in turn, as reel_table_next gives them. Add none meanwhile. */
+#define REEL_EACH_ENTRY(slot, table)                                                                                   \
+	for (struct reel_table_slot * (slot) = reel_table_next(table, &(size_t){ 0 }); (slot);                         \
+	     (slot) = reel_table_next(table, &(size_t){ (size_t)((slot) - (table)->slots) + 1 }))

@@ -212,8 +212,7 @@ static struct reel_error *list_known(struct reel_capture *capture, struct reel_t
 	REEL_LOCAL(reel_proc_ids) tids = { 0 };
 	bool fits = true;
 	reel_rings_lock_members(rings);
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&rings->members.started, &position));)
+	REEL_EACH_ENTRY(slot, &rings->members.started)
 		if (reel_members_has(&rings->members, slot->key, UINT64_MAX))
 			fits &= reel_vec_push(&tids.list, slot->key);
 	reel_rings_unlock_members(rings);

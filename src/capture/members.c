@@ -40,8 +40,7 @@ uint64_t reel_members_since(const struct reel_members *members, uint32_t tid)
 void reel_members_forget(struct reel_members *members, uint64_t time)
 {
 	REEL_LOCAL_VEC(struct reel_table_slot) old = { 0 };
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&members->ended, &position));)
+	REEL_EACH_ENTRY(slot, &members->ended)
 		if (slot->value.number < time && !reel_vec_push(&old, *slot))
 			break;
 	REEL_EACH(ended, &old) {

@@ -73,8 +73,7 @@ const char *reel_syscall_name(struct reel_syscalls *syscalls, int64_t number, bo
 
 void reel_syscalls_release(struct reel_syscalls *syscalls)
 {
-	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&syscalls->names, &position));)
+	REEL_EACH_ENTRY(slot, &syscalls->names)
 		free(slot->value.pointer);
 	reel_table_release(&syscalls->names);
 }

@@ -43,8 +43,7 @@ void reel_recorder_free(struct reel_recorder *recorder)
 	if (!recorder)
 		return;
 	reel_vec_release(&recorder->hooks);
-	struct reel_table_slot *slot;
-	for (size_t at = 0; (slot = reel_table_next(&recorder->watches, &at));)
+	REEL_EACH_ENTRY(slot, &recorder->watches)
 		free(slot->value.pointer);
 	reel_table_release(&recorder->watches);
 	reel_poller_release(&recorder->poller);

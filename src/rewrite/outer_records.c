@@ -222,8 +222,7 @@ static int compare_records(const void *left, const void *right)
 
 struct reel_error *reel_outer_records_take(struct reel_outer_records *outer, struct reel_batch *batch)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&outer->nearest, &position));) {
+	REEL_EACH_ENTRY(slot, &outer->nearest) {
 		const struct nearest *nearest = slot->value.pointer;
 		const struct reel_record *record = &nearest->record;
 		uint32_t tids[2] = { REEL_NO_ID, REEL_NO_ID };
@@ -247,8 +246,7 @@ struct reel_error *reel_outer_records_take(struct reel_outer_records *outer, str
 
 void reel_outer_records_release(struct reel_outer_records *outer)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&outer->nearest, &position));)
+	REEL_EACH_ENTRY(slot, &outer->nearest)
 		free(slot->value.pointer);
 	reel_table_release(&outer->nearest);
 	reel_table_release(&outer->outsiders);

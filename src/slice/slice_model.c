@@ -60,8 +60,7 @@ struct reel_agreement *reel_visit_add_agreement(const struct reel_visit *visit, 
 
 void reel_shown_forget_threads(struct reel_shown *shown)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&shown->agreed, &position));) {
+	REEL_EACH_ENTRY(slot, &shown->agreed) {
 		reel_shown_agree(shown, slot->value.pointer, NULL, NULL);
 		free(slot->value.pointer);
 	}

@@ -63,8 +63,7 @@ static struct reel_error *thin_cgroups(struct reel_notes *notes)
 {
 	REEL_LOCAL_VEC(uint64_t) unused = { 0 };
 	for (int all = 0; all < 2 && unused.count < MAX_CGROUPS / 2; all++) {
-		const struct reel_table_slot *slot;
-		for (size_t position = 0; (slot = reel_table_next(&notes->cgroups, &position));)
+		REEL_EACH_ENTRY(slot, &notes->cgroups)
 			if (all || ((struct reel_saved_record *)slot->value.pointer)->file != notes->file)
 				REEL_TRY_ALLOC(reel_vec_push(&unused, slot->key));
 	}
@@ -141,8 +140,7 @@ void reel_notes_restate(struct reel_notes *notes, const struct reel_record *samp
 
 static void release_table(struct reel_table *table)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(table, &position));) {
+	REEL_EACH_ENTRY(slot, table) {
 		reel_buffer_release(&((struct reel_saved_record *)slot->value.pointer)->body);
 		free(slot->value.pointer);
 	}

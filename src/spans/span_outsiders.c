@@ -35,8 +35,7 @@ static struct reel_error *sweep(struct reel_outsiders *outsiders, const struct r
 				struct reel_origin origin)
 {
 	REEL_LOCAL_VEC(uint32_t) gone = { 0 };
-	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&outsiders->named, &position));) {
+	REEL_EACH_ENTRY(slot, &outsiders->named) {
 		origin.pid = (uint32_t)(slot->value.number >> 32);
 		origin.tid = (uint32_t)slot->key;
 		if (read_name(outsiders, origin.pid, origin.tid))

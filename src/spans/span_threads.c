@@ -52,8 +52,7 @@ void reel_span_threads_sweep(struct reel_span_engine *engine)
 	// Without EXIT records nothing tells the dead from the living, so in the end all without spans have to go.
 	bool is_full = engine->sched.threads.count > MAX_THREADS;
 	REEL_LOCAL_VEC(struct reel_span_thread *) gone = { 0 };
-	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&engine->sched.threads, &position));) {
+	REEL_EACH_ENTRY(slot, &engine->sched.threads) {
 		struct reel_span_thread *thread = slot->value.pointer;
 		bool is_dead = thread->sched.exited &&
 			       reel_sub_saturating(engine->sched.now.time, thread->sched.exited) > AFTERLIFE;

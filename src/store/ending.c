@@ -27,9 +27,8 @@ static struct reel_error *list_perfs_members(const struct reel_input *input, con
 		return NULL;
 	uint64_t count = 1;
 	if (!input->meta->features[REEL_FEATURE_COVERAGE].data) {
-		const struct reel_table_slot *slot;
 		count = REEL_MAX(input->ring_count, 1);
-		for (size_t position = 0; (slot = reel_table_next(present, &position));)
+		REEL_EACH_ENTRY(slot, present)
 			count = slot->key < REEL_MAX_CPUS ? REEL_MAX(count, slot->key + 1) : count;
 	}
 	for (uint32_t number = 0; number < count; number++)

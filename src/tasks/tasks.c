@@ -78,10 +78,9 @@ void reel_tasks_free(struct reel_tasks *tasks)
 {
 	if (!tasks)
 		return;
-	struct reel_table_slot *slot;
-	for (size_t at = 0; (slot = reel_table_next(&tasks->threads, &at));)
+	REEL_EACH_ENTRY(slot, &tasks->threads)
 		free_thread(tasks, slot->value.pointer);
-	for (size_t at = 0; (slot = reel_table_next(&tasks->spaces, &at));) {
+	REEL_EACH_ENTRY(slot, &tasks->spaces) {
 		release_space(slot->value.pointer);
 		free(slot->value.pointer);
 	}

@@ -85,8 +85,7 @@ const char *reel_call_path_at(struct reel_bytes taken, uint64_t address)
 
 void reel_call_paths_release(struct reel_call_paths *paths)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&paths->by_tid, &position));) {
+	REEL_EACH_ENTRY(slot, &paths->by_tid) {
 		if (slot->value.pointer)
 			reel_buffer_release(slot->value.pointer);
 		free(slot->value.pointer);

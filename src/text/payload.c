@@ -29,8 +29,7 @@ void reel_payloads_free(struct reel_payloads *payloads)
 {
 	if (!payloads)
 		return;
-	size_t position = 0;
-	for (struct reel_table_slot *slot; (slot = reel_table_next(&payloads->by_meta, &position));) {
+	REEL_EACH_ENTRY(slot, &payloads->by_meta) {
 		struct formats *formats = slot->value.pointer;
 		if (!formats)
 			continue;

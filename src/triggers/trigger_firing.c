@@ -211,8 +211,7 @@ static void wait_for_slow_spans(const struct reel_firings *firings, struct pendi
 	uint64_t end = watermark;
 	if (pending->gate->timed_out_passed)
 		end = REEL_MAX(end, reel_add_saturating(pending->gate->timed_out_passed + 1, pending->wait));
-	const struct reel_table_slot *span;
-	for (size_t position = 0; (span = reel_table_next(&pending->gate->slow_spans, &position));)
+	REEL_EACH_ENTRY(span, &pending->gate->slow_spans)
 		end = REEL_MAX(end, reel_add_saturating(span->value.number + 1, pending->wait));
 	pending->end = REEL_MAX(pending->earliest_end, REEL_MIN(end, pending->latest_end));
 	pending->is_end_open = watermark < pending->end;

@@ -105,8 +105,7 @@ static void sweep(struct reel_throttle_watch *watch)
 {
 	REEL_LOCAL_VEC(uint64_t) pids = { 0 };
 	REEL_LOCAL_VEC(uint64_t) keys = { 0 };
-	struct reel_table_slot *slot;
-	for (size_t at = 0; (slot = reel_table_next(&watch->members, &at));) {
+	REEL_EACH_ENTRY(slot, &watch->members) {
 		const struct member *member = slot->value.pointer;
 		if (!member || (!reel_cgroup_of(&watch->mount, (uint32_t)slot->key, &watch->text) &&
 				reel_vec_push(&pids, slot->key)))
@@ -118,7 +117,7 @@ static void sweep(struct reel_throttle_watch *watch)
 		free(reel_table_get(&watch->members, *pid));
 		reel_table_remove(&watch->members, *pid);
 	}
-	for (size_t at = 0; (slot = reel_table_next(&watch->groups, &at));) {
+	REEL_EACH_ENTRY(slot, &watch->groups) {
 		struct group *group = slot->value.pointer;
 		if (!group->is_needed && !reel_vec_push(&keys, slot->key))
 			return; // A cgroup must not go while one below it stays.
@@ -138,8 +137,7 @@ bool reel_throttle_watch_poll(struct reel_throttle_watch *watch, uint64_t now, c
 		if (!poll_process(watch, pids[i], now, notes))
 			return false;
 	// The totals of an idle cgroup are kept fresh too, so that a later growth is not spread over the idle time.
-	struct reel_table_slot *slot;
-	for (size_t at = 0; (slot = reel_table_next(&watch->groups, &at));) {
+	REEL_EACH_ENTRY(slot, &watch->groups) {
 		struct group *group = slot->value.pointer;
 		if (now - group->polled >= RECHECK)
 			poll_group(watch, group, now);
@@ -155,8 +153,7 @@ void reel_throttle_watch_release(struct reel_throttle_watch *watch)
 {
 	struct reel_table *tables[] = { &watch->groups, &watch->members };
 	for (size_t i = 0; i < REEL_COUNT(tables); i++) {
-		struct reel_table_slot *slot;
-		for (size_t at = 0; (slot = reel_table_next(tables[i], &at));)
+		REEL_EACH_ENTRY(slot, tables[i])
 			free(slot->value.pointer);
 		reel_table_release(tables[i]);
 	}

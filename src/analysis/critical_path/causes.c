@@ -69,8 +69,7 @@ static uint64_t prefer_scripts(struct reel_history *history, struct shares *shar
 static bool find_shares(struct reel_history *history, const struct reel_pool *pool, struct shares *shares)
 {
 	uint64_t total = 0, seen = 0, given = 0;
-	size_t position = 0;
-	for (const struct reel_table_slot *slot; (slot = reel_table_next(&pool->weights, &position));) {
+	REEL_EACH_ENTRY(slot, &pool->weights) {
 		total = reel_add_saturating(total, slot->value.number);
 		if (!reel_vec_push(shares, (struct share){ (uint32_t)slot->key, .ns = slot->value.number }))
 			return false;

@@ -37,8 +37,7 @@ static void forget(struct reel_jit_watch *watch, struct reel_jit_process *proces
 static bool forget_oldest(struct reel_jit_watch *watch)
 {
 	struct reel_jit_process *oldest = NULL;
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));) {
+	REEL_EACH_ENTRY(slot, &watch->by_tag) {
 		struct reel_jit_process *process = slot->value.pointer;
 		if (process->lease.unmapped_at < (oldest ? oldest->lease.unmapped_at : UINT64_MAX))
 			oldest = process;
@@ -78,8 +77,7 @@ struct reel_jit_process *reel_jit_watch_get(struct reel_jit_watch *watch, uint32
 	    !(process = malloc(sizeof *process)))
 		return NULL;
 	*process = describe(pid, time);
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));) {
+	REEL_EACH_ENTRY(slot, &watch->by_tag) {
 		const struct reel_jit_process *earlier = slot->value.pointer;
 		if (earlier->pid == pid)
 			process->started = REEL_MAX(process->started, earlier->ended);
@@ -198,8 +196,7 @@ void reel_jit_watch_reopen(const struct reel_jit_watch *watch, struct reel_jit_p
 enum reel_jit_activity reel_jit_watch_poll(struct reel_jit_watch *watch)
 {
 	enum reel_jit_activity activity = REEL_JIT_NO_MAPS;
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&watch->by_pid, &position));) {
+	REEL_EACH_ENTRY(slot, &watch->by_pid) {
 		struct reel_jit_process *process = slot->value.pointer;
 		if (process->map_fd < 0 || process->lease.unmapped_at != UINT64_MAX)
 			continue;
@@ -212,8 +209,7 @@ enum reel_jit_activity reel_jit_watch_poll(struct reel_jit_watch *watch)
 void reel_jit_watch_expire(struct reel_jit_watch *watch, uint64_t now, uint64_t oldest)
 {
 	REEL_LOCAL_VEC(struct reel_jit_process *) expired = { 0 };
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));) {
+	REEL_EACH_ENTRY(slot, &watch->by_tag) {
 		struct reel_jit_process *process = slot->value.pointer;
 		// Also once after its end, as some runtimes write their map on the way out.
 		if (process->lease.unmapped_at == UINT64_MAX)
@@ -227,8 +223,7 @@ void reel_jit_watch_expire(struct reel_jit_watch *watch, uint64_t now, uint64_t 
 
 void reel_jit_watch_release(struct reel_jit_watch *watch)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&watch->by_tag, &position));)
+	REEL_EACH_ENTRY(slot, &watch->by_tag)
 		free_watched(slot->value.pointer);
 	reel_table_release(&watch->by_tag);
 	reel_table_release(&watch->by_pid);

@@ -43,8 +43,7 @@ static void close_kept(struct reel_open_files *files, struct reel_open_file *kep
 static bool close_oldest(struct reel_open_files *files)
 {
 	struct reel_open_file *oldest = NULL;
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&files->by_identity, &position));) {
+	REEL_EACH_ENTRY(slot, &files->by_identity) {
 		struct reel_open_file *kept = slot->value.pointer;
 		if (kept->lease.unmapped_at < (oldest ? oldest->lease.unmapped_at : UINT64_MAX))
 			oldest = kept;
@@ -82,8 +81,7 @@ void reel_open_files_add(struct reel_open_files *files, const struct reel_mapped
 void reel_open_files_expire(struct reel_open_files *files, uint64_t now, uint64_t oldest)
 {
 	REEL_LOCAL_VEC(struct reel_open_file *) expired = { 0 };
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&files->by_identity, &position));) {
+	REEL_EACH_ENTRY(slot, &files->by_identity) {
 		struct reel_open_file *kept = slot->value.pointer;
 		if (reel_lease_expire(&kept->lease, now, oldest) && !reel_vec_push(&expired, kept))
 			break;
@@ -94,8 +92,7 @@ void reel_open_files_expire(struct reel_open_files *files, uint64_t now, uint64_
 
 void reel_open_files_release(struct reel_open_files *files)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&files->by_identity, &position));) {
+	REEL_EACH_ENTRY(slot, &files->by_identity) {
 		reel_mapped_file_close(files->caller, &((struct reel_open_file *)slot->value.pointer)->file);
 		free(slot->value.pointer);
 	}

@@ -19,8 +19,7 @@ void reel_prune_ended(struct reel_table *by_pid, size_t *count_when_pruned, void
 	if (by_pid->count < 2 * *count_when_pruned + LEAST_TO_PRUNE)
 		return;
 	REEL_LOCAL_VEC(uint64_t) ended = { 0 };
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(by_pid, &position));) {
+	REEL_EACH_ENTRY(slot, by_pid) {
 		// This only asks whether it exists, and sends nothing.
 		if (kill((pid_t)slot->key, 0) && errno == ESRCH && !reel_vec_push(&ended, slot->key))
 			break;
@@ -110,10 +109,9 @@ const struct reel_python_mappings *reel_python_processes_find(const struct reel_
 
 void reel_python_processes_release(struct reel_python_processes *processes)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&processes->by_pid, &position));)
+	REEL_EACH_ENTRY(slot, &processes->by_pid)
 		free(slot->value.pointer);
-	for (size_t position = 0; (slot = reel_table_next(&processes->images, &position));)
+	REEL_EACH_ENTRY(slot, &processes->images)
 		free(slot->value.pointer);
 	reel_table_release(&processes->by_pid);
 	reel_table_release(&processes->images);

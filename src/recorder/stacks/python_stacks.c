@@ -96,8 +96,7 @@ static void free_stack(void *stack)
 
 static void free_all(struct reel_table *table, void (*free_value)(void *value))
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(table, &position));)
+	REEL_EACH_ENTRY(slot, table)
 		free_value(slot->value.pointer);
 	reel_table_release(table);
 	*table = (struct reel_table){ 0 };
@@ -273,8 +272,7 @@ static bool read_stack(struct reel_python_stacks *stacks, struct interpreter *in
 		reel_cpython_read(&interpreter->python, &stacks->memory, own_tid(interpreter, tid), pid == tid, stack);
 	stacks->code_bytes += reel_sub_saturating(interpreter->python.codes.bytes, before);
 	if (stacks->code_bytes > MAX_CODE_BYTES) {
-		const struct reel_table_slot *slot;
-		for (size_t position = 0; (slot = reel_table_next(&stacks->by_pid, &position));)
+		REEL_EACH_ENTRY(slot, &stacks->by_pid)
 			reel_cpython_codes_release(&((struct interpreter *)slot->value.pointer)->python.codes);
 		stacks->code_bytes = 0;
 	}

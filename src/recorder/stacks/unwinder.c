@@ -95,8 +95,7 @@ void reel_unwinder_free(struct reel_unwinder *unwinder)
 {
 	if (!unwinder)
 		return;
-	struct reel_table_slot *slot;
-	for (size_t at = 0; (slot = reel_table_next(&unwinder->files, &at));)
+	REEL_EACH_ENTRY(slot, &unwinder->files)
 		free_file(slot->value.pointer);
 	reel_table_release(&unwinder->files);
 	drop_runtimes(unwinder, UINT64_MAX);
@@ -119,8 +118,7 @@ static void recount(struct reel_unwinder *unwinder, struct code_file *file)
 static bool drop_oldest(struct reel_unwinder *unwinder, uint64_t time)
 {
 	struct code_file *oldest = NULL;
-	struct reel_table_slot *slot;
-	for (size_t at = 0; (slot = reel_table_next(&unwinder->files, &at));) {
+	REEL_EACH_ENTRY(slot, &unwinder->files) {
 		struct code_file *file = slot->value.pointer;
 		oldest = file->used_at < (oldest ? oldest->used_at : time) ? file : oldest;
 	}

@@ -174,8 +174,7 @@ bool reel_cpython_code_add_call(struct reel_cpython_codes *codes, struct reel_ta
 
 void reel_cpython_codes_release(struct reel_cpython_codes *codes)
 {
-	const struct reel_table_slot *slot;
-	for (size_t position = 0; (slot = reel_table_next(&codes->by_address, &position));)
+	REEL_EACH_ENTRY(slot, &codes->by_address)
 		free(slot->value.pointer);
 	reel_table_release(&codes->by_address);
 	*codes = (struct reel_cpython_codes){ 0 };
