@@ -1,4 +1,4 @@
-/* What a probe's braces ask for: "{sql=arg1:string, id=+8(arg2):u32, count}". docs/events.md has the syntax. */
+/* What a probe's braces ask for: "{sql=arg1:string, id=+8(arg2):u32, count}". docs/probes.md has the syntax. */
 #pragma once
 
 #include "base/units.h"

@@ -142,7 +142,7 @@ bool reel_stream_read(const struct reel_stream *stream, struct reel_counter_valu
 		return false;
 	struct reel_cursor cursor = reel_cursor_make(words, size, false);
 	if (format & PERF_FORMAT_GROUP) {
-		// Their number, then a value and an id for each of the group. The leader comes first.
+		// A group is read as its size, and then a value and an id for each member. The leader comes first.
 		reel_cursor_u64(&cursor);
 		do {
 			*reading = (struct reel_counter_value){ .value = reel_cursor_u64(&cursor) };

@@ -58,7 +58,8 @@ static struct reel_error *plan_explain(struct reel_record_options *options)
 		return NULL;
 	}
 
-	// These are for all tasks: a chain of wake-ups can leave the target, and any task can hold its CPU.
+	// The scheduler's events cover all tasks: a chain of wake-ups can leave the target, and any task can hold its
+	// CPU.
 	const struct reel_event_request bare = { .stacks.mode = REEL_CALL_GRAPH_NONE,
 						 .cpu_wide = true,
 						 .implied = true };

@@ -4,7 +4,8 @@
 #include "cli/record_spans.h"
 #include "waits/wait_watcher.h"
 
-/** Adds to the options the events of --explain and of the spans, and the pace that the notes need. */
+/** Adds to the options the events of --explain and of the spans, and the interval between rounds that the notes need.
+ */
 struct reel_error *reel_record_plan(struct reel_record_options *options, struct reel_record_spans *spans);
 /** Call it before attaching the spans. *watcher stays NULL if nothing needs notes. */
 struct reel_error *reel_record_waits_attach(const struct reel_record_options *options,

@@ -188,7 +188,7 @@ static void on_pong(struct reel_inquiry *ping, const struct reel_reply *reply, c
 	reel_note(recorder->shared->observer, "%s: recording, pid %d", recorder->config.name, recorder->pid);
 }
 
-/** Its socket and its log went with its folder. It makes the folder again for its last files. */
+/** Restarts a recorder whose folder was removed, with its socket and log. It remakes the folder for its last files. */
 static bool restart_if_removed(struct reel_supervised *recorder)
 {
 	struct stat status;

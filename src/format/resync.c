@@ -55,7 +55,7 @@ static bool sample_seems_harmed(const struct reel_record *record)
 		return true;
 	if (event->layout.swap || event->attr.sample_type & REEL_SAMPLE_RARE_BITS)
 		return false;
-	// Its lengths must add up to its size.
+	// The lengths of a sample's fields must add up to the record's size.
 	struct reel_framer framer = { .first = event, .least_size = REEL_RECORD_HEADER_SIZE };
 	uint32_t size;
 	return !reel_frame_sample(&framer, record->data, record->size, &size);

@@ -163,7 +163,7 @@ static struct reel_error *judge(struct walk *walk, struct reel_record *record, e
 		return skip(walk, record->size, "a compressed record in a recording that is not compressed");
 	if (status == REEL_FRAME_OK)
 		return accept(walk, record);
-	// It stays in its stretch, where passes step over it.
+	// The record stays in its stretch, where passes step over it.
 	walk->survey->totals.orphan_records++;
 	if (walk->at - walk->open.position >= walk->stretch_size)
 		REEL_TRY(close_stretch(walk));

@@ -142,7 +142,7 @@ static struct reel_error *open_nameless(struct reel_outfile *file, const char *p
 	return file->fd >= 0 ? NULL : take_hidden_name(file, path);
 }
 
-/** These lead to a descriptor of ours even when it is a regular file; a rename would replace the link itself. */
+/** Whether the path is a link to one of our descriptors. Even for a regular file, a rename would replace the link. */
 static bool names_descriptor(const char *path)
 {
 	return strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0 ||

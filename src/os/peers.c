@@ -116,7 +116,7 @@ static uint64_t unix_peer(uint64_t inode)
 		       0;
 }
 
-/** Its ends are in the form that /proc/net/tcp6 has, so that those of both families compare. */
+/** A TCP connection. Its ends are in the form of /proc/net/tcp6, so that IPv4 and IPv6 addresses compare. */
 struct connection {
 	char local[48], remote[48];
 	uint64_t inode;

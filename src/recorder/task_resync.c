@@ -92,7 +92,7 @@ static void make_unknown(const struct audit *audit, uint32_t pid, uint32_t tid)
 	reel_restate_fork(&audit->to, &nobody);
 }
 
-/** Its EXIT may be among the lost, and without one it would be kept for ever. */
+/** Makes an EXIT for a task that is gone. Its own may have been lost, and without one it would be kept for ever. */
 static void make_exited(const struct audit *audit, uint32_t pid, uint32_t tid)
 {
 	struct reel_fork_record exit = {

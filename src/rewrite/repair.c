@@ -127,7 +127,7 @@ struct reel_error *reel_repair_stand_in(struct reel_meta *meta, const char *path
 	return NULL;
 }
 
-/** Not the clock reference or the build ids, which hold for one recording alone. */
+/** Copies what describes the machine, without the clock reference and build ids, which hold for one recording alone. */
 static struct reel_error *restore_machine(struct reel_meta *meta, const struct reel_meta *donor)
 {
 	static const unsigned FEATURES[] = {

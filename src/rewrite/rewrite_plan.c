@@ -8,7 +8,7 @@
 #define TRAILER_FIELDS                                                                                                 \
 	(PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |               \
 	 PERF_SAMPLE_IDENTIFIER)
-/** Those that a sample can be given without making anything up. */
+/** The fields that a sample can be given without making anything up. */
 #define ADDABLE_FIELDS (TRAILER_FIELDS | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN)
 
 #define FLAG(name) (UINT64_C(1) << REEL_ATTR_##name)

@@ -31,7 +31,7 @@ static const struct {
 	{ "handle_irq_event", RUN_BY_KERNEL },
 };
 
-/** Its place in the table, or the table's size. */
+/** The function's index in the table, or the table's size if it is not there. */
 static size_t look_up(const char *function)
 {
 	size_t length = function ? strcspn(function, ".") : 0; // The compiler adds suffixes such as ".isra.0".

@@ -65,7 +65,7 @@ bool reel_span_edge_next(struct reel_span_edge *side, struct reel_record *record
 {
 	if (!side->part || !reel_surroundings_next(side->part->input->meta, &side->records, record))
 		return false;
-	// They have no place in the input, so their positions only keep them in order.
+	// These records have no place in the input, so their positions only keep them in order.
 	record->key = (struct reel_key){ reel_time_shifted(record->key.time, side->part->shift),
 					 UINT64_MAX - side->records.size - 1 };
 	return true;

@@ -73,7 +73,7 @@ static int open_list(const struct reel_symbols *symbols, const struct reel_objec
 	case LIST_RUNNING:
 		return is_running(kernel, object) ? reel_io_open_regular(AT_FDCWD, "/proc/kallsyms") : -1;
 	case LIST_SAME_BUILD:
-		// It may be years old, and a module that is rebuilt and reloaded tends to get its old address.
+		// A cached kallsyms may be years old, and a rebuilt module tends to be loaded at its old address.
 		if (object->kind == REEL_OBJECT_MODULE)
 			return -1;
 		key.leaf = REEL_LEAF_KALLSYMS;

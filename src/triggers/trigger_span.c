@@ -96,7 +96,7 @@ static void on_alert(void *context, const struct reel_span_alert *alert)
 	// When it passed the threshold, not when we noticed: that depends on how the records were batched.
 	uint64_t time = watch->needs_end ? alert->span.end : alert->span.start + sensor->rule->threshold;
 	bool is_due = watch->needs_end ? alert->is_last && !alert->span.open_end : alert->is_first;
-	// Its end may have come while the events were off.
+	// The span's end may have come while the events were off.
 	bool is_in_doubt = alert->span.start < sensor->pause.end && time > sensor->pause.start;
 	bool meets_rule = is_due && !is_in_doubt && meets_condition(watch, alert);
 	if (meets_rule && reel_sensor_fire(sensor, time))

@@ -1,4 +1,4 @@
-/* Cells, however they are coarsened, against a list of the spans that went in. */
+/* Sums over time, however they are coarsened, against a list of the spans that went in. */
 #include "analysis/time_sums.h"
 #include "support/check.h"
 

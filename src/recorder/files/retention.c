@@ -95,7 +95,7 @@ struct reel_error *reel_retention_put(struct reel_retention *retention, reel_nam
 	}
 }
 
-/** Not flock: a hook may use that on the file for its own ends. */
+/** The lock is not an flock, since a hook may take one on the file itself. */
 static void lock_for_reading(int fd)
 {
 	fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_RDLCK });
@@ -317,7 +317,7 @@ static struct reel_error *list_files(struct reel_retention *retention, struct li
 	return error;
 }
 
-/** Not by name alone: local time repeats an hour each autumn. */
+/** The name alone cannot order files, as local time repeats an hour each autumn. */
 static int compare_newest_first(const void *left, const void *right)
 {
 	const struct kept_file *a = left, *b = right;

@@ -93,7 +93,7 @@ static bool read_bytes(const struct reel_hotspot *jvm, uint64_t address, void *b
 	return reel_thread_memory_read(jvm->pid, address, bytes, size) == size;
 }
 
-/* These give 0 or "" for what cannot be read. */
+/* The readers below give 0 or "" for what cannot be read. */
 
 static uint64_t read_word(const struct reel_hotspot *jvm, uint64_t address)
 {
@@ -300,12 +300,12 @@ static uint32_t size_so_far(const struct reel_hotspot *jvm, const struct blob *b
 	read_bytes(jvm, address - 1, around, sizeof around);
 	*has_saved = false;
 	if (address < blob->complete) {
-		// It runs `push %rbp; sub $N,%rsp`, or `sub $N,%rsp; mov %rbp,N-8(%rsp)`.
+		// A compiled method starts with `push %rbp; sub $N,%rsp`, or `sub $N,%rsp; mov %rbp,N-8(%rsp)`.
 		if (!memcmp(next, "\x48\x89\x6c\x24", 4) || !memcmp(next, "\x48\x89\xac\x24", 4))
 			return blob->frame_size;
 		return around[0] == 0x55 && next[0] == 0x48 ? 2 * WORD : WORD;
 	}
-	// It leaves with `add $N,%rsp; pop %rbp`, a poll for safepoints (`cmp; ja`, or `test`), and `ret`.
+	// The method ends with `add $N,%rsp; pop %rbp`, a poll for safepoints (`cmp; ja`, or `test`), and `ret`.
 	bool has_left = next[0] == 0xc3 || !memcmp(next, "\x49\x3b\xa7", 3) ||
 			(!memcmp(next, "\x0f\x87", 2) && next[6] == 0xc3) || !memcmp(next, "\x41\x85\x02\xc3", 4);
 	*has_saved = !has_left;

@@ -202,7 +202,7 @@ static void open_interpreter(struct reel_python_stacks *stacks, uint32_t pid, st
 		uint8_t byte;
 		if (interpreter->is_known || build->is_told)
 			continue;
-		// Its data may not be mapped yet, or not be ours to read. Then the next call tries again.
+		// CPython's data may not be mapped yet, or not be ours to read. The next call tries again.
 		if (exports->version &&
 		    !reel_target_memory_read(&stacks->memory, exports->runtime, &byte, sizeof byte)) {
 			interpreter->mappings.count = 0;

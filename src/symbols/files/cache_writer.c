@@ -75,7 +75,7 @@ static void mark_used(struct reel_cache_writer *writer, const struct reel_cache_
 		// The lock is refused while another process removes files. What that takes is put back later.
 		flock(writer->lock, LOCK_SH | LOCK_NB);
 	}
-	// Not the kernel's coarse clock, under which the files of two recordings could look equally old.
+	// Give an exact time. By the kernel's coarse clock, the files of two recordings could look equally old.
 	struct timespec now[2];
 	clock_gettime(CLOCK_REALTIME, &now[0]);
 	now[1] = now[0];

@@ -16,7 +16,7 @@ struct reel_error *reel_debuginfod_new(struct reel_debuginfod **client)
 	const char *servers = getenv("DEBUGINFOD_URLS");
 	if (!servers || !*servers)
 		return reel_error_new(REEL_ERR_USAGE, "debuginfod needs servers to ask; list them in DEBUGINFOD_URLS");
-	// It is never unloaded, as it starts libcurl, which other code in the process may use.
+	// The library is never unloaded, as it starts libcurl, which other code in the process may use.
 	void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
 	if (!library)
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "%s; install libdebuginfod1", dlerror());

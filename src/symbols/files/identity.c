@@ -124,7 +124,8 @@ uint64_t reel_identity_stamp(const struct reel_file_identity *identity, int fd)
 
 bool reel_identity_has_inode(const struct reel_file_identity *identity, int fd)
 {
-	// Not the device: stat and the kernel's maps disagree about it on btrfs and overlayfs, and boots renumber it.
+	// The device is not compared: stat and the kernel's maps disagree about it on btrfs and overlayfs, and boots
+	// renumber it.
 	struct stat status;
 	if (fstat(fd, &status) || status.st_ino != identity->inode)
 		return false;
