@@ -8,18 +8,18 @@ from pathlib import Path
 import pytest
 
 from harness import need_recording, perf, perfreel, perfreel_json, workload
-from planted import SCENES, check_scene, check_sums, explain, first_cause, played, seconds
+from planted import SCENES, check_scene, check_sums, explain, first_cause, hurry, is_whole, played, seconds
 
 CAUSES = workload("causes")
 
 
 def play(*scenes, options=(), path="perf.data", ms=120):
-    """A loss of events makes a scene unknown, so such a recording is repeated."""
+    """A recorder that a busy machine held up loses events or stacks. Such a recording is repeated."""
     need_recording()
     for _ in range(3):
         done = perfreel("record", "--explain", "-m", "4M", *options, "-o", path, "--", CAUSES, *scenes,
-                        env={**os.environ, "CAUSES_MS": str(ms)}, cwd=Path(path).parent)
-        if " lost" not in done.stderr:
+                        env={**os.environ, "CAUSES_MS": str(ms)}, cwd=Path(path).parent, preexec_fn=hurry)
+        if is_whole(done):
             break
     return played(done.stdout)
 

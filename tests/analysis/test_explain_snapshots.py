@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import need_recording, perfreel, perfreel_json, workload
-from planted import explain, first_cause, played
+from planted import explain, first_cause, hurry, is_whole, played
 from running import background, status, until  # noqa: F401
 
 CAUSES = workload("causes")
@@ -32,11 +32,11 @@ def night(tmp_path_factory):
             out.mkdir()
             done = perfreel("record", *TRIGGER, "--no-socket", "-m", "4M", "-o", out / "perf.data", "--on-snapshot",
                             'echo "$PERFREEL_SUMMARY" >"$1.told"; true', "--", CAUSES, *SCENES, cwd=out,
-                            env={**os.environ, "CAUSES_MS": "200"})
+                            env={**os.environ, "CAUSES_MS": "200"}, preexec_fn=hurry)
             told = [path.read_text() for path in sorted(out.glob("*.told"))]
             for path in out.glob("*.told"):
                 path.unlink()
-            if len(snapshots(out)) == len(SCENES) and " lost" not in done.stderr:  # Else the machine stalled.
+            if len(snapshots(out)) == len(SCENES) and is_whole(done):  # Else the machine stalled.
                 break
     return out, [played(line).popitem()[1] for line in done.stdout.splitlines()], told
 
@@ -109,8 +109,8 @@ def test_a_snapshot_waits_for_the_last_piece_of_a_timed_wait():
     for attempt in range(3):  # On a stalled machine, the first piece may get no note, or events may be lost.
         Path(folder := f"out{attempt}").mkdir()
         done = perfreel("record", "--explain", "--window", "5s", "--trigger", 'stall > 90ms if kind == "lock"', "-o",
-                        f"{folder}/perf.data", "--", CAUSES, "long_timed_pieces")
-        if snapshots(folder) and " lost" not in done.stderr:
+                        f"{folder}/perf.data", "--", CAUSES, "long_timed_pieces", preexec_fn=hurry)
+        if snapshots(folder) and is_whole(done):
             break
     [case] = explain(snapshots(folder)[0])
     assert not case["open"] and first_cause(case)["tid"] == played(done.stdout)["long_timed_pieces"].culprit
@@ -119,7 +119,7 @@ def test_a_snapshot_waits_for_the_last_piece_of_a_timed_wait():
 def test_a_span_shows_its_arguments_and_how_it_differs_from_the_usual_one():
     need_recording()
     span = f"req = uprobe:{CAUSES}:request{{id=arg1:s32}} -> uretprobe:{CAUSES}:request"
-    perfreel("record", "--explain", "--span", span, "--", CAUSES, "requests_of_which_one_is_slow")
+    perfreel("record", "--explain", "--span", span, "--", CAUSES, "requests_of_which_one_is_slow", preexec_fn=hurry)
     [case] = explain()
     assert (case["span"], case["fields"]["id"], case["usual"]["count"]) == ("req", 13, 20)
     assert first_cause(case)["kind"] == "timer" and "timer" not in case["usual"]["ns"]

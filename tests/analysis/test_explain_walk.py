@@ -81,12 +81,13 @@ class Schedule:
         self.serve(holder, start, end, depth)
         self.wake(end, holder, tid)
 
-    def proxy(self, tid, start, end, depth):
+    def proxy(self, tid, start, end, depth, is_backend_idle=True):
         """The proxy passes the request on, and serves another client, a sleeper, until just before the reply."""
-        proxy, backend, client = self.start(False), self.start(False), self.start(False)
+        proxy, backend, client = self.start(False), self.start(not is_backend_idle), self.start(False)
         self.wake(start, tid, proxy)
         self.leave(start, tid)
-        self.wake(start + 10, proxy, backend)
+        if is_backend_idle:
+            self.wake(start + 10, proxy, backend)
         self.leave(start + 20, proxy)
         for time in range(start + 100, end - 200, (end - start - 400) // 4):
             self.wake(time, self.start(True), client, HARDIRQ)
@@ -151,6 +152,25 @@ def test_lost_events_give_unknown_and_never_a_wrong_cause():
                 assert step["kind"] == kind and step["start_ns"] + step["ns"] <= end, seed
                 assert step["tid"] == tid or (kind, step["tid"]) == ("cpu-wait", None), seed
     assert known and unknown
+
+
+def test_without_stacks_or_a_request_that_woke_the_backend_a_proxys_other_clients_are_not_blamed():
+    schedule = Schedule()
+    schedule.arrive(START // 2, VICTIM)
+    schedule.proxy(VICTIM, START, 2 * START, 1, is_backend_idle=False)
+    cause = explain_stretch(schedule.save(), VICTIM, START, 2 * START)["causes"][0]
+    assert cause["kind"] == "unknown" and "no stack" in cause["missing"]
+
+
+def test_the_sentence_counts_cpu_waits_that_are_spread_over_many_holders():
+    schedule = Schedule()
+    schedule.arrive(START // 2, VICTIM)
+    for n in range(10):
+        schedule.leave(START + n * 100 * MS, VICTIM, "R", HOG + n)
+        schedule.arrive(START + (n * 100 + 80) * MS, VICTIM, HOG + n)
+    summary = explain_stretch(schedule.save(), VICTIM, START, 2 * START)["summary"]
+    assert summary.endswith(f"For 1.00 s it was running for 200 ms, and waited 800 ms for a CPU, behind thread {HOG} "
+                            "and 9 others.")
 
 
 def chain_of(length):

@@ -1,4 +1,6 @@
 """The scenes of the workload `causes`, what explain must say about each, and checks that hold for every explanation."""
+import contextlib
+import os
 from types import SimpleNamespace
 
 from harness import perfreel_json
@@ -25,6 +27,16 @@ def played(output):
     rows = (line.split() for line in output.splitlines())
     return {name: SimpleNamespace(name=name, victim=int(victim), culprit=int(culprit), start=int(start), end=int(end))
             for name, victim, culprit, start, end in rows}
+
+
+def hurry():
+    """For preexec_fn: other tasks then hardly hold up the recorder or the scenes."""
+    with contextlib.suppress(PermissionError):
+        os.nice(-15)
+
+
+def is_whole(recorded):
+    return " lost" not in recorded.stderr and "have no stack" not in recorded.stderr
 
 
 def seconds(ns):

@@ -277,10 +277,65 @@ static void add_spread(const struct reel_explained_case *item, struct reel_buffe
 									 " in other threads");
 }
 
+/** The waits for a CPU of the thread that the largest cause is about, apart from that cause's own. */
+struct crowd {
+	uint64_t ns;
+	size_t holders;
+	const struct reel_party *first;
+};
+
+static uint32_t queued_thread(const struct reel_cause *cause)
+{
+	return cause->kind == REEL_CAUSE_CPU_WAIT && cause->chain_length ?
+		       cause->chain[cause->chain_length - 1].waiter.tid :
+		       cause->party.tid;
+}
+
+static struct crowd crowd_of(const struct reel_explained_case *item)
+{
+	const struct reel_cause *largest = item->causes.items;
+	struct crowd crowd = { 0 };
+	REEL_LOCAL(reel_table) seen = { 0 };
+	REEL_EACH(cause, &item->causes) {
+		if (cause->kind != REEL_CAUSE_CPU_WAIT || queued_thread(cause) != queued_thread(largest) ||
+		    (largest->kind == REEL_CAUSE_CPU_WAIT && cause->party.tid == largest->party.tid))
+			continue;
+		crowd.ns += cause->ns;
+		crowd.first = crowd.first ? crowd.first : &cause->party;
+		if (reel_table_put(&seen, cause->party.tid))
+			crowd.holders = seen.count;
+	}
+	return crowd;
+}
+
+/** For a case in which those waits together outweigh the largest cause. */
+static void add_crowded(const struct reel_explained_case *item, struct crowd crowd, struct reel_buffer *out)
+{
+	const struct reel_cause *cause = item->causes.items;
+	reel_buffer_printf(out, ". For %s it ", reel_format_duration(item->main.ns + crowd.ns).text);
+	add_cause(&(struct sentence){ item, cause, true, out });
+	if (cause->kind == REEL_CAUSE_CPU_WAIT) {
+		reel_buffer_printf(out, ". For %s of that, the CPU was held by ", reel_format_duration(crowd.ns).text);
+	} else {
+		reel_buffer_printf(out, " for %s, and waited %s for a CPU, behind ",
+				   reel_format_duration(item->main.ns).text, reel_format_duration(crowd.ns).text);
+	}
+	reel_phrase_party(crowd.first, out);
+	if (crowd.holders > 1)
+		reel_buffer_printf(out, " and %zu other%s", crowd.holders - 1, crowd.holders == 2 ? "" : "s");
+	reel_buffer_char(out, '.');
+}
+
 void reel_phrase_summary(const struct reel_explained_case *item, struct reel_buffer *out)
 {
 	const struct reel_cause *cause = reel_case_headline(item);
 	add_subject(item, out);
+	struct crowd crowd = crowd_of(item);
+	if (crowd.first && crowd.ns > item->main.ns && !item->is_deadlock && cause->kind != REEL_CAUSE_UNKNOWN &&
+	    !cause->device_user_count) {
+		add_crowded(item, crowd, out);
+		return;
+	}
 	reel_buffer_printf(out, ". For %s it ",
 			   reel_format_duration(cause == item->causes.items ? item->main.ns : cause->ns).text);
 	add_cause(&(struct sentence){ item, cause, true, out });

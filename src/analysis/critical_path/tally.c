@@ -124,7 +124,11 @@ struct reel_named_stack reel_tally_stack(struct reel_cause_tally *tally, uint32_
 	uint32_t own = reel_own_stack(history, stack);
 	for (size_t i = 0; i < count; i++, stack = reel_stack_parent(history, stack)) {
 		const struct reel_function *function = reel_stack_function(history, stack);
-		frames[i].name = reel_explanation_text(tally->explanation, function->name);
+		const char *version = strstr(function->name, "@@"); // As in memcpy@@GLIBC_2.14.
+		frames[i].name = reel_explanation_text(
+			tally->explanation,
+			version ? reel_history_text(history, function->name, version - function->name) :
+				  function->name);
 		frames[i].is_own = own != REEL_STACK_ROOT && function == reel_stack_function(history, own);
 		own = frames[i].is_own ? reel_stack_parent(history, own) : own;
 	}

@@ -220,11 +220,25 @@ static bool was_held_up_itself(const struct reel_thread_history *thread, const s
 	for (const struct reel_interval *at = reel_interval_previous(thread, wait);
 	     at && at->end > start && seen++ < SEARCH_LIMIT; at = reel_interval_previous(thread, at)) {
 		bool is_for_work = is_woken_by_task(at) && (is_idle_wait(at) || at->wait_kind == REEL_WAIT_UNKNOWN);
+		if (at->state == REEL_SCHED_RUNNABLE && at->letter != 'R') // That is no work yet.
+			continue;
 		stretch = is_for_work ? 0 : stretch + reel_overlap_of(at->start, at->end, range);
 		if (stretch > (range.end - range.start) / 2)
 			return true;
 	}
 	return false;
+}
+
+/** Whether other threads than `next` woke it again and again before this wait, as they do a proxy. */
+static bool may_have_served_others(const struct reel_thread_history *thread, const struct reel_interval *wait,
+				   uint32_t next, uint64_t start)
+{
+	enum { OFTEN = 3 };
+	size_t seen = 0, woken = 0;
+	for (const struct reel_interval *at = reel_interval_previous(thread, wait);
+	     at && at->end > start && seen++ < SEARCH_LIMIT && woken < OFTEN; at = reel_interval_previous(thread, at))
+		woken += is_woken_by_task(at) && at->waker != next && at->wait_kind == REEL_WAIT_UNKNOWN;
+	return woken == OFTEN;
 }
 
 enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_hop *hop, uint32_t next, uint64_t start)
@@ -233,10 +247,10 @@ enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_
 	const struct reel_interval *wait = hop->wait;
 	if (wait->is_birth)
 		return REEL_REACH_NEXT;
+	if (hop->outer && is_same_lock(history, hop, next))
+		return REEL_REACH_NEXT;
 	if (!hop->outer || wait->start <= start)
 		return REEL_REACH_OWN;
-	if (is_same_lock(history, hop, next))
-		return REEL_REACH_NEXT;
 	// The holder of a lock answers for all of its own time, and so does a child that is waited for.
 	const struct reel_interval *outer = hop->outer->wait;
 	if (!outer->is_borrowed && (outer->wait_kind == REEL_WAIT_LOCK || outer->wait_kind == REEL_WAIT_CHILD))
@@ -255,7 +269,11 @@ enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_
 	if (wait->wait_kind == REEL_WAIT_WORK || was_asked_by(history, next, hop->thread, whole, LONGEST_RELAY))
 		return REEL_REACH_NEXT;
 	size_t losses = reel_count_before(&history->losses, after, wait->end);
-	return losses && history->losses.items[losses - 1].before >= whole.start ? REEL_REACH_LOST : REEL_REACH_OWN;
+	if (losses && history->losses.items[losses - 1].before >= whole.start)
+		return REEL_REACH_LOST;
+	return wait->wait_kind == REEL_WAIT_UNKNOWN && may_have_served_others(thread, wait, next, start) ?
+		       REEL_REACH_UNSURE :
+		       REEL_REACH_OWN;
 }
 
 uint64_t reel_lock_release_time(struct reel_history *history, uint32_t owner, struct reel_range range)

@@ -162,10 +162,11 @@ static struct progress explain_wait(struct reel_cause_tally *tally, struct reel_
 		progress = follow_holders(tally, hop, next, hop->reaches_back ? range : finding.range);
 	}
 	reel_tally_hop(tally, hop, (struct reel_range){ progress.time, range.end }, is_woken ? next : REEL_NO_THREAD);
-	if (reach == REEL_REACH_LOST) {
-		finding = (struct reel_attribution){
-			REEL_CAUSE_UNKNOWN, REEL_GAP_LOST, { range.start, progress.time }, .thread = hop->thread
-		};
+	if (reach == REEL_REACH_LOST || reach == REEL_REACH_UNSURE) {
+		finding = (struct reel_attribution){ REEL_CAUSE_UNKNOWN,
+						     reach == REEL_REACH_LOST ? REEL_GAP_LOST : REEL_GAP_NO_STACK,
+						     { range.start, progress.time },
+						     .thread = hop->thread };
 		reel_tally_finding(tally, hop->outer, finding);
 		progress.time = range.start;
 	}
