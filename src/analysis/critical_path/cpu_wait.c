@@ -6,6 +6,8 @@
 #define SHORTEST_THROTTLE REEL_US(500)
 /** A throttled thread gets a CPU within this time of the period's end, and a note is written within it. */
 #define NOTE_SLACK REEL_MS(30)
+/** Notes further from a wait than this say nothing about it. */
+#define NOTE_REACH REEL_SECONDS(2)
 
 static uint64_t idle_time(const struct reel_history *history, uint32_t cpu, struct reel_range range)
 {
@@ -55,15 +57,17 @@ static uint64_t throttled_time(const struct reel_history *history, const struct 
 	uint64_t length = wait->end - wait->start, throttled = 0;
 	if (length < SHORTEST_THROTTLE)
 		return 0;
-	const struct reel_throttle_note *latest = NULL;
-	uint64_t from = reel_sub_saturating(wait->start, REEL_MS(300));
+	const struct reel_throttle_note *near = NULL;
+	bool is_after_notes = true;
+	uint64_t from = reel_sub_saturating(wait->start, NOTE_REACH);
 	for (size_t i = reel_count_before(&history->throttles, time, from); i < history->throttles.count; i++) {
 		const struct reel_throttle_note *note = &history->throttles.items[i];
-		if (note->time > wait->end + REEL_SECONDS(2))
+		if (note->time > wait->end + 2 * NOTE_REACH)
 			break;
 		if (note->pid != thread->pid)
 			continue;
-		latest = note;
+		near = note->throttled && note->periods && (!near || note->time <= wait->end) ? note : near;
+		is_after_notes &= note->time <= wait->end;
 		struct reel_range counted = { note->since, note->time + NOTE_SLACK };
 		if (note->time > wait->start && note->since < wait->end + REEL_MS(1) &&
 		    is_among_longest(thread, wait, counted, REEL_MAX(note->periods, 1U))) {
@@ -71,10 +75,12 @@ static uint64_t throttled_time(const struct reel_history *history, const struct 
 			*cgroup = note->cgroup;
 		}
 	}
-	// The recording may end before the note for its last period is written.
-	bool is_last = latest && latest->time <= wait->end && history->end - wait->end < REEL_MS(150);
-	if (!throttled && is_last && latest->periods && length >= latest->throttled / latest->periods / 4) {
-		*cgroup = latest->cgroup;
+	// No note counts a stretch that began before the recording, or that ends with it. Like ones nearby are
+	// evidence.
+	bool is_first = wait == thread->intervals.items && !wait->letter;
+	bool is_last = is_after_notes && history->end - wait->end < REEL_MS(150);
+	if (!throttled && near && (is_first || is_last) && length >= near->throttled / near->periods / 4) {
+		*cgroup = near->cgroup;
 		return length;
 	}
 	// What little remains is the way back onto the CPU.

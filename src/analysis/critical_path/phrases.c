@@ -329,6 +329,8 @@ static void add_crowded(const struct reel_explained_case *item, struct crowd cro
 void reel_phrase_summary(const struct reel_explained_case *item, struct reel_buffer *out)
 {
 	const struct reel_cause *cause = reel_case_headline(item);
+	if (!cause)
+		return;
 	add_subject(item, out);
 	struct crowd crowd = crowd_of(item);
 	if (crowd.first && crowd.ns > item->main.ns && !item->is_deadlock && cause->kind != REEL_CAUSE_UNKNOWN &&
