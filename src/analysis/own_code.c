@@ -1,6 +1,7 @@
 #include "analysis/own_code.h"
 
 #include "format/callchain.h"
+#include "format/span_payload.h"
 
 static bool starts_with_any(const char *text, const char *const *starts)
 {
@@ -29,18 +30,33 @@ bool reel_function_is_scripted(const struct reel_function *function)
 	return function->is_scripted || !strncmp(function->name, "py::", strlen("py::"));
 }
 
-static bool is_in_user_space(const struct reel_function *function)
+unsigned reel_function_ownership(const struct reel_function *function)
 {
+	if (reel_function_is_scripted(function))
+		return 3;
+	if (reel_function_is_programs(function))
+		return 2;
 	return !function->is_kernel && strcmp(function->name, REEL_TRUNCATED_NAME) != 0;
 }
 
 size_t reel_stack_first_own(struct reel_stack stack)
 {
-	bool (*const tests[])(const struct reel_function *) = { reel_function_is_scripted, reel_function_is_programs,
-								is_in_user_space };
-	for (size_t test = 0; test < REEL_COUNT(tests); test++)
-		for (size_t i = 0; i < stack.count; i++)
-			if (tests[test](stack.frames[i].function))
-				return i;
-	return 0;
+	size_t first = 0;
+	unsigned highest = 0;
+	for (size_t i = 0; i < stack.count; i++) {
+		// Only a script's function can outrank the program's, and that test is much the cheaper.
+		if (highest >= 2 && !reel_function_is_scripted(stack.frames[i].function))
+			continue;
+		unsigned ownership = reel_function_ownership(stack.frames[i].function);
+		first = ownership > highest ? i : first;
+		highest = REEL_MAX(highest, ownership);
+	}
+	return first;
+}
+
+bool reel_event_is_wait(const struct reel_event *event)
+{
+	return reel_span_role(event) == REEL_ROLE_SPAN &&
+	       (reel_span_flavor(event) == REEL_SPAN_OFFCPU || reel_span_flavor(event) == REEL_SPAN_WAKEUP ||
+		reel_span_flavor(event) == REEL_SPAN_STAT || reel_span_flavor(event) == REEL_SPAN_STALL);
 }

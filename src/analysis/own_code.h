@@ -7,5 +7,9 @@
 bool reel_function_is_programs(const struct reel_function *function);
 /** A function of an interpreted script. */
 bool reel_function_is_scripted(const struct reel_function *function);
-/** The index of the innermost frame of a script, else of the program, else of user space; else 0. */
+/** 3 for a script's function, 2 for the program's, 1 for any other in user space, and else 0. */
+unsigned reel_function_ownership(const struct reel_function *function);
+/** The index of the innermost of the frames with the highest ownership. */
 size_t reel_stack_first_own(struct reel_stack stack);
+/** Every wait ends in the scheduler, so its own cost goes to the stack's first own frame. */
+bool reel_event_is_wait(const struct reel_event *event);

@@ -115,12 +115,9 @@ static struct reel_frame own_frame(struct reel_collector *collector, const struc
 	return own;
 }
 
-/* Every wait ends in the scheduler, so its row is the program's own function that it started in. */
 static bool leads_with_own_code(const struct reel_profile_options *options, const struct reel_event *event)
 {
-	return !options->whole_waits && !options->style && reel_span_role(event) == REEL_ROLE_SPAN &&
-	       (reel_span_flavor(event) == REEL_SPAN_OFFCPU || reel_span_flavor(event) == REEL_SPAN_WAKEUP ||
-		reel_span_flavor(event) == REEL_SPAN_STAT || reel_span_flavor(event) == REEL_SPAN_STALL);
+	return !options->whole_waits && !options->style && reel_event_is_wait(event);
 }
 
 /* The number of the sample's stack, or without stacks the label of its code. */
