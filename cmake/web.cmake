@@ -1,7 +1,8 @@
 # Embeds the viewer in reel_core. The scripts are joined in this order, so each comes after those it needs at load time.
 set(web_scripts
-  dom units data state cells activity profile flame_tree flame tables axis timeline heatmap histogram cases
-  thread_states case_detail thread_lanes cpu_lanes lanes header controls main)
+  dom units data state cells activity profile search stack_view flame_tree flame table tables axis timeline heatmap
+  histogram causes cases cause_lanes cause_view cause_card filters profile_bar thread_states case_detail thread_lanes
+  cpu_lanes lanes header controls main)
 list(TRANSFORM web_scripts REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/web/src/\\1.js")
 
 add_custom_command(OUTPUT ${generated_dir}/viewer.inc

@@ -1,7 +1,7 @@
 #include "base/escape.h"
 #include "base/units.h"
 #include "cli/console.h"
-#include "cli/reading.h"
+#include "cli/explaining.h"
 #include "format/features.h"
 #include "os/io.h"
 #include "os/outfile.h"
@@ -9,14 +9,19 @@
 
 extern const struct reel_command reel_command_view;
 
+/** Above this size, the further passes that causes take are made only for snapshots, or with --explain. */
+#define QUICK_SIZE REEL_MIB(64)
+
 struct view {
 	const char *output;
 	struct reel_words_list baselines;
 	uint64_t max_size;
-	bool no_sched;
+	bool no_sched, explains;
 	size_t spans_asked; // The others in reading.spans were added for the scheduler.
 	struct reel_reading reading, baseline_reading;
 	struct reel_overview overview, baseline;
+	struct reel_diff diff;
+	struct reel_explanation causes, worst;
 };
 
 static const struct reel_option options[] = {
@@ -27,12 +32,17 @@ static const struct reel_option options[] = {
 	{ 0, "max-size", "SIZE", reel_option_size, offsetof(struct view, max_size),
 	  "aggregate until the page fits (20 MB)" },
 	{ 0, "no-sched", NULL, reel_option_flag, offsetof(struct view, no_sched),
-	  "do not add the offcpu and wakeup spans that the events allow" },
+	  "do not add the scheduler's spans that the events allow" },
+	{ 0, "explain", NULL, reel_option_flag, offsetof(struct view, explains),
+	  "find causes even in a large recording that no trigger saved" },
 	{ 0 },
 };
 
 static void view_release(struct view *view)
 {
+	reel_explanation_release(&view->worst);
+	reel_explanation_release(&view->causes);
+	reel_diff_release(&view->diff);
 	reel_overview_release(&view->baseline);
 	reel_overview_release(&view->overview);
 	reel_reading_release(&view->baseline_reading);
@@ -70,10 +80,18 @@ static bool asks_for(const struct reel_reading *reading, const char *wanted)
 	return false;
 }
 
+static bool is_thorough(const struct view *view)
+{
+	uint64_t size = 0;
+	REEL_EACH(part, &view->reading.recording->parts)
+		size = reel_add_saturating(size, part->input->stored_size);
+	return view->explains || size <= QUICK_SIZE;
+}
+
 static struct reel_error *add_scheduler_spans(struct reel_reading *reading)
 {
-	static const char *const names[] = { "offcpu", "wakeup" };
-	for (size_t i = 0; i < REEL_COUNT(names); i++) {
+	static const char *const names[] = { "offcpu", "wakeup", "cpu-wait" };
+	for (size_t i = 0; i < REEL_COUNT(names) - !is_thorough(reading->context); i++) {
 		bool is_possible = false;
 		if (!asks_for(reading, names[i]))
 			REEL_TRY(can_find(reading->recording, names[i], &is_possible));
@@ -81,6 +99,16 @@ static struct reel_error *add_scheduler_spans(struct reel_reading *reading)
 			REEL_TRY(reel_option_list(&reading->spans, names[i]));
 	}
 	return NULL;
+}
+
+static struct reel_error *prepare(struct reel_reading *reading)
+{
+	const struct view *view = reading->context;
+	if (!view->no_sched)
+		REEL_TRY(add_scheduler_spans(reading));
+	// The causes of what --time selects may lie outside it.
+	return reading->selection.time && is_thorough(view) ? reel_recording_scan(reading->recording, REEL_ALL_TIME) :
+							      NULL;
 }
 
 static void describe_selectors(const struct reel_selection *selection, struct reel_buffer *out)
@@ -110,7 +138,8 @@ static struct reel_error *open_baseline(struct view *view)
 							 .where = like->selection.where },
 					  .span_options = like->span_options,
 					  .symbol_options = like->symbol_options,
-					  .prepare = like->prepare };
+					  .prepare = like->prepare,
+					  .context = view };
 	REEL_EACH(path, &view->baselines)
 		REEL_TRY(reel_option_list(&reading->inputs, *path));
 	for (size_t i = 0; i < view->spans_asked; i++)
@@ -137,6 +166,70 @@ static bool lacks_short_spans(const struct reel_recording *recording)
 	return strstr(reel_buffer_string(&line), " --min-duration");
 }
 
+/** Whether there are waits, and explaining them is worth its time. */
+static bool wants_causes(const struct view *view)
+{
+	bool has_waits = false, has_trigger = false;
+	REEL_EACH(event, &view->overview.events)
+		has_waits |= (*event)->class == REEL_CLASS_SPAN;
+	REEL_EACH(fact, &view->overview.first_pass.facts)
+		has_trigger |= fact->kind != REEL_FACT_MARK;
+	return has_waits && (is_thorough(view) || (has_trigger && !view->reading.selection.time));
+}
+
+static struct reel_error *explain_one(struct view *view, const struct reel_page *page)
+{
+	struct reel_reading *reading = &view->reading;
+	struct reel_explain_options asked = { .spans = reading->spans.items, .span_count = view->spans_asked };
+	REEL_TRY(reel_explain_recording(&view->causes, reading->query, reading->symbols, &asked));
+	REEL_TRY(reel_explain_finish(&view->causes, false));
+	REEL_LOCAL(reel_given_cases) worst = { 0 };
+	REEL_TRY(reel_page_worst_cases(page, &worst));
+	asked = (struct reel_explain_options){ REEL_EXPLAIN_GIVEN, .given = worst.items, .given_count = worst.count };
+	return reel_explain_recording(&view->worst, reading->query, reading->symbols, &asked);
+}
+
+/** Each input is opened again on its own, with the spans that the user named. */
+static struct reel_error *explain_many(struct view *view)
+{
+	REEL_EACH(part, &view->reading.recording->parts)
+		if (part->input->form == REEL_FORM_PIPE || !view->overview.has_lanes)
+			return NULL;
+	view->reading.spans.count = view->spans_asked;
+	return reel_explain_inputs(&view->reading, (struct reel_explain_options){ 0 }, NULL, &view->causes);
+}
+
+/** A page is of use without causes, so a recording that cannot be explained is no failure. */
+static struct reel_error *find_causes(struct view *view, const struct reel_page *page)
+{
+	if (!wants_causes(view))
+		return NULL;
+	REEL_AUTO(reel_error) error =
+		view->reading.recording->parts.count > 1 ? explain_many(view) : explain_one(view, page);
+	if (!error || error->code == REEL_ERR_NOMEM)
+		return REEL_TAKE(error);
+	// What was found before the failure is kept only if it was finished, and so has groups.
+	reel_explanation_release(&view->worst);
+	view->worst = (struct reel_explanation){ 0 };
+	if (!view->causes.groups.count) {
+		reel_explanation_release(&view->causes);
+		view->causes = (struct reel_explanation){ 0 };
+	}
+	if (view->explains || error->code != REEL_ERR_UNSUPPORTED)
+		reel_note(reel_console(), "warning: the page lacks causes: %s", error->message);
+	return NULL;
+}
+
+static struct reel_error *compare(struct view *view)
+{
+	const struct reel_diff_input inputs[REEL_DIFF_SIDES] = {
+		[REEL_BEFORE] = { view->baseline_reading.query, view->baseline_reading.symbols, .divisor = 1 },
+		[REEL_AFTER] = { view->reading.query, view->reading.symbols, .divisor = 1 },
+	};
+	REEL_TRY(reel_sort_parse(&view->diff.options.sort, "dso,sym"));
+	return reel_diff_compute(&view->diff, inputs);
+}
+
 static struct reel_error *gather(struct view *view)
 {
 	const struct reel_selection *selection = &view->reading.selection;
@@ -155,6 +248,7 @@ static struct reel_error *gather(struct view *view)
 	if (view->overview.events.count && !shares_an_event(&view->overview, &view->baseline))
 		reel_note(reel_console(),
 			  "warning: the baseline has samples of none of these events, so nothing is compared");
+	REEL_TRY(compare(view));
 	return reel_reading_finish(&view->baseline_reading);
 }
 
@@ -165,9 +259,13 @@ static struct reel_error *write_page(struct view *view, struct reel_outfile *fil
 	describe_selectors(&view->reading.selection, &selectors);
 	const struct reel_page page = { .overview = &view->overview,
 					.baseline = view->baselines.count ? &view->baseline : NULL,
+					.diff = view->baselines.count ? &view->diff : NULL,
+					.causes = &view->causes,
+					.worst = &view->worst,
 					.selectors = reel_buffer_string(&selectors),
 					.max_size = view->max_size };
 	REEL_TRY(reel_buffer_check(&selectors));
+	REEL_TRY(find_causes(view, &page));
 	REEL_TRY(reel_page_make(&page, &html));
 	REEL_TRY(reel_io_write(file->fd, file->name, html.data, html.size));
 	REEL_TRY(reel_outfile_commit(file));
@@ -188,7 +286,8 @@ static struct reel_error *run(int argc, char **argv, int *status)
 		return reel_error_new(REEL_ERR_USAGE, "--max-size must be at least %s",
 				      reel_format_size(REEL_PAGE_LEAST_SIZE).text);
 	view.spans_asked = view.reading.spans.count;
-	view.reading.prepare = view.no_sched ? NULL : add_scheduler_spans;
+	view.reading.prepare = prepare;
+	view.reading.context = &view;
 	REEL_TRY(reel_reading_open(&view.reading));
 	REEL_TRY(reel_reading_check_output(&view.reading, view.output));
 	struct reel_error *error = view.baselines.count ? open_baseline(&view) : NULL;
@@ -202,12 +301,13 @@ static struct reel_error *run(int argc, char **argv, int *status)
 
 const struct reel_command reel_command_view = {
 	.name = "view",
-	.summary = "write one HTML page with a timeline, flame graphs and the worst spans",
+	.summary = "write one HTML page with causes, a timeline, flame graphs and the worst spans",
 	.usage = "[OPTION...] [FILE...]",
 	.details =
 		"The page needs no network and no other file. Where the recording has scheduler events, it also shows\n"
-		"off-CPU time, wake-up delays and a lane for each thread.",
+		"what explain finds, off-CPU time, waits for a CPU and a lane for each thread.",
 	.examples = "perfreel view -i perf.data -o page.html\n"
+		    "perfreel view snapshots/ -o page.html\n"
 		    "perfreel view -i slow.data --baseline good.data -o page.html\n"
 		    "perfreel view -i perf.data --span syscall --comm server",
 	.run = run,

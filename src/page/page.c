@@ -14,7 +14,10 @@ enum {
 	BYTES_PER_BIN = 20,
 	BYTES_PER_CPU_BIN = 32,
 	BYTES_PER_STACK = 64,
+	BYTES_PER_EXPLAINED_CASE = 20000,
 };
+/** As many as the page lists of one event. */
+enum { MOST_EXPLAINED_CASES = 40 };
 /** Each further attempt halves the budgets. */
 enum { MOST_ATTEMPTS = 12 };
 
@@ -26,6 +29,31 @@ struct reel_overview_options reel_page_budgets(uint64_t max_size)
 					       .cases = size / BYTES_PER_CASE,
 					       .bins = size / BYTES_PER_BIN,
 					       .cpu_bins = size / BYTES_PER_CPU_BIN };
+}
+
+struct reel_error *reel_page_worst_cases(const struct reel_page *page, struct reel_given_cases *cases)
+{
+	size_t spans = 0;
+	REEL_EACH(event, &page->overview->events)
+		spans += (*event)->longest.cases.count > 0;
+	uint64_t each = REEL_MIN((uint64_t)MOST_EXPLAINED_CASES,
+				 page->max_size / BYTES_PER_EXPLAINED_CASE / REEL_MAX(spans, 1U));
+	REEL_EACH(event, &page->overview->events) {
+		// No thread is held up for the length of a block request or of an interrupt as such.
+		if ((*event)->flavor == REEL_SPAN_BLOCK || (*event)->flavor == REEL_SPAN_IRQ)
+			continue;
+		for (size_t i = 0; i < (*event)->longest.cases.count && i < each; i++) {
+			const struct reel_case *one = &(*event)->longest.cases.items[i];
+			struct reel_given_case given = { reel_span_name((*event)->event),
+							 one->pid,
+							 one->tid,
+							 { one->start, one->start + one->duration },
+							 one->flags & REEL_CASE_OPEN_START,
+							 one->flags & REEL_CASE_OPEN_END };
+			REEL_TRY_ALLOC(!one->tid || one->tid == REEL_NO_ID || reel_vec_push(cases, given));
+		}
+	}
+	return NULL;
 }
 
 static void add_base64(struct reel_buffer *out, const uint8_t *bytes, size_t size)

@@ -1,5 +1,9 @@
 /* The page's events, with their cells and worst cases, and the tables that those refer to. */
+#include "analysis/own_code.h"
 #include "page/page_parts.h"
+
+/** A row of a comparison takes about as much room as this many stacks. */
+enum { STACKS_PER_CHANGE = 32 };
 
 /** An overview in the page's terms. */
 struct source {
@@ -13,6 +17,8 @@ struct writer {
 	struct reel_page_data *data;
 	struct reel_page_tree tree;
 	struct source main, baseline;
+	const struct reel_diff *diff; // Borrowed; or NULL.
+	size_t most_changes;	      // Of each event.
 	uint32_t task_count;
 	bool failed; // Memory ran out for a text or a stack.
 };
@@ -68,6 +74,8 @@ static struct reel_error *write_tasks(struct writer *writer, struct source *sour
 			reel_json_string(json, "pid", NULL);
 		else
 			reel_json_i64(json, "pid", (int32_t)groups->tasks.items[task].pid);
+		if (groups->tasks.items[task].tid != REEL_NO_ID)
+			reel_json_u64(json, "tid", groups->tasks.items[task].tid);
 		reel_json_string(json, "name", reel_thread_groups_task_name(groups, task));
 		reel_json_string(json, "process", reel_thread_groups_process_name(groups, task));
 		if (source == &writer->baseline)
@@ -112,6 +120,7 @@ static void write_cases(struct writer *writer, const struct reel_longest *longes
 	reel_json_open(&data->json, "cases", '{');
 	REEL_COLUMN(data, "starts", one, &longest->cases, reel_zigzag(one->start - origin));
 	REEL_COLUMN(data, "durations", one, &longest->cases, one->duration);
+	REEL_COLUMN(data, "cpu_waits", one, &longest->cases, one->cpu_wait);
 	REEL_COLUMN(data, "flags", one, &longest->cases, one->flags);
 	REEL_COLUMN(data, "tasks", one, &longest->cases, writer->main.tasks.items[one->task]);
 	REEL_COLUMN(data, "names", one, &longest->cases, text_number(writer, one->comm));
@@ -144,6 +153,31 @@ static void write_span(struct writer *writer, struct reel_overview_event *event)
 	reel_json_close(json, '}');
 }
 
+static void write_change(struct reel_json *json, const char *key, const struct reel_diff_row *row)
+{
+	reel_json_open(json, key, '{');
+	reel_json_string(json, "name", row->label.sym ? row->label.sym : "");
+	reel_json_string(json, "file", row->label.dso ? row->label.dso : "");
+	reel_json_u64(json, "before", row->periods[REEL_BEFORE]);
+	reel_json_u64(json, "after", row->periods[REEL_AFTER]);
+	reel_json_bool(json, "is_significant", row->is_significant);
+	reel_json_close(json, '}');
+}
+
+static void write_diff(struct writer *writer, const struct reel_diff_event *event)
+{
+	struct reel_json *json = &writer->data->json;
+	size_t shown = REEL_MIN(event->rows.count, writer->most_changes);
+	reel_json_open(json, "diff", '{');
+	write_change(json, "total", &event->total);
+	reel_json_u64(json, "omitted", event->rows.count - shown);
+	reel_json_open(json, "rows", '[');
+	for (size_t i = 0; i < shown; i++)
+		write_change(json, NULL, &event->rows.items[i]);
+	reel_json_close(json, ']');
+	reel_json_close(json, '}');
+}
+
 static void write_event(struct writer *writer, struct reel_overview_event *event)
 {
 	static const char *const class_names[] = { [REEL_CLASS_CLOCK] = "clock",
@@ -157,6 +191,7 @@ static void write_event(struct writer *writer, struct reel_overview_event *event
 	reel_json_string(json, "kind", class_names[event->class]);
 	reel_json_u64(json, "samples", event->samples);
 	reel_json_u64(json, "period", event->period);
+	reel_json_bool(json, "is_wait", reel_event_is_wait(event->event));
 	write_activity(writer, event);
 	reel_page_cells_write(&writer->main.cells, reel_stack_series(event), is_span, writer->data, "cells");
 	if (is_span)
@@ -166,6 +201,11 @@ static void write_event(struct writer *writer, struct reel_overview_event *event
 		if (strcmp(baseline->events.items[i]->event->name, event->event->name) == 0)
 			reel_page_cells_write(&writer->baseline.cells, reel_stack_series(baseline->events.items[i]),
 					      false, writer->data, "baseline");
+	for (size_t i = 0; writer->diff && i < writer->diff->events.count; i++) {
+		const struct reel_diff_event *compared = &writer->diff->events.items[i];
+		if (compared->rows.count && strcmp(compared->event->name, event->event->name) == 0)
+			write_diff(writer, compared);
+	}
 	reel_json_close(json, '}');
 }
 
@@ -211,6 +251,7 @@ static void write_tree(const struct reel_page_tree *tree, struct reel_page_data 
 	REEL_COLUMN(data, "names", frame, &tree->frames.strings, as_frame(frame)->name);
 	REEL_COLUMN(data, "files", frame, &tree->frames.strings, as_frame(frame)->file);
 	REEL_COLUMN(data, "kinds", frame, &tree->frames.strings, as_frame(frame)->kind);
+	REEL_COLUMN(data, "ownerships", frame, &tree->frames.strings, as_frame(frame)->ownership);
 	reel_json_close(json, '}');
 	reel_json_open(json, "texts", '[');
 	REEL_EACH(text, &tree->texts.strings)
@@ -223,7 +264,11 @@ struct reel_error *reel_page_write_data(const struct reel_page *page, struct ree
 {
 	REEL_LOCAL(writer) writer = { .data = data,
 				      .main.overview = page->overview,
-				      .baseline.overview = page->baseline };
+				      .baseline.overview = page->baseline,
+				      .tree.joins_copies = page->baseline != NULL,
+				      .diff = page->diff,
+				      .most_changes = pruning->stacks / STACKS_PER_CHANGE /
+						      (page->overview->events.count + 1) };
 	struct reel_json *json = &data->json;
 	json->out = &data->text;
 	reel_json_open(json, NULL, '{');
@@ -238,6 +283,7 @@ struct reel_error *reel_page_write_data(const struct reel_page *page, struct ree
 	reel_json_u64(json, "folded_processes", reel_thread_groups_folded_count(&page->overview->groups));
 	reel_json_double(json, "pruned_below", writer.tree.has_omissions ? pruning->threshold : 0);
 	REEL_TRY(reel_page_write_lanes(page->overview, data));
+	REEL_TRY(reel_page_write_causes(page, pruning->stacks, data));
 	reel_json_close(json, '}');
 	reel_buffer_char(&data->text, '\n');
 	REEL_TRY(reel_buffer_check(&data->text));

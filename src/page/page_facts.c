@@ -41,8 +41,19 @@ static void write_title(struct reel_json *json, const char *key, const struct re
 	write_text(json, key, &text);
 }
 
-static struct reel_error *write_machine(struct reel_json *json, const struct reel_recording *recording)
+/** No more CPUs than this can have been busy at once; 0 if that is not known. */
+static uint64_t most_cpus(const struct reel_overview *overview, size_t hosts)
 {
+	uint32_t most = 0, available, online;
+	REEL_EACH(part, &overview->recording->parts)
+		if (reel_meta_cpus(part->input->meta, &available, &online))
+			most = REEL_MAX(most, online);
+	return (uint64_t)(most ? most : overview->first_pass.cpus) * REEL_MAX(hosts, 1U);
+}
+
+static struct reel_error *write_machine(struct reel_json *json, const struct reel_overview *overview)
+{
+	const struct reel_recording *recording = overview->recording;
 	REEL_LOCAL(reel_intern) hosts = { 0 };
 	REEL_EACH(part, &recording->parts) {
 		const char *host = reel_meta_string(part->input->meta, REEL_FEATURE_HOSTNAME);
@@ -52,6 +63,7 @@ static struct reel_error *write_machine(struct reel_json *json, const struct ree
 	REEL_EACH(host, &hosts.strings)
 		reel_json_string(json, NULL, host->data);
 	reel_json_close(json, ']');
+	reel_json_u64(json, "cpu_count", most_cpus(overview, hosts.strings.count));
 
 	REEL_LOCAL(reel_buffer) text = { 0 };
 	const struct reel_meta *meta = recording->parts.items[0].input->meta;
@@ -131,33 +143,14 @@ static void write_losses(struct reel_json *json, const struct reel_overview *ove
 	reel_json_close(json, ']');
 }
 
-static int by_start(const void *left, const void *right)
+static void write_gaps(struct reel_json *json, const struct reel_first_pass *first_pass)
 {
-	const struct reel_range *a = left, *b = right;
-	return REEL_COMPARE(a->start, b->start);
-}
-
-/** The stretches between inputs. */
-static struct reel_error *write_gaps(struct reel_json *json, const struct reel_overview *overview)
-{
-	REEL_LOCAL_VEC(struct reel_range) covered = { 0 };
-	REEL_EACH(part, &overview->recording->parts)
-		if (reel_part_coverage(part).end)
-			REEL_TRY_ALLOC(reel_vec_push(&covered, reel_part_coverage(part)));
-	reel_vec_sort(&covered, by_start);
-	struct reel_range whole = overview->first_pass.range;
-	uint64_t reached = 0;
 	reel_json_open(json, "gaps", '[');
-	REEL_EACH(range, &covered) {
-		uint64_t start = REEL_MAX(reached, whole.start), end = REEL_MIN(range->start, whole.end);
-		if (reached && start < end) {
-			open_stretch(json, start - whole.start, end - whole.start);
-			reel_json_close(json, '}');
-		}
-		reached = REEL_MAX(reached, range->end);
+	REEL_EACH(gap, &first_pass->gaps) {
+		open_stretch(json, gap->start, gap->end);
+		reel_json_close(json, '}');
 	}
 	reel_json_close(json, ']');
-	return NULL;
 }
 
 static void write_fact(struct reel_json *json, const struct reel_fact *fact, uint64_t origin)
@@ -201,11 +194,13 @@ struct reel_error *reel_page_write_facts(const struct reel_page *page, struct re
 		write_title(json, "baseline", page->baseline->recording);
 	else
 		reel_json_string(json, "baseline", NULL);
+	reel_json_u64(json, "baseline_duration", page->baseline ? page->baseline->duration : 0);
 	reel_json_string(json, "selectors", page->selectors);
-	REEL_TRY(write_machine(json, overview->recording));
+	REEL_TRY(write_machine(json, overview));
 	write_times(json, overview);
 	write_caveats(json, overview);
 	write_losses(json, overview);
 	write_marks_and_triggers(json, &overview->first_pass);
-	return write_gaps(json, overview);
+	write_gaps(json, &overview->first_pass);
+	return NULL;
 }

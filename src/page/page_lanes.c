@@ -90,6 +90,24 @@ static uint64_t highest_load(const struct reel_cpu_load *load)
 	return highest;
 }
 
+static void write_holders(const struct reel_overview *overview, struct reel_json *json)
+{
+	reel_json_open(json, "holders", '[');
+	for (uint32_t cpu = 0; cpu < overview->load.cpus; cpu++) {
+		const struct reel_cpu_holder *holder = &overview->load.holders[cpu];
+		if (holder->lead <= holder->total / 2)
+			continue;
+		const struct reel_grouped_thread *thread = &overview->groups.threads.items[holder->thread];
+		reel_json_open(json, NULL, '{');
+		reel_json_u64(json, "cpu", cpu);
+		reel_json_i64(json, "pid", (int32_t)thread->pid);
+		reel_json_i64(json, "tid", (int32_t)thread->tid);
+		reel_json_string(json, "name", thread->comm);
+		reel_json_close(json, '}');
+	}
+	reel_json_close(json, ']');
+}
+
 static void write_cpus(const struct reel_overview *overview, struct reel_page_data *data)
 {
 	const struct reel_cpu_load *load = &overview->load;
@@ -112,6 +130,7 @@ static void write_cpus(const struct reel_overview *overview, struct reel_page_da
 			reel_column_add(data,
 					level_of(reel_cpu_load_at(load, cpu, bin), is_share ? load->width : highest));
 	reel_column_end(data, "levels");
+	write_holders(overview, json);
 	reel_json_close(json, '}');
 }
 

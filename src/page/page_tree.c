@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+#include "analysis/diff/diff.h"
+#include "analysis/own_code.h"
+
 /** The very worst spans of an event keep their whole stacks. */
 enum { WHOLE_CASES = 200 };
 
@@ -16,9 +19,12 @@ uint32_t reel_page_text(struct reel_page_tree *tree, const char *text)
 	return reel_intern_add(&tree->texts, text, strlen(text));
 }
 
-static uint32_t add_frame(struct reel_page_tree *tree, const char *name, const char *file, enum reel_frame_kind kind)
+static uint32_t add_frame(struct reel_page_tree *tree, const char *name, const char *file, enum reel_frame_kind kind,
+			  uint32_t ownership)
 {
-	struct reel_page_frame frame = { .name = reel_page_text(tree, name), .kind = kind };
+	size_t length = tree->joins_copies && kind != REEL_KIND_THREAD ? reel_source_name_length(name) : strlen(name);
+	struct reel_page_frame frame = { reel_intern_add(&tree->texts, name, length), .kind = kind,
+					 .ownership = ownership };
 	frame.file = reel_page_text(tree, file);
 	if (frame.name == REEL_INTERN_NONE || frame.file == REEL_INTERN_NONE)
 		return REEL_STACK_NONE;
@@ -81,9 +87,10 @@ static uint32_t frame_of(struct reel_page_graft *graft, uint32_t stack)
 	if (!graft->frames.items[number]) {
 		const struct reel_function *function = stacks->functions.items[number];
 		enum reel_frame_kind kind = function->is_kernel ? REEL_KIND_KERNEL : REEL_KIND_USER;
-		graft->frames.items[number] = add_frame(graft->tree, function->name, function->dso->name,
-							function->is_known ? kind : REEL_KIND_UNKNOWN) +
-					      1;
+		graft->frames.items[number] =
+			add_frame(graft->tree, function->name, function->dso->name,
+				  function->is_known ? kind : REEL_KIND_UNKNOWN, reel_function_ownership(function)) +
+			1;
 	}
 	return graft->frames.items[number] - 1;
 }
@@ -111,9 +118,9 @@ static uint32_t graft_whole(struct reel_page_graft *graft, uint64_t name, uint32
 	uint32_t grafted = known ? known->number : REEL_STACK_ROOT;
 	if (!known) {
 		const char *text = reel_intern_text(&graft->overview->groups.names, name >> 32);
-		grafted =
-			remember(graft, name,
-				 reel_stacks_child(into, grafted, add_frame(graft->tree, text, "", REEL_KIND_THREAD)));
+		grafted = remember(
+			graft, name,
+			reel_stacks_child(into, grafted, add_frame(graft->tree, text, "", REEL_KIND_THREAD, 0)));
 	}
 	while (graft->missing.count) {
 		stack = graft->missing.items[--graft->missing.count];
@@ -148,7 +155,7 @@ uint32_t reel_page_graft_stack(struct reel_page_graft *graft, uint32_t task, uin
 	struct reel_stacks *into = &graft->tree->stacks;
 	graft->tree->has_omissions = true;
 	uint32_t grafted = graft_whole(graft, name, kept);
-	grafted = reel_stacks_child(into, grafted, add_frame(graft->tree, "[rare callers]", "", REEL_KIND_OMITTED));
+	grafted = reel_stacks_child(into, grafted, add_frame(graft->tree, "[rare callers]", "", REEL_KIND_OMITTED, 0));
 	return remember(graft, name | stack, reel_stacks_child(into, grafted, frame_of(graft, stack)));
 }
 

@@ -12,6 +12,7 @@ enum reel_frame_kind { REEL_KIND_USER, REEL_KIND_KERNEL, REEL_KIND_UNKNOWN, REEL
 struct reel_page_frame {
 	uint32_t name, file; // Among the texts.
 	uint32_t kind;
+	uint32_t ownership; // As reel_function_ownership gives it.
 };
 
 /** A zeroed tree is empty. */
@@ -20,6 +21,7 @@ struct reel_page_tree {
 	struct reel_intern frames; // Each a struct reel_page_frame.
 	struct reel_stacks stacks; // Its places are frames.
 	bool has_omissions;
+	bool joins_copies; // A compiler's copies and parts of a function are one frame, so that two builds match.
 };
 
 /** Leads from an overview's stacks to the tree's. */

@@ -3,17 +3,20 @@ import base64
 import hashlib
 import random
 import re
+import struct
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+import incidents
 import perfdata
 import scenes
 from harness import corpus_cases, mkrec, need, perfreel, perfreel_json, run
 from pagedata import THREAD_FRAME, Page, view
+from spandata import CONTEXT_SWITCH, SWITCH_OUT, Traced
 
-SCHEDULER = ["--span", "offcpu", "--span", "wakeup"]
+SCHEDULER = ["--span", "offcpu", "--span", "wakeup", "--span", "cpu-wait"]
 
 
 def own_function(task, stack):
@@ -144,6 +147,32 @@ def test_a_thread_seen_only_in_traces_is_not_said_to_run_between_them():
         scene.fact(scenes.START + time, "", kind=1, tid=77)
     page = view(scene.save())
     assert page.events["wake"]["samples"] == 2 and set(page.lanes()) == {1, 2, 3, 4}
+
+
+def test_a_new_thread_has_its_first_wait_and_its_only_run():
+    out = Traced("sched:sched_switch", flags=CONTEXT_SWITCH)
+    out.comm(1, 1, "parent")
+    out.switch_record(1000, 1)
+    out.on_cpu(perfdata.FORK, struct.pack("<IIIIQ", 2, 1, 2, 1, 2000), 2000, 1, 0)
+    out.switch_record(2500, 2, cpu=1)
+    out.on_cpu(perfdata.EXIT, struct.pack("<IIIIQ", 2, 1, 2, 1, 4000), 4000, 2, 1)
+    out.switch_record(5000, 1, SWITCH_OUT)
+    assert view(out.save()).lanes()[2] == [(2000, 2500, 0, 255, 0), (2500, 4000, 255, 0, 0)]
+
+
+def test_threads_of_one_name_have_their_own_costs():
+    scene = scenes.Scene(["main"])
+    scene.comm(0, 1, "app")
+    for index in range(60):
+        scene.call(scenes.START + index, [0], pid=1, tid=1 + index % 3, period=index)
+    truth = reported(scene.save(), sort="tid")["cpu-clock"]
+    assert view().weights("cpu-clock", lambda task, stack: (task["tid"],)) == truth and len(truth) == 3
+
+
+def test_the_thread_that_fills_a_cpu_is_named():
+    page = view(incidents.hot_cpu("perf.data"))
+    assert {holder["cpu"] for holder in page.data["cpus"]["holders"] if holder["name"] == "spinner"} == {517}
+    assert page.data["cpu_count"] == 1024
 
 
 def test_a_page_too_large_gives_up_detail_but_no_cost():

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness import perfreel
 
 Cell = namedtuple("Cell", "bucket task item count open weight")
+Step = namedtuple("Step", "start depth ns kind tid stack waker cpu")
 THREAD_FRAME = 3
 
 
@@ -24,6 +25,7 @@ class Page:
         line, self.columns = gzip.decompress(base64.b64decode(packed, validate=True)).split(b"\n", 1)
         self.data = json.loads(line)
         self.events = {event["name"]: event for event in self.data["events"]}
+        self.decoded = {}
         self.origin = int(self.data["origin_ns"])
         texts = self.data["texts"]
         names, files, kinds = (self.column(self.data["frames"][key]) for key in ("names", "files", "kinds"))
@@ -45,6 +47,11 @@ class Page:
         return [value >> 1 ^ -(value & 1) for value in values] if signed else values
 
     def cells(self, stored):
+        if id(stored) not in self.decoded:
+            self.decoded[id(stored)] = self.decode_cells(stored)
+        return self.decoded[id(stored)]
+
+    def decode_cells(self, stored):
         tasks, items, counts = (self.column(stored[key]) for key in ("tasks", "items", "counts"))
         opened = self.column(stored["open"], signed=True) if "open" in stored else [0] * len(counts)
         if "weights" in stored:
@@ -72,13 +79,23 @@ class Page:
         return {name: weight for name, weight in sums.items() if weight}
 
     def time_option(self, first, last):
-        times = (self.origin + bucket * self.data["bucket_ns"] for bucket in (first, last))
+        times = (self.origin + min(bucket * self.data["bucket_ns"], self.data["duration"]) for bucket in (first, last))
         return ["--time", ",".join(f"{time // 10**9}.{time % 10**9:09}" for time in times)]
 
     def cases(self, event):
         stored = self.events[event]["span"]["cases"]
         columns = {key: self.column(column, signed=key == "starts") for key, column in stored.items()}
         return [dict(zip(columns, values)) for values in zip(*columns.values())]
+
+    def steps(self, case):
+        """The path of an explained case, by time, as `explain --json` has it."""
+        names, stacks = self.data["causes"]["names"], self.data["causes"]["stacks"]
+        columns = {key: self.column(column) for key, column in case["steps"].items()}
+        steps = [dict(zip(columns, values)) for values in zip(*columns.values())]
+        return sorted((Step(self.origin + case["start"] + step["starts"], step["depths"], step["lengths"],
+                            names[step["kinds"]], step["tids"] - 1,
+                            [names[frame // 2] for frame in stacks[step["stacks"]]], step["wakers"] - 1,
+                            step["cpus"] - 1) for step in steps))
 
     def lanes(self):
         """By tid, a list of (start, end, running, waiting, blocked), with the shares in 255ths."""

@@ -1,7 +1,7 @@
 /* What all charts over time share: the axis, what is drawn over them, and selecting and zooming. */
 import { data, wallClock } from "./data.js";
 import { colour, fitText, paint, pointIn } from "./dom.js";
-import { rangeText, selection, state, update, visibleRange, zoomText } from "./state.js";
+import { parseRange, rangeText, selection, state, update, visibleRange, zoomText } from "./state.js";
 import { clamp, formatCount, formatOffset, roundStep } from "./units.js";
 
 /** @import { Range } from "./state.js" */
@@ -182,12 +182,22 @@ export function panBy(share) {
   update({ zoom: zoomText(start + share * (end - start), end - start) }, { transient: true });
 }
 
-/** Zooms to the selection; or out, if there is nothing to zoom to. */
-export function toggleZoom() {
+function selectionZoom() {
   const MARGIN = 0.1;
   const { start, end } = selection();
-  const zoom = zoomText(start - MARGIN * (end - start), (1 + 2 * MARGIN) * (end - start));
-  update({ zoom: zoom === state.zoom ? "" : zoom });
+  return zoomText(start - MARGIN * (end - start), (1 + 2 * MARGIN) * (end - start));
+}
+
+/** Zooms to the selection; or out, if there is nothing to zoom to. */
+export function toggleZoom() {
+  update({ zoom: selectionZoom() === state.zoom ? "" : selectionZoom() });
+}
+
+/** Zooms to the selection; or further in, if it is not smaller than what is in view. */
+export function zoomToSelection() {
+  const [now, wanted] = [visibleRange(), parseRange(selectionZoom())];
+  if (wanted && wanted.end - wanted.start < now.end - now.start) update({ zoom: selectionZoom() });
+  else zoomBy(0.5);
 }
 
 /**

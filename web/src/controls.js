@@ -1,90 +1,29 @@
-/* The buttons, the filters, the theme and the keyboard. */
-import { panBy, toggleZoom, zoomBy } from "./axis.js";
+/* The bar of buttons, the theme and the keyboard. */
+import { panBy, toggleZoom, zoomBy, zoomToSelection } from "./axis.js";
 import { closeCase, stepCase } from "./cases.js";
-import { sumCells } from "./cells.js";
-import { data, derived, eventLabel, formatWeight } from "./data.js";
-import { byId, el, fill, setPressed } from "./dom.js";
-import { comparison, matchedWeight, profile } from "./profile.js";
+import { data, eventLabel, timeOption } from "./data.js";
+import { byId, fill, menuItem, setEnabled, setPressed } from "./dom.js";
+import { processMenu, threadMenu } from "./filters.js";
+import { copyFlameStack } from "./flame.js";
+import { PROFILE_TABS, searchBox, stepMatch, toggleComparison } from "./profile_bar.js";
 import { bucketCount, chooseEvent, currentEvent, rangeText, selection, state, toggle, update } from "./state.js";
-import { clamp, formatDuration, formatOffset, formatSeconds, formatShare, plural } from "./units.js";
+import { clamp, formatDuration, formatOffset } from "./units.js";
 
-/** The menu lists this many; the table of processes reaches the rest. */
-const MOST_PROCESSES = 300;
-export const PROFILE_TABS = ["flame", "functions", "processes"];
-
-const processMenu = /** @type {HTMLSelectElement} */ (byId("process"));
 const eventMenu = /** @type {HTMLSelectElement} */ (byId("event"));
-const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const helpDialog = /** @type {HTMLDialogElement} */ (byId("help"));
 
-/**
- * @param {string} value
- * @param {string} text
- */
-function menuItem(value, text) {
-  return Object.assign(el("option", "", text), { value });
-}
-
-const fillProcessMenu = derived(() => [currentEvent(), state.pid], () => {
-  const everyone = new Uint8Array(data.tasks.length).fill(1);
-  const always = { first: 0, last: bucketCount() };
-  const { weights } = sumCells(currentEvent().cells, always, everyone, "tasks", everyone.length);
-  /** @type {Map<string, { pid: string, text: string, weight: number }>} */
-  const processes = new Map();
-  data.tasks.forEach((task, index) => {
-    if (task.baseline) return;
-    const pid = String(task.pid);
-    const text = task.pid === null || task.pid < 0 ? task.process : `${task.process} (${pid})`;
-    processes.set(pid, { pid, text, weight: weights[index] + (processes.get(pid)?.weight ?? 0) });
-  });
-  const listed = [...processes.values()].sort((a, b) => b.weight - a.weight).filter(({ pid }, index) => {
-    return index < MOST_PROCESSES || pid === state.pid;
-  });
-  fill(processMenu, menuItem("", "All processes"), ...listed.map(({ pid, text }) => menuItem(pid, text)));
-});
-
-/** Forgets a process that this page has no cells for, such as one that was folded into the others. */
-export function checkProcess() {
-  if (!data.tasks.some((task) => !task.baseline && String(task.pid) === state.pid)) state.pid = "";
-}
-
-function drawSelectionBar() {
+export function drawControls() {
   const { start, end, isAll } = selection();
   const [from, to] = [start, end].map((time) => formatOffset(time, data.bin_ns));
   const stretch = `${from} – ${to} (${formatDuration(end - start)})`;
   fill(byId("selection"), isAll ? "Drag over the timeline to select" : stretch);
   byId("selection").className = isAll ? "status" : "selected";
-  const times = [start, end].map((time) => formatSeconds(BigInt(data.origin_ns) + BigInt(time)));
-  fill(byId("time-option"), isAll ? "" : `--time ${times.join(",")}`);
-  byId("clear").hidden = isAll;
-  byId("zoom-in").hidden = isAll || Boolean(state.zoom);
-  byId("zoom-out").hidden = !state.zoom;
-}
-
-export function drawControls() {
-  const event = currentEvent();
-  const { costs, counts } = profile();
-  fillProcessMenu();
-  processMenu.value = state.pid;
-  eventMenu.value = event.name;
-  if (searchBox.value !== state.search) searchBox.value = state.search;
-  drawSelectionBar();
-  byId("idle").hidden = !event.idle || Boolean(state.pid);
-  byId("invert").hidden = state.tab !== "flame";
-  byId("compare-baseline").hidden = !event.baseline;
-  /** @type {HTMLButtonElement} */ (byId("compare-rest")).disabled = selection().isAll;
+  fill(byId("time-option"), isAll ? "" : timeOption({ start, end }));
+  eventMenu.value = currentEvent().name;
+  setEnabled(byId("clear"), !isAll);
+  setEnabled(byId("zoom-out"), Boolean(state.zoom));
+  setEnabled(byId("idle"), Boolean(currentEvent().idle) && !state.pid);
   for (const key of /** @type {const} */ (["idle", "heat", "invert"])) setPressed(byId(key), Boolean(state[key]));
-  for (const tab of PROFILE_TABS) setPressed(byId(`tab-${tab}`), state.tab === tab);
-  for (const other of ["rest", "baseline"]) setPressed(byId(`compare-${other}`), comparison() === other);
-  byId("compare-legend").hidden = !comparison() || state.tab !== "flame";
-  const count = plural(counts.total[0], event.span ? "span" : "sample");
-  fill(byId("profile-total"), `${formatWeight(event, costs.total[0])} in ${count}`);
-  fill(byId("matched"), state.search && `${formatShare(matchedWeight() / costs.total[0])} matched`);
-}
-
-/** @param {string} other */
-function toggleComparison(other) {
-  update({ compare: comparison() === other ? "" : other, sort: "" });
 }
 
 /**
@@ -107,7 +46,7 @@ function stepBack() {
   else if (state.search) update({ search: "" });
   else if (state.case) closeCase();
   else if (state.range || state.zoom) update({ range: "", zoom: "" });
-  else update({ pid: "", lasting: "" });
+  else update({ pid: "", thread: "", lasting: "" });
 }
 
 /** @param {number} step */
@@ -152,6 +91,10 @@ const KEY_ACTIONS = {
   "e": () => stepEvent(1),
   "E": () => stepEvent(-1),
   "p": () => processMenu.focus(),
+  "P": () => threadMenu.focus(),
+  "n": () => stepMatch(1),
+  "N": () => stepMatch(-1),
+  "y": copyFlameStack,
   "[": () => nudgeSelection(-0.5, 0),
   "]": () => nudgeSelection(0.5, 0),
   "{": () => nudgeSelection(0, -0.25),
@@ -165,7 +108,7 @@ const KEY_ACTIONS = {
   "i": () => toggle("invert"),
   "c": () => toggleComparison("rest"),
   "b": () => toggleComparison("baseline"),
-  "f": () => update({ tab: PROFILE_TABS[(PROFILE_TABS.indexOf(state.tab) + 1) % PROFILE_TABS.length], sort: "" }),
+  "f": () => update({ tab: PROFILE_TABS[(PROFILE_TABS.indexOf(state.tab) + 1) % PROFILE_TABS.length] }),
   "j": () => stepCase(1),
   "k": () => stepCase(-1),
   "l": () => update({ lanes: state.lanes ? "" : "cpus" }),
@@ -177,7 +120,9 @@ function handleKey(event) {
   const isCommand = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
   if (isCommand || helpDialog.open) return;
   if (event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement) {
-    if (event.key === "Escape" || event.key === "Enter") event.target.blur();
+    // The focus goes to what encloses the control, where the other keys work and Tab goes on from.
+    const isDone = event.key === "Escape" || (event.key === "Enter" && event.target !== searchBox);
+    if (isDone) /** @type {HTMLElement} */ (event.target.closest("section, nav")).focus({ preventScroll: true });
   } else if (Object.hasOwn(KEY_ACTIONS, event.key)) {
     event.preventDefault();
     KEY_ACTIONS[event.key]();
@@ -191,20 +136,23 @@ export function setUpControls(redraw) {
   /** @type {Record<string, () => void>} */
   const clicks = {
     "clear": () => update({ range: "", case: "", zoom: "" }),
-    "zoom-in": toggleZoom,
+    "zoom-in": zoomToSelection,
     "zoom-out": () => update({ zoom: "" }),
     "idle": () => toggle("idle"),
     "heat": KEY_ACTIONS.h,
     "invert": KEY_ACTIONS.i,
+    "previous-match": KEY_ACTIONS.N,
+    "next-match": KEY_ACTIONS.n,
+    "copy-flame": copyFlameStack,
     "compare-rest": KEY_ACTIONS.c,
     "compare-baseline": KEY_ACTIONS.b,
     "show-help": KEY_ACTIONS["?"],
     "help": () => helpDialog.close(),
   };
-  for (const tab of PROFILE_TABS) clicks[`tab-${tab}`] = () => update({ tab, sort: "" });
-  for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener("click", action);
+  for (const [id, action] of Object.entries(clicks)) {
+    byId(id).addEventListener("click", () => byId(id).getAttribute("aria-disabled") === "true" || action());
+  }
+  byId("idle").hidden = !data.events.some(({ idle }) => idle);
   eventMenu.addEventListener("change", () => chooseEvent(eventMenu.value));
-  processMenu.addEventListener("change", () => update({ pid: processMenu.value, focus: "" }));
-  searchBox.addEventListener("input", () => update({ search: searchBox.value }, { transient: Boolean(state.search) }));
   addEventListener("keydown", handleKey);
 }

@@ -1,13 +1,21 @@
-/* A lane for each CPU. Many CPUs go in bands, which show both their mean and their busiest, and open on a click. */
+/*
+ * A lane for each CPU. Many CPUs go in bands, which show both their mean and their busiest, and open on a click.
+ * The few that stand out from them get lanes of their own, at the top.
+ */
 import { describeMoment, timeScale } from "./axis.js";
+import { threadLabel } from "./cases.js";
 import { data, derived, readColumn } from "./data.js";
-import { colour } from "./dom.js";
+import { announce, colour } from "./dom.js";
+import { chooseThread, taskOfThread } from "./filters.js";
 import { selection, state, update } from "./state.js";
 import { clamp, formatShare } from "./units.js";
 
 /** @import { LaneSet } from "./lanes.js" */
 
 const MOST_BANDS = 32;
+const MOST_HOT_LANES = 4;
+/** A hot CPU is this much busier than the mean. */
+const HOT_MARGIN = 0.25;
 const FULL_LEVEL = 255;
 const CPU_BAR_PIXELS = 2;
 
@@ -42,10 +50,19 @@ function bandLevels({ first, last }, start, end) {
   return { mean: sum / (last - first), highest, busiest };
 }
 
+const hotCpus = derived(() => [state.range], () => {
+  const { count } = storedCpus();
+  const { start, end } = selection();
+  const levels = Array.from({ length: count }, (_, cpu) => bandLevels({ first: cpu, last: cpu + 1 }, start, end).mean);
+  const mean = levels.reduce((sum, level) => sum + level) / count;
+  const hot = [...levels.keys()].filter((cpu) => count > MOST_BANDS && levels[cpu] > mean + HOT_MARGIN);
+  return hot.sort((a, b) => levels[b] - levels[a]).slice(0, MOST_HOT_LANES);
+});
+
 function listedBands() {
   const count = storedCpus().count;
   const size = 2 ** Math.max(0, Math.ceil(Math.log2(count / MOST_BANDS)));
-  const bands = [];
+  const bands = hotCpus().map((cpu) => ({ first: cpu, last: cpu + 1 }));
   for (let first = 0; first < count; first += size) {
     const last = Math.min(count, first + size);
     bands.push({ first, last });
@@ -53,6 +70,25 @@ function listedBands() {
     for (let cpu = first; cpu < last; cpu++) bands.push({ first: cpu, last: cpu + 1 });
   }
   return bands;
+}
+
+/** @param {number} cpu Gives the thread that did most of its work, if one did. */
+function holderOf(cpu) {
+  return storedCpus().holders.find((holder) => holder.cpu === cpu);
+}
+
+/** @param {number} cpu The page has no costs by CPU, so the rest of it follows the thread that filled this one. */
+function toggleCpu(cpu) {
+  const holder = holderOf(cpu);
+  const task = holder && taskOfThread(holder);
+  if (state.cpu === String(cpu)) {
+    update({ cpu: "", ...(task && { pid: "", thread: "" }) });
+    return;
+  }
+  if (task) chooseThread(task, { cpu: String(cpu) });
+  else update({ cpu: String(cpu) });
+  const who = holder ? `Mostly ${threadLabel(holder.name, holder.tid)}` : "No one thread";
+  announce(`${who} used CPU ${cpu}. view --cpu ${cpu} makes a page for that CPU alone.`);
 }
 
 /** @returns {LaneSet} */
@@ -64,7 +100,7 @@ export function cpuLaneSet() {
   const isBand = (/** @type {number} */ row) => bands[row].last - bands[row].first > 1;
   const label = (/** @type {number} */ row) => {
     const { first, last } = bands[row];
-    if (!isBand(row)) return `CPU ${first}`;
+    if (!isBand(row)) return `CPU ${first}${row < hotCpus().length ? ", among the busiest" : ""}`;
     return `${state.band === String(first) ? "▾" : "▸"} CPUs ${first}–${last - 1}`;
   };
   return {
@@ -74,6 +110,8 @@ export function cpuLaneSet() {
     figure: (row) => formatShare(bandLevels(bands[row], start, end).mean),
     draw(pen, row, width) {
       const { time } = timeScale(width);
+      pen.fillStyle = colour("accent-soft");
+      if (!isBand(row) && state.cpu === String(bands[row].first)) pen.fillRect(0, 0, width, rowHeight);
       const [means, peaks] = [new Path2D(), new Path2D()];
       for (let x = 0; x < width; x += CPU_BAR_PIXELS) {
         const { mean, highest } = bandLevels(bands[row], time(x), time(x + CPU_BAR_PIXELS));
@@ -88,14 +126,18 @@ export function cpuLaneSet() {
     },
     describe(row, time, reach) {
       const { mean, highest, busiest } = bandLevels(bands[row], time, time + reach);
+      const holder = holderOf(busiest);
       return [
         `${label(row)}: ${formatShare(mean)} ${isShare ? "busy" : "of the peak"}`,
         isBand(row) && `Busiest: CPU ${busiest}, ${formatShare(highest)}`,
+        holder ? `CPU ${busiest} was mostly used by ${threadLabel(holder.name, holder.tid)}` : false,
         ...describeMoment(time, reach),
       ];
     },
     choose(row) {
-      if (isBand(row)) update({ band: state.band === String(bands[row].first) ? "" : String(bands[row].first) });
+      const { first } = bands[row];
+      if (isBand(row)) update({ band: state.band === String(first) ? "" : String(first) });
+      else toggleCpu(first);
     },
   };
 }

@@ -1,6 +1,6 @@
 /* Unpacks the recording that the page carries. Columns are decoded when they are first needed. */
 import { byId } from "./dom.js";
-import { formatCount, formatDuration, formatShort } from "./units.js";
+import { formatCount, formatDuration, formatSeconds, formatShort } from "./units.js";
 
 /** @import { Column, Stored, StoredEvent } from "./format.js" */
 
@@ -89,6 +89,11 @@ export function derived(inputs, compute) {
   };
 }
 
+/** @param {string} file Gives the label of code there that has no name. */
+export function frameLabel(file) {
+  return file.startsWith("[") ? file : `[${file}]`;
+}
+
 /** @param {StoredEvent} event */
 export function isTimed(event) {
   return event.kind === "clock" || event.kind === "span";
@@ -99,14 +104,17 @@ export function eventLabel(event) {
   if (event.kind === "clock") {
     return data.events.some((other) => other !== event && other.kind === "clock") ? `On CPU (${event.name})` : "On CPU";
   }
-  const names = new Map([["span:offcpu", "Off CPU"], ["span:wakeup", "Wake-up delay"]]);
+  const names = new Map([
+    ["span:offcpu", "Off CPU"], ["span:wakeup", "Wake-up delay"], ["span:cpu-wait", "Waiting for a CPU"],
+  ]);
   return names.get(event.name) ?? (event.span ? `${event.name.slice("span:".length)} spans` : event.name);
 }
 
 /** @param {StoredEvent} event */
 export function eventColour(event) {
   if (event.kind !== "span") return event.kind === "trace" ? "trace" : "running";
-  return event.name === "span:offcpu" ? "blocked" : event.name === "span:wakeup" ? "waiting" : "span";
+  if (event.name === "span:offcpu") return "blocked";
+  return ["span:wakeup", "span:cpu-wait"].includes(event.name) ? "waiting" : "span";
 }
 
 /**
@@ -115,6 +123,11 @@ export function eventColour(event) {
  */
 export function formatWeight(event, weight) {
   return isTimed(event) ? formatDuration(weight) : weight < 1e6 ? formatCount(weight) : formatShort(weight);
+}
+
+/** @param {{ start: number, end: number }} range Gives the option that selects it in other commands. */
+export function timeOption({ start, end }) {
+  return `--time ${[start, end].map((time) => formatSeconds(BigInt(data.origin_ns) + BigInt(time))).join(",")}`;
 }
 
 /** @param {number} time Gives "2026-01-31 12:00:00.000" in UTC, or "" if the recording has no wall clock. */

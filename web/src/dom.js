@@ -49,6 +49,49 @@ export function setPressed(element, isOn) {
 }
 
 /**
+ * Unlike `disabled` and `hidden`, this leaves a button its place and the keyboard focus.
+ * @param {HTMLElement} element
+ * @param {boolean} isEnabled
+ */
+export function setEnabled(element, isEnabled) {
+  element.setAttribute("aria-disabled", String(!isEnabled));
+}
+
+/**
+ * @param {string} value
+ * @param {string} text
+ */
+export function menuItem(value, text) {
+  return Object.assign(el("option", "", text), { value });
+}
+
+let noticeTimer = 0;
+
+/** @param {string} text Shows for a few seconds. */
+export function announce(text) {
+  const NOTICE_MS = 6000;
+  fill(byId("notice"), text);
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => fill(byId("notice")), NOTICE_MS);
+}
+
+/** @param {() => void} change If it removes or hides what has the keyboard focus, the card around that gets it. */
+export function keepFocus(change) {
+  const card = /** @type {HTMLElement | null | undefined} */ (document.activeElement?.closest("section"));
+  change();
+  const now = document.activeElement;
+  if (now === document.body || !now?.getClientRects().length) card?.focus({ preventScroll: true });
+}
+
+/** The first click of a double click can change what lies under the pointer, so the second must do nothing. */
+export function ignoreSecondClicks() {
+  addEventListener("click", (event) => {
+    const isStepper = event.target instanceof HTMLElement && event.target.matches(".stepper");
+    if (event.detail > 1 && !isStepper) event.stopPropagation();
+  }, { capture: true });
+}
+
+/**
  * Replaces the children, and moves the keyboard focus to the successor of the button that had it.
  * @param {HTMLElement} parent
  * @param {Child[]} children

@@ -1,10 +1,12 @@
 /* The flame graph, with its root at the top. */
 import { FRAME, formatWeight } from "./data.js";
-import { addTooltip, byId, colour, fill, fitText, paint, pointIn } from "./dom.js";
+import { addTooltip, byId, colour, fill, fitText, paint, pointIn, setEnabled } from "./dom.js";
 import { boxAt, childrenOf, lineOf, pathOf, rootBox } from "./flame_tree.js";
-import { comparison, frameTable, matches } from "./profile.js";
+import { comparison, frameTable } from "./profile.js";
+import { matches } from "./search.js";
+import { copyStack } from "./stack_view.js";
 import { currentEvent, state, update } from "./state.js";
-import { clamp, formatChange, formatShare, plural } from "./units.js";
+import { clamp, formatDelta, formatGrowth, formatShare, plural } from "./units.js";
 
 /** @import { Box } from "./flame_tree.js" */
 
@@ -42,9 +44,9 @@ function placeBoxes(fullWidth) {
   return placed.filter(({ row }) => row <= lastRow);
 }
 
-/** @param {Box} box Gives how much larger its share is than in what it is compared with. */
+/** @param {Box} box Gives how much its cost has grown, as a share of the larger of the two totals. */
 function changeOf(box) {
-  return box.weight / rootBox().weight - (box.reference / rootBox().reference || 0);
+  return (box.weight - box.reference) / Math.max(rootBox().weight, rootBox().reference);
 }
 
 /** @param {string} text Gives a number from 0 to 1 that is always the same for it. */
@@ -57,7 +59,7 @@ function scatter(text) {
 /** @returns {(box: Box) => string} */
 function boxPainter() {
   const found = matches();
-  const [plain, thread, match] = ["flame-plain", "flame-thread", "flame-match"].map(colour);
+  const [plain, thread, match, added] = ["flame-plain", "flame-thread", "flame-match", "flame-new"].map(colour);
   const [light, saturation, neutral] = ["flame-light", "flame-saturation", "flame-neutral"].map(colour).map(Number);
   const isCompared = Boolean(comparison());
   const largest = placedBoxes.reduce((most, { box }) => Math.max(most, Math.abs(changeOf(box))), 0.05);
@@ -65,6 +67,7 @@ function boxPainter() {
   return (box) => {
     const frame = frameTable()[box.frame];
     if (found) return found[box.frame] ? match : plain;
+    if (isCompared && !box.reference) return added;
     if (isCompared) {
       const strength = Math.sqrt(Math.abs(changeOf(box)) / largest);
       const lightness = neutral + (light - 6 - neutral) * strength;
@@ -88,12 +91,13 @@ function describeBox(box) {
   const event = currentEvent();
   const frame = frameTable()[box.frame];
   const count = plural(box.count, event.span ? "span" : "sample");
-  const before = formatShare(box.reference / rootBox().reference);
+  const format = (/** @type {number} */ weight) => formatWeight(event, weight);
+  const change = `${formatDelta(box.weight - box.reference, format)} (${formatGrowth(box.reference, box.weight)})`;
   return [
     boxLabel(box),
     Boolean(frame) && (frame.kind === FRAME.THREAD ? "threads of this name" : frame.file),
-    `${formatShare(box.weight / rootBox().weight)} · ${formatWeight(event, box.weight)} · ${count}`,
-    Boolean(comparison()) && `${formatChange(changeOf(box))} points, from ${before} in the ${comparison()}`,
+    `${formatShare(box.weight / rootBox().weight)} · ${format(box.weight)} · ${count}`,
+    Boolean(comparison()) && `${change} from ${format(box.reference)} in the ${comparison()}`,
   ];
 }
 
@@ -101,7 +105,8 @@ export function drawFlame() {
   const canvas = byId("flame");
   placedBoxes = rootBox().weight > 0 ? placeBoxes(canvas.clientWidth) : [];
   const rows = placedBoxes.reduce((most, { box, row }) => Math.max(most, row + (box.children?.length ? 2 : 1)), 0);
-  const { pen } = paint(canvas, rows * FLAME_ROW);
+  // Zooming in keeps the height, so that the page does not move under the pointer.
+  const { pen } = paint(canvas, Math.max(rows * FLAME_ROW, state.focus ? canvas.clientHeight : 0));
   const painter = boxPainter();
   const ink = colour("flame-ink");
   const focus = boxAt(state.focus);
@@ -128,6 +133,14 @@ export function drawFlame() {
   }
   const described = cursor ? describeBox(cursor.box).filter(Boolean).join(" · ") : "Nothing in this selection.";
   fill(byId("flame-status"), described);
+  setEnabled(byId("copy-flame"), Boolean(cursor?.box.parent));
+}
+
+/** The stack of the box that the keyboard is on, or else of the one that is zoomed to. */
+export function copyFlameStack() {
+  const box = placedCursor()?.box;
+  const names = box ? lineOf(box).slice(1).map(boxLabel) : [];
+  if (names.length) copyStack(state.invert ? names : names.reverse());
 }
 
 function placedCursor() {
@@ -182,6 +195,9 @@ export function setUpFlame() {
     byId("flame-scroller").scrollTop = 0;
   });
   canvas.addEventListener("keydown", moveFlameCursor);
-  canvas.addEventListener("focus", drawFlame);
+  canvas.addEventListener("focus", () => {
+    flameCursor = state.focus;
+    drawFlame();
+  });
   canvas.addEventListener("blur", drawFlame);
 }

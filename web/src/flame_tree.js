@@ -82,18 +82,42 @@ export function lineOf(box) {
   return line.reverse();
 }
 
+/** The frames whose label another frame has too. */
+const twinFrames = derived(() => [], () => {
+  /** @type {Map<string, number>} */
+  const counts = new Map();
+  for (const { label } of frameTable()) counts.set(label, (counts.get(label) ?? 0) + 1);
+  return frameTable().map(({ label }) => counts.get(label) !== 1);
+});
+
+/** @param {number} frame Gives its part of a path: a name, as that still holds when the page is made again. */
+function pathStep(frame) {
+  const { label, file } = frameTable()[frame];
+  const parts = twinFrames()[frame] || !label ? [label, file] : [label];
+  return parts.map((part) => part.replace(/[%;@]/g, encodeURIComponent)).join("@");
+}
+
 /** @param {Box} box Gives the `focus` that zooms to it. */
 export function pathOf(box) {
-  return lineOf(box).slice(1).map((step) => step.frame).join(".");
+  return lineOf(box).slice(1).map(({ frame }) => pathStep(frame)).join(";");
+}
+
+/** @param {number} stack Gives the `focus` that zooms to it, while the graph is not inverted. */
+export function pathOfStack(stack) {
+  const { parents, frames } = stackTree();
+  const steps = [];
+  for (; stack; stack = parents[stack]) steps.push(pathStep(frames[stack]));
+  return steps.reverse().join(";");
 }
 
 /** @param {string} path Gives the box there, or the last one on the way that the selection has. */
 export function boxAt(path) {
+  const nameIn = (/** @type {string} */ step) => step.split("@")[0];
   let box = rootBox();
-  for (const frame of path ? path.split(".").map(Number) : []) {
-    const child = childrenOf(box).find((one) => one.frame === frame);
-    if (!child) break;
-    box = child;
+  for (const step of path ? path.split(";") : []) {
+    const named = childrenOf(box).filter(({ frame }) => nameIn(pathStep(frame)) === nameIn(step));
+    if (!named.length) break;
+    box = named.find(({ frame }) => pathStep(frame) === step) ?? named[0];
   }
   return box;
 }

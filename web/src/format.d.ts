@@ -28,6 +28,8 @@ export interface StoredCases {
   /** Signed. */
   starts: Column;
   durations: Column;
+  /** Of an offcpu span: its last part, spent waiting for a CPU. */
+  cpu_waits: Column;
   /** 1: began before the recording. 2: open at its end. 4: the stack is approximate. 8: an interrupt woke it. */
   flags: Column;
   tasks: Column;
@@ -55,12 +57,22 @@ export interface StoredSpan {
   all_cases_above: number | null;
 }
 
+export interface Change {
+  name: string;
+  file: string;
+  before: number;
+  after: number;
+  is_significant: boolean;
+}
+
 export interface StoredEvent {
   name: string;
   /** A clock's and a span's weights are nanoseconds. A sampler counts something else; a trace counts occurrences. */
   kind: "clock" | "sampler" | "trace" | "span";
   samples: number;
   period: number;
+  /** Its own costs go to the program's innermost function, and not to the scheduler's. */
+  is_wait: boolean;
   /** Weights by bin; and the idle task's part of them. */
   activity: Column;
   idle?: Column;
@@ -68,12 +80,15 @@ export interface StoredEvent {
   span?: StoredSpan;
   /** All in one bucket. */
   baseline?: StoredCells;
+  /** What `diff` gives, with the largest changes first. */
+  diff?: { total: Change; rows: Change[]; omitted: number };
 }
 
-/** The threads of one process that have one name. */
+/** One thread while it has one name; or, without a tid, the other threads of the process that have that name. */
 export interface Task {
   /** null for the processes that were folded together. */
   pid: number | null;
+  tid?: number;
   name: string;
   process: string;
   baseline?: boolean;
@@ -116,12 +131,66 @@ export interface StoredCpus {
   bins: number;
   /** In 255ths, CPU after CPU. */
   levels: Column;
+  /** The threads that had more than half of a CPU's work. */
+  holders: { cpu: number; pid: number; tid: number; name: string }[];
+}
+
+/** A thread and where it was. The tid is -1 if it is not known, and the stack is one of StoredCauses. */
+export interface Party {
+  tid: number;
+  thread: string;
+  stack: number;
+}
+
+export interface Cause extends Party {
+  kind: string;
+  ns: number;
+  details: string[];
+  /** What the recording lacks, and the command that would have told. */
+  gap?: string;
+  remedy?: string;
+}
+
+/** One case of `explain`, which docs/explain.md describes. */
+export interface Explained extends Party {
+  file: string;
+  span: string;
+  summary: string;
+  /** These two are of the part that is explained. */
+  start: number;
+  duration: number;
+  true_start: number;
+  usual_count: number;
+  usual_ns: number;
+  group?: number;
+  fields: string[];
+  /** The largest. */
+  causes: Cause[];
+  chain: (Party & { text: string })[];
+  /** The longest of the path. Kinds, names and objects are among `names`. Ids are one more, and 0 if not known. */
+  steps: Record<"starts" | "lengths" | "depths" | "kinds" | "names" | "objects" | "stacks" | "tids" | "wakers" | "cpus",
+    Column>;
+  omitted_steps: number;
+}
+
+export interface StoredCauses {
+  files: number;
+  groups: { summary: string; kind: string; count: number; total_ns: number }[];
+  /** What `explain` prints for the same inputs; and the longest spans of each event. */
+  cases: Explained[];
+  worst: Explained[];
+  /** Innermost first. A frame is twice its place among the names, and one more if it is the program's own. */
+  stacks: number[][];
+  names: string[];
 }
 
 export interface Stored {
   title: string;
   baseline: string | null;
+  baseline_duration: number;
   hosts: string[];
+  /** 0 if it is not known. */
+  cpu_count: number;
   system: string;
   command: string;
   selectors: string;
@@ -145,12 +214,13 @@ export interface Stored {
   folded_processes: number;
   pruned_below: number;
   texts: string[];
-  /** Frame kinds are those of FRAME in data.js. Names and files are texts. */
-  frames: { names: Column; files: Column; kinds: Column };
+  /** Frame kinds are those of FRAME in data.js. Names and files are texts. src/analysis/own_code.h has ownership. */
+  frames: { names: Column; files: Column; kinds: Column; ownerships: Column };
   /** A tree. Stack 0 is the root, and its children are thread names. A parent is given as a step back. */
   stacks: { parents: Column; frames: Column };
   tasks: Task[];
   events: StoredEvent[];
   lanes: StoredLanes | null;
   cpus: StoredCpus | null;
+  causes: StoredCauses;
 }

@@ -1,5 +1,5 @@
 /* What the recording is, how far it can be trusted, and why it was saved. */
-import { casesOf, momentLabel, openCase } from "./cases.js";
+import { casesOf, momentLabel, revealCase } from "./cases.js";
 import { data, wallClock } from "./data.js";
 import { button, byId, el, fill } from "./dom.js";
 import { rangeText, update } from "./state.js";
@@ -55,8 +55,8 @@ function triggerBanner(fact) {
     "trigger",
     el("span", "tag", "Trigger"),
     el("b", "", fact.text || fact.kind),
-    el("span", "grow", notes.filter(Boolean).join(" · ")),
-    cause && button("", () => openCase(cause), "Show the span"),
+    el("span", "fill", notes.filter(Boolean).join(" · ")),
+    cause && button("", () => revealCase(cause), "Show the span"),
     !cause && button("", () => update({ range, case: "" }), "Select the lead-up"),
   );
 }
@@ -107,6 +107,8 @@ export function drawHeader() {
     data.baseline !== null && headerFact("Baseline", data.baseline, false),
   );
   const triggers = triggerFacts();
+  // The list by cause stands for the triggers of many snapshots.
+  byId("triggers").hidden = data.causes.files > 1 && data.causes.cases.length > 0;
   fill(
     byId("triggers"),
     ...triggers.slice(-MOST_TRIGGERS).map(triggerBanner),

@@ -3,7 +3,7 @@ import { casesOf, isComplete } from "./cases.js";
 import { sumCells, sumOf } from "./cells.js";
 import { derived, eventColour } from "./data.js";
 import { addTooltip, byId, colour, el, fill, paint, pointIn } from "./dom.js";
-import { currentEvent, parseRange, rangeText, selection, state, taskFilter, update } from "./state.js";
+import { currentEvent, filterState, parseRange, rangeText, selection, state, taskFilter, update } from "./state.js";
 import { formatCount, formatDuration, formatShare, plural } from "./units.js";
 
 const BINS_PER_OCTAVE = 8;
@@ -21,7 +21,7 @@ function currentSpan() {
   return /** @type {import("./format.js").StoredSpan} */ (currentEvent().span);
 }
 
-const durationSums = derived(() => [currentEvent(), state.range, state.pid], () => {
+const durationSums = derived(() => [currentEvent(), state.range, ...filterState()], () => {
   return sumCells(currentSpan().durations, selection(), taskFilter(currentEvent()), "items", DURATION_BINS);
 });
 
@@ -108,6 +108,12 @@ export function drawHistogram() {
   }
 }
 
+/** @param {number} place Gives the nearest bar that has spans. */
+function nearestBar(place) {
+  const indexes = Array.from({ length: barLayout().count }, (_, index) => index);
+  return indexes.sort((a, b) => Math.abs(a - place) - Math.abs(b - place)).map(histogramBar).find(({ count }) => count);
+}
+
 export function setUpHistogram() {
   const canvas = byId("histogram");
   const barAt = (/** @type {{ x: number, width: number }} */ { x, width }) => {
@@ -123,8 +129,9 @@ export function setUpHistogram() {
     ];
   });
   canvas.addEventListener("click", (event) => {
-    const { start, end, count } = barAt(pointIn(event, canvas));
-    const lasting = rangeText({ start: Math.ceil(start), end });
-    update({ lasting: count && lasting !== state.lasting ? lasting : "" });
+    const { x, width } = pointIn(event, canvas);
+    const bar = nearestBar(x / width * barLayout().count - 0.5);
+    const lasting = bar ? rangeText({ start: Math.ceil(bar.start), end: Math.max(bar.end, 1) }) : "";
+    update({ lasting: lasting === state.lasting ? "" : lasting });
   });
 }

@@ -1,7 +1,7 @@
-/* The stack tree, and its costs for the current event, selection and process. */
+/* The stack tree, and its costs for the current event, selection and filters. */
 import { sumCells } from "./cells.js";
-import { FRAME, data, derived, readColumn } from "./data.js";
-import { bucketCount, currentEvent, selection, state, taskFilter } from "./state.js";
+import { FRAME, data, derived, frameLabel, readColumn } from "./data.js";
+import { bucketCount, currentEvent, filterState, selection, state, taskFilter } from "./state.js";
 
 /** @typedef {{ self: Float64Array, total: Float64Array }} Costs By stack. */
 
@@ -43,11 +43,12 @@ export const stackTree = derived(() => [], () => {
 export const frameTable = derived(() => [], () => {
   const files = readColumn(data.frames.files);
   const kinds = readColumn(data.frames.kinds);
+  const ownerships = readColumn(data.frames.ownerships);
   return Array.from(readColumn(data.frames.names), (text, frame) => {
     const name = data.texts[text];
     const file = data.texts[files[frame]];
-    const label = kinds[frame] !== FRAME.UNKNOWN ? name : file.startsWith("[") ? file : `[${file}]`;
-    return { name, file, label, kind: kinds[frame] };
+    const label = kinds[frame] !== FRAME.UNKNOWN ? name : frameLabel(file);
+    return { name, file, label, kind: kinds[frame], ownership: ownerships[frame] };
   });
 });
 
@@ -73,9 +74,11 @@ function addCallers(self) {
 /**
  * @param {import("./format.js").StoredCells} cells
  * @param {{ first: number, last: number }} buckets
+ * @param {"items" | "tasks"} by
  */
-function sumStacks(cells, buckets) {
-  return sumCells(cells, buckets, taskFilter(currentEvent()), "items", stackTree().parents.length);
+function sumChosen(cells, buckets, by) {
+  const size = by === "tasks" ? data.tasks.length : stackTree().parents.length;
+  return sumCells(cells, buckets, taskFilter(currentEvent()), by, size);
 }
 
 /** The comparison that was asked for, if there is anything to compare with. */
@@ -84,20 +87,56 @@ export function comparison() {
   return state.compare === "baseline" && currentEvent().baseline ? "baseline" : "";
 }
 
-const wholeWeights = derived(() => [currentEvent(), state.pid, state.idle], () => {
-  return sumStacks(currentEvent().cells, { first: 0, last: bucketCount() }).weights;
-});
-
-/** @param {Float64Array} selected */
-function referenceCosts(selected) {
-  const { baseline } = currentEvent();
-  if (comparison() === "rest") return addCallers(wholeWeights().map((whole, stack) => whole - selected[stack]));
-  return comparison() && baseline ? addCallers(sumStacks(baseline, { first: 0, last: 1 }).weights) : null;
+/** What `diff` found, if that is the comparison on show: all of the recording against all of the baseline. */
+export function judgedComparison() {
+  return comparison() === "baseline" && selection().isAll && !state.pid ? currentEvent().diff : undefined;
 }
 
-export const profile = derived(() => [currentEvent(), state.range, state.pid, state.idle, comparison()], () => {
-  const { weights, counts } = sumStacks(currentEvent().cells, selection());
-  return { costs: addCallers(weights), counts: addCallers(counts), reference: referenceCosts(weights) };
+/** @param {"items" | "tasks"} by */
+function wholeSums(by) {
+  return derived(() => [currentEvent(), ...filterState()], () => {
+    return sumChosen(currentEvent().cells, { first: 0, last: bucketCount() }, by).weights;
+  });
+}
+
+const wholeWeights = { items: wholeSums("items"), tasks: wholeSums("tasks") };
+
+/**
+ * The selection's sums, and the weights of what it is compared with, scaled to the selection's length.
+ * @param {"items" | "tasks"} by
+ */
+function selectedSums(by) {
+  const { cells, baseline } = currentEvent();
+  const { start, end, isAll } = selection();
+  const { weights, counts } = sumChosen(cells, selection(), by);
+  let reference = null;
+  if (comparison() === "rest") {
+    const scale = (end - start) / (data.duration - (end - start));
+    reference = wholeWeights[by]().map((whole, key) => (whole - weights[key]) * scale);
+  } else if (comparison() && baseline) {
+    const scale = isAll ? 1 : (end - start) / data.baseline_duration;
+    reference = sumChosen(baseline, { first: 0, last: 1 }, by).weights.map((weight) => weight * scale);
+  }
+  return { weights, counts, reference };
+}
+
+export const profile = derived(() => [currentEvent(), state.range, ...filterState(), comparison()], () => {
+  const { weights, counts, reference } = selectedSums("items");
+  return { costs: addCallers(weights), counts: addCallers(counts), reference: reference && addCallers(reference) };
+});
+
+export const taskCosts = derived(() => [profile()], () => selectedSums("tasks"));
+
+/** By stack, the frame that gets a wait's own cost, as in `report`: the innermost of the highest ownership. */
+const waitOwners = derived(() => [], () => {
+  const { frames, parents } = stackTree();
+  const table = frameTable();
+  const owners = frames.slice();
+  for (let stack = 1; stack < frames.length; stack++) {
+    const outer = owners[parents[stack]];
+    if (parents[stack] && table[outer].ownership > table[frames[stack]].ownership) owners[stack] = outer;
+  }
+  return owners;
 });
 
 /**
@@ -107,43 +146,12 @@ export const profile = derived(() => [currentEvent(), state.range, state.pid, st
  */
 export function costsByFrame(costs) {
   const { frames, outermost } = stackTree();
+  const owners = currentEvent().is_wait ? waitOwners() : frames;
   const self = new Float64Array(frameTable().length);
   const total = new Float64Array(self.length);
   for (let stack = 1; stack < frames.length; stack++) {
-    self[frames[stack]] += costs.self[stack];
+    self[owners[stack]] += costs.self[stack];
     if (outermost[stack]) total[frames[stack]] += costs.total[stack];
   }
   return { self, total };
-}
-
-/** @param {string} search Text in any case, or a /pattern/. */
-function makeMatcher(search) {
-  try {
-    const pattern = /^\/.+\/$/.test(search) && new RegExp(search.slice(1, -1), "i");
-    if (pattern) return (/** @type {string} */ text) => pattern.test(text);
-  } catch {
-    // What is no pattern is looked for as it stands.
-  }
-  const lower = search.toLowerCase();
-  return (/** @type {string} */ text) => text.toLowerCase().includes(lower);
-}
-
-/** By frame, 1 if the search finds it; null without a search. */
-export const matches = derived(() => [state.search], () => {
-  const matcher = makeMatcher(state.search);
-  return state.search ? Uint8Array.from(frameTable(), (frame) => Number(matcher(frame.label))) : null;
-});
-
-/** The weight of the stacks that have a match anywhere. */
-export function matchedWeight() {
-  const found = matches();
-  const { parents, frames } = stackTree();
-  const { self } = profile().costs;
-  const inside = new Uint8Array(parents.length);
-  let weight = 0;
-  for (let stack = 1; found && stack < parents.length; stack++) {
-    inside[stack] = inside[parents[stack]] | found[frames[stack]];
-    weight += inside[stack] * self[stack];
-  }
-  return weight;
 }

@@ -11,6 +11,8 @@ const DEFAULT_STATE = {
   /** The stretch that the time axis shows. */
   zoom: "",
   pid: "",
+  /** Within that process, as threadKey gives it. */
+  thread: "",
   idle: "",
   heat: "1",
   tab: "flame",
@@ -18,16 +20,24 @@ const DEFAULT_STATE = {
   invert: "",
   /** "rest" or "baseline". */
   compare: "",
-  /** The frames that lead to the zoomed one, joined by dots. */
+  /** The names of the frames that lead to the zoomed one, joined by semicolons. */
   focus: "",
+  /** The order of the table of functions, and of those of processes and threads. */
   sort: "",
-  /** An index into the event's cases. */
+  tasksort: "",
+  /** One of the event's cases, as "TID@START". */
   case: "",
+  /** The range that was selected before that case took its place. The list of cases stays with it. */
+  listed: "",
+  /** The explanation on the card of causes. */
+  cause: "",
   /** A range of durations. */
   lasting: "",
   lanes: "",
   /** The index of the first CPU in an opened band. */
   band: "",
+  /** The CPU whose lane is marked. */
+  cpu: "",
 };
 
 export const state = { ...DEFAULT_STATE };
@@ -45,6 +55,7 @@ function parseState(fragment) {
  */
 export function update(changes, { transient = false } = {}) {
   Object.assign(state, changes);
+  if (!state.case) state.listed = "";
   const defaults = new Map(Object.entries(DEFAULT_STATE));
   const fragment = `#${new URLSearchParams(Object.entries(state).filter(([key, now]) => now !== defaults.get(key)))}`;
   try {
@@ -127,14 +138,30 @@ export function hidesIdle(event) {
   return Boolean(event.idle) && !state.idle && !state.pid;
 }
 
+/** @param {import("./format.js").Task} task Tells it from the other tasks of its process. */
+export function threadKey(task) {
+  return task.tid === undefined ? `named ${task.name}` : String(task.tid);
+}
+
+/** @param {import("./format.js").Task} task Of the recording, not the baseline. */
+export function isChosenTask(task) {
+  return String(task.pid) === state.pid && (!state.thread || threadKey(task) === state.thread);
+}
+
+/** What taskFilter depends on, besides the event. */
+export function filterState() {
+  return [state.pid, state.thread, state.idle];
+}
+
 /**
- * By task, 1 if it passes the process filter. Pids differ between runs, so a baseline's tasks go by process name.
+ * By task, 1 if it passes the filters. Ids differ between runs, so a baseline's tasks go by their names.
  * @param {import("./format.js").StoredEvent} event
  */
 export function taskFilter(event) {
-  const chosen = data.tasks.find((task) => !task.baseline && String(task.pid) === state.pid);
+  const chosen = data.tasks.findLast((task) => !task.baseline && isChosenTask(task));
   return Uint8Array.from(data.tasks, (task) => {
     if (!chosen) return Number(task.pid !== 0 || !hidesIdle(event));
-    return Number(task.baseline ? task.process === chosen.process : task.pid === chosen.pid);
+    if (!task.baseline) return Number(isChosenTask(task));
+    return Number(task.process === chosen.process && (!state.thread || task.name === chosen.name));
   });
 }

@@ -1,6 +1,7 @@
 /* When each thread ran, waited for a CPU and was blocked. */
+import { openedCase } from "./cases.js";
 import { data, derived, readColumn } from "./data.js";
-import { bisect, formatDuration } from "./units.js";
+import { bisect, clamp, formatDuration } from "./units.js";
 
 /** @typedef {ReturnType<typeof threadLanes>[number]} Lane */
 
@@ -32,7 +33,7 @@ export const threadLanes = derived(() => [], () => {
  * @param {Lane} lane
  * @param {{ start: number, end: number }} range
  */
-export function timeInStates(lane, { start, end }) {
+function timeInSegments(lane, { start, end }) {
   const { starts, ends, shares: [runningShares, waitingShares, blockedShares] } = laneSegments();
   let [running, waiting, blocked] = [0, 0, 0];
   let segment = lane.first + bisect(lane.segments, (index) => ends[lane.first + index] > start);
@@ -43,6 +44,28 @@ export function timeInStates(lane, { start, end }) {
     blocked += overlap * blockedShares[segment];
   }
   return [running / FULL_SHARE, waiting / FULL_SHARE, blocked / FULL_SHARE];
+}
+
+/**
+ * As timeInSegments. Within an open case of Off CPU, the states are that span's, which no merging has blurred.
+ * @param {Lane} lane
+ * @param {{ start: number, end: number }} range
+ */
+export function timeInStates(lane, range) {
+  const wait = openedCase();
+  if (wait?.tid !== lane.tid || wait.event.name !== "span:offcpu") return timeInSegments(lane, range);
+  const [left, ready, back] = [wait.start, wait.end - wait.cpuWait, wait.end].map((time) => {
+    return clamp(time, range.start, range.end);
+  });
+  const before = timeInSegments(lane, { start: range.start, end: left });
+  const after = timeInSegments(lane, { start: back, end: range.end });
+  return [0, back - ready, ready - left].map((time, index) => before[index] + time + after[index]);
+}
+
+/** @param {{ start: number, end: number }} range Whether merged segments leave its states a guess. */
+export function isBelowResolution({ start, end }) {
+  const FEWEST_SEGMENTS = 10;
+  return end - start < FEWEST_SEGMENTS * (data.lanes?.resolution ?? 0);
 }
 
 /** @param {number[]} times */

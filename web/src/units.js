@@ -16,6 +16,7 @@ export function clamp(value, low, high) {
 
 /** @param {number} ns */
 export function formatDuration(ns) {
+  ns = ns < 1 ? Math.round(ns) : ns;
   const rounded = Number(Math.round(ns).toPrecision(3));
   const [size, name] = TIME_UNITS.find(([unit]) => rounded >= (unit > 1e9 ? 3 * unit : unit)) ?? [1, "ns"];
   const value = ns / size;
@@ -55,9 +56,22 @@ export function formatShare(share) {
   return share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share || 0).toFixed(1)}%`;
 }
 
-/** @param {number} change Between two shares. */
-export function formatChange(change) {
-  return `${change < 0 ? "−" : "+"}${Math.abs(100 * change).toFixed(1)}`;
+/**
+ * What rounds to nothing has no sign.
+ * @param {number} delta
+ * @param {(size: number) => string} format
+ */
+export function formatDelta(delta, format) {
+  const size = format(Math.abs(delta));
+  return size === format(0) ? size : `${delta < 0 ? "−" : "+"}${size}`;
+}
+
+/**
+ * @param {number} before
+ * @param {number} after
+ */
+export function formatGrowth(before, after) {
+  return !before && after ? "new" : formatDelta(after / before - 1 || 0, (size) => `${(100 * size).toFixed(1)}%`);
 }
 
 /** @param {bigint} ns As the --time option takes it. */

@@ -23,13 +23,26 @@ bool reel_cpu_load_init(struct reel_cpu_load *load, uint32_t cpus, uint64_t dura
 	load->width = round_up(duration / most + 1);
 	load->bins = (duration - 1) / load->width + 1;
 	load->weights = calloc(load->bins * cpus, sizeof *load->weights);
-	return load->weights;
+	load->holders = calloc(cpus, sizeof *load->holders);
+	return load->weights && load->holders;
 }
 
-void reel_cpu_load_add_time(struct reel_cpu_load *load, uint32_t cpu, uint64_t start, uint64_t end)
+static void vote(struct reel_cpu_holder *holder, uint32_t thread, uint64_t weight)
+{
+	holder->total += weight;
+	if (holder->thread == thread)
+		holder->lead += weight;
+	else if (holder->lead >= weight)
+		holder->lead -= weight;
+	else
+		*holder = (struct reel_cpu_holder){ weight - holder->lead, holder->total, thread };
+}
+
+void reel_cpu_load_add_time(struct reel_cpu_load *load, uint32_t cpu, uint32_t thread, uint64_t start, uint64_t end)
 {
 	if (cpu >= load->cpus)
 		return;
+	vote(&load->holders[cpu], thread, reel_sub_saturating(end, start));
 	for (size_t bin = start / load->width; start < end && bin < load->bins; bin++) {
 		uint64_t until = REEL_MIN(end, (bin + 1) * load->width);
 		load->weights[bin * load->cpus + cpu] += until - start;
@@ -37,14 +50,17 @@ void reel_cpu_load_add_time(struct reel_cpu_load *load, uint32_t cpu, uint64_t s
 	}
 }
 
-void reel_cpu_load_add_weight(struct reel_cpu_load *load, uint32_t cpu, uint64_t time, uint64_t weight)
+void reel_cpu_load_add_weight(struct reel_cpu_load *load, uint32_t cpu, uint32_t thread, uint64_t time, uint64_t weight)
 {
-	if (cpu < load->cpus && time / load->width < load->bins)
-		load->weights[time / load->width * load->cpus + cpu] += weight;
+	if (cpu >= load->cpus || time / load->width >= load->bins)
+		return;
+	vote(&load->holders[cpu], thread, weight);
+	load->weights[time / load->width * load->cpus + cpu] += weight;
 }
 
 void reel_cpu_load_release(struct reel_cpu_load *load)
 {
 	free(load->weights);
+	free(load->holders);
 	*load = (struct reel_cpu_load){ 0 };
 }

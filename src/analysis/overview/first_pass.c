@@ -76,10 +76,11 @@ static void see_other(const struct scout *scout, struct sighting *sighting, cons
 {
 	if (record->type == REEL_RECORD_LOST && in_range(scout->query->range, record->key.time))
 		sighting->lost = reel_add_saturating(sighting->lost, reel_lost_count(record));
-	if (record->type < REEL_RECORD_KERNEL_END && !(reel_record_misc(record) & REEL_MISC_RESTATED)) {
-		see_time(sighting, record->key.time);
+	if (record->type < REEL_RECORD_KERNEL_END && !(reel_record_misc(record) & REEL_MISC_RESTATED))
 		see_cpu(sighting, reel_record_origin(record).cpu);
-	}
+	// Switch records make spans. Other records can lie far from the samples, as some recorders make their times up.
+	if (scout->query->spans && (record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE))
+		see_time(sighting, record->key.time);
 }
 
 static void see_stored_span(struct sighting *sighting, const struct reel_record *record)
@@ -191,6 +192,31 @@ static void sum_sightings(const struct scout *scout)
 	first_pass->range.end = REEL_MAX(first_pass->range.start + 1, REEL_MIN(all.last + 1, query->range.end));
 }
 
+static int by_start(const void *left, const void *right)
+{
+	const struct reel_range *a = left, *b = right;
+	return REEL_COMPARE(a->start, b->start);
+}
+
+static struct reel_error *find_gaps(struct reel_first_pass *first_pass, const struct reel_recording *recording)
+{
+	REEL_LOCAL_VEC(struct reel_range) covered = { 0 };
+	REEL_EACH(part, &recording->parts)
+		if (reel_part_coverage(part).end)
+			REEL_TRY_ALLOC(reel_vec_push(&covered, reel_part_coverage(part)));
+	reel_vec_sort(&covered, by_start);
+	struct reel_range whole = first_pass->range;
+	uint64_t reached = 0;
+	REEL_EACH(range, &covered) {
+		uint64_t start = REEL_MAX(reached, whole.start), end = REEL_MIN(range->start, whole.end);
+		if (reached && start < end)
+			REEL_TRY_ALLOC(reel_vec_push(&first_pass->gaps,
+						     (struct reel_range){ start - whole.start, end - whole.start }));
+		reached = REEL_MAX(reached, range->end);
+	}
+	return NULL;
+}
+
 static int earliest_first(const void *left, const void *right)
 {
 	const struct found_fact *a = left, *b = right;
@@ -232,6 +258,7 @@ struct reel_error *reel_first_pass_take(struct reel_first_pass *first_pass, stru
 	reel_pass_add(&pass, (struct reel_stage){ .run = look_at_batch, .context = &scout });
 	REEL_TRY(reel_recording_run(recording, &pass));
 	sum_sightings(&scout);
+	REEL_TRY(find_gaps(first_pass, recording));
 	REEL_TRY(rank_processes(&scout));
 	return list_facts(&scout);
 }
@@ -240,5 +267,6 @@ void reel_first_pass_release(struct reel_first_pass *first_pass)
 {
 	reel_table_release(&first_pass->ranks);
 	reel_vec_release(&first_pass->facts);
+	reel_vec_release(&first_pass->gaps);
 	reel_arena_release(&first_pass->texts);
 }

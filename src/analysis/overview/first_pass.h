@@ -10,6 +10,7 @@ struct reel_first_pass {
 	uint64_t samples;	 // Selected, without computed spans.
 	uint64_t untimed;	 // Of those, without a real time.
 	uint64_t lost;
+	REEL_VEC(struct reel_range) gaps; // The stretches between inputs, in order, from the start of the range.
 	/** By pid, 0 for the process with the most samples, and so on. One that a trigger names comes before all. */
 	struct reel_table ranks;
 	REEL_VEC(struct reel_fact) facts; // In time order, whatever the selectors but --time say.

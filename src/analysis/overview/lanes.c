@@ -57,7 +57,7 @@ static bool paint_running(struct reel_lanes *lanes, struct reel_lane *lane, uint
 {
 	if (!lane->has_clock || !lane->is_followed || !lanes->has_every_wait)
 		return true;
-	reel_cpu_load_add_time(lanes->load, cpu, lane->clock, end);
+	reel_cpu_load_add_time(lanes->load, cpu, (uint32_t)(lane - lanes->lanes.items), lane->clock, end);
 	return paint(lanes, lane, REEL_STATE_RUNNING, end);
 }
 
@@ -87,10 +87,24 @@ bool reel_lanes_wake(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t 
 	return paint(lanes, lane, REEL_STATE_WAITING, back);
 }
 
+static bool paint_last_run(struct reel_lanes *lanes, struct reel_lane *lane)
+{
+	return lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu);
+}
+
+bool reel_lanes_interrupt(struct reel_lanes *lanes)
+{
+	REEL_EACH(lane, &lanes->lanes) {
+		if (!paint_last_run(lanes, lane))
+			return false;
+		lane->has_clock = false;
+	}
+	return true;
+}
+
 bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane)
 {
-	return (lanes->last_loss > lane->clock || paint_running(lanes, lane, lane->last_seen, lane->last_cpu)) &&
-	       store_latest(lanes, lane);
+	return paint_last_run(lanes, lane) && store_latest(lanes, lane);
 }
 
 void reel_lanes_release(struct reel_lanes *lanes)

@@ -68,6 +68,8 @@ static inline void reel_lane_prefetch_end(const struct reel_lane *lane)
 bool reel_lanes_wait(struct reel_lanes *lanes, struct reel_lane *lane, const struct reel_wait *wait);
 /** A wakeup span. It matters only after a stored offcpu span that lacks the field cpu_wait. */
 bool reel_lanes_wake(struct reel_lanes *lanes, struct reel_lane *lane, uint64_t woken, uint64_t back);
+/** For a gap between inputs: each thread has run until it was last seen, and nothing is known from there on. */
+bool reel_lanes_interrupt(struct reel_lanes *lanes);
 /** At the end: writes out what the lane still holds back. */
 bool reel_lanes_close(struct reel_lanes *lanes, struct reel_lane *lane);
 /** Merges segments until they are within the budget, as far as that can be done. */

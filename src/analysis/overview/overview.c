@@ -3,6 +3,7 @@
 #include "analysis/overview/overview_rows.h"
 
 enum { FEWEST_BINS = 200, MOST_BINS = 1 << 16, MOST_CASES = 20000, FEWEST_CASES = 100 };
+enum { MOST_THREADS_APART = 4096, CELLS_PER_THREAD = 256 };
 
 struct reel_error *reel_overview_fit(struct reel_overview *overview)
 {
@@ -45,6 +46,10 @@ static struct reel_error *lay_out(struct reel_overview *overview)
 		overview->bin_width *= 10;
 	overview->bin_count = (overview->duration - 1) / overview->bin_width + 1;
 	overview->groups.ranks = &overview->first_pass.ranks;
+	// While all samples fit the budget, keeping threads apart costs no resolution.
+	if (!options->totals_only && overview->first_pass.samples <= options->cells)
+		overview->groups.threads_apart =
+			REEL_MIN((size_t)MOST_THREADS_APART, options->cells / CELLS_PER_THREAD);
 	overview->lanes = (struct reel_lanes){ .load = &overview->load,
 					       .has_every_wait = options->has_every_wait,
 					       .duration = overview->duration,

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "format/task_records.h"
+
 enum { BINS_PER_OCTAVE = 8 };
 /** Losses closer together than this share of the recording are joined. */
 enum { LOSS_RESOLUTION = 2000 };
@@ -16,7 +18,7 @@ struct target {
 	uint64_t start, end; // Of a span. For any other row, both are its time.
 	uint32_t first_bin;  // Of the start.
 	uint32_t bin;	     // Of the end.
-	uint32_t task;
+	uint32_t task, thread;
 };
 
 /** From the start of the overview, and within it. */
@@ -82,6 +84,7 @@ REEL_INLINE struct reel_error *aim(struct reel_overview *overview, const struct 
 	const struct reel_grouped_thread *thread = reel_thread_groups_find(&overview->groups, overview->recording, row);
 	REEL_TRY_ALLOC(thread);
 	target->task = thread->task;
+	target->thread = thread->number;
 	target->key = reel_time_sum_key(reel_stack_series(target->event), overview->groups.folding.items[thread->task],
 					row->stack);
 	// The idle task runs on all CPUs at once, and a sample without a tid is nobody's.
@@ -100,15 +103,16 @@ REEL_INLINE bool add_point(struct reel_overview *overview, const struct reel_row
 {
 	struct reel_overview_event *event = target->event;
 	overview->samples_seen++;
+	event->period += row->period;
 	event->activity[target->bin].weight += row->period;
 	if (REEL_UNLIKELY(!row->pid)) {
 		event->activity[target->bin].idle += row->period;
 		event->idle_samples++;
 	} else if (row->event->kind == overview->load_kind && event->class == REEL_CLASS_CLOCK) {
-		reel_cpu_load_add_time(&overview->load, row->cpu, reel_sub_saturating(target->end, row->period),
-				       target->end);
+		reel_cpu_load_add_time(&overview->load, row->cpu, target->thread,
+				       reel_sub_saturating(target->end, row->period), target->end);
 	} else if (row->event->kind == overview->load_kind) {
-		reel_cpu_load_add_weight(&overview->load, row->cpu, target->end, row->period);
+		reel_cpu_load_add_weight(&overview->load, row->cpu, target->thread, target->end, row->period);
 	}
 	if (target->lane)
 		reel_lane_see(target->lane, target->end, row->cpu, event->class != REEL_CLASS_TRACE);
@@ -116,24 +120,26 @@ REEL_INLINE bool add_point(struct reel_overview *overview, const struct reel_row
 				  (struct reel_time_sum){ target->key, row->period, 1, 1 });
 }
 
-/** The whole period counts, even where an odd file puts some of it outside the overview. */
-REEL_INLINE bool add_stretch(struct reel_overview *overview, const struct reel_row *row, const struct target *target)
+/** Only the part within the overview counts, as with --time. An open span lasts until the last record of any kind. */
+REEL_INLINE bool add_stretch(struct reel_overview *overview, const struct target *target)
 {
+	uint64_t period = target->end - target->start;
+	target->event->period += period;
 	struct reel_activity_bin *activity = target->event->activity;
 	size_t first = target->first_bin, last = target->bin;
 	uint64_t head = first == last ? 0 : (first + 1) * overview->bin_width - target->start;
 	activity[first].weight += head;
 	activity[first].opened++;
-	activity[last].weight += row->period - head - (last - first) * overview->bin_width;
+	activity[last].weight += period - head - (last - first) * overview->bin_width;
 	activity[last].opened--;
 
 	struct reel_time_sums *cells = &overview->cells;
 	first >>= overview->shift;
 	last >>= overview->shift;
 	if (first == last)
-		return reel_time_sums_add(cells, first, (struct reel_time_sum){ target->key, row->period, 1, 1 });
+		return reel_time_sums_add(cells, first, (struct reel_time_sum){ target->key, period, 1, 1 });
 	head = (first + 1) * cells->width - target->start;
-	uint64_t tail = row->period - head - (last - first) * cells->width;
+	uint64_t tail = period - head - (last - first) * cells->width;
 	return reel_time_sums_add(cells, first, (struct reel_time_sum){ target->key, head, 1, 0 }) &&
 	       reel_time_sums_add(cells, last, (struct reel_time_sum){ target->key, tail, 0, 1 });
 }
@@ -148,18 +154,16 @@ REEL_INLINE bool add_wait(struct reel_overview *overview, const struct reel_row 
 	if (flavor != REEL_SPAN_OFFCPU)
 		return true;
 	const struct reel_span *span = row->span;
-	struct reel_wait wait = { target->start, target->start, target->end, row->cpu };
-	if (!span->label.size || span->label.data[0] != 'R') {
-		uint64_t ready = offset_of(overview, reel_sub_saturating(span->end, (uint64_t)span->value));
-		wait.ready = REEL_MAX(wait.left, REEL_MIN(ready, wait.back));
-	}
+	uint64_t ready = offset_of(overview, span->end - reel_offcpu_queued_time(span));
+	struct reel_wait wait = { target->start, REEL_MAX(target->start, REEL_MIN(ready, target->end)), target->end,
+				  row->cpu };
 	return reel_lanes_wait(&overview->lanes, target->lane, &wait);
 }
 
 REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct reel_row_batch *chunk,
 					const struct reel_row *row, const struct target *target)
 {
-	REEL_TRY_ALLOC(add_stretch(overview, row, target) && add_wait(overview, row, target));
+	REEL_TRY_ALLOC(add_stretch(overview, target) && add_wait(overview, row, target));
 	if (overview->options.totals_only)
 		return NULL;
 	struct reel_overview_event *event = target->event;
@@ -191,6 +195,28 @@ static bool add_loss(struct reel_overview *overview, const struct reel_row *row,
 	return reel_vec_push(&overview->losses, loss);
 }
 
+/** A thread has run up to its exit. Its last switch may be missing, or have no tid. */
+static void add_exit(struct reel_overview *overview, const struct reel_row *row, uint64_t offset)
+{
+	struct reel_fork_record ended;
+	if (!reel_fork_decode(row->record, &ended))
+		return;
+	const union reel_value *known =
+		reel_table_find(&overview->groups.by_tid, (uint64_t)ended.pid << 32 | ended.tid);
+	if (known && known->number && overview->lanes.lanes.items[known->number - 1].has_clock)
+		reel_lane_see(&overview->lanes.lanes.items[known->number - 1], offset, row->cpu, false);
+}
+
+static bool pass_gaps(struct reel_overview *overview, uint64_t offset)
+{
+	const struct reel_first_pass *first_pass = &overview->first_pass;
+	size_t before = overview->gaps_passed, *passed = &overview->gaps_passed;
+	while (*passed < first_pass->gaps.count && first_pass->gaps.items[*passed].end <= offset)
+		++*passed;
+	overview->next_gap = *passed < first_pass->gaps.count ? first_pass->gaps.items[*passed].end : UINT64_MAX;
+	return *passed == before || reel_lanes_interrupt(&overview->lanes);
+}
+
 static struct reel_error *add_block(struct reel_overview *overview, struct reel_row_batch *chunk,
 				    const struct reel_row *rows, size_t count)
 {
@@ -213,9 +239,10 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 	for (size_t i = 0; i < count; i++) {
 		const struct reel_row *row = &rows[i];
 		const struct target *target = &targets[i];
+		if (REEL_UNLIKELY(target->end >= overview->next_gap))
+			REEL_TRY_ALLOC(pass_gaps(overview, target->end));
 		if (REEL_LIKELY(target->event)) {
 			target->event->samples++;
-			target->event->period += row->period;
 			if (row->span) {
 				REEL_TRY(add_span(overview, chunk, row, target));
 				continue;
@@ -223,6 +250,8 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 			REEL_TRY_ALLOC(add_point(overview, row, target));
 		} else if (row->record->type == REEL_RECORD_LOST && reel_time_is_real(row->record->key.time)) {
 			REEL_TRY_ALLOC(add_loss(overview, row, target->end));
+		} else if (row->record->type == REEL_RECORD_EXIT && overview->has_lanes) {
+			add_exit(overview, row, target->end);
 		}
 		if (row->cpu < overview->cpu_times.count)
 			overview->cpu_times.items[row->cpu] = target->end;

@@ -58,7 +58,9 @@ struct reel_overview {
 	uint32_t load_kind;
 
 	REEL_VEC(struct reel_loss) losses; // In order, and apart.
-	REEL_VEC(uint64_t) cpu_times;	   // Of each CPU's latest record.
+	uint64_t next_gap;		   // Where the first gap that the rows have not passed ends; or UINT64_MAX.
+	size_t gaps_passed;
+	REEL_VEC(uint64_t) cpu_times; // Of each CPU's latest record.
 };
 
 /** Joins each 2^shift time buckets into one. False when memory runs out. */
