@@ -1,9 +1,10 @@
-"""Makes the pages that web/test/page.test.js drives in Chromium, and runs it."""
+"""Makes the pages that the tests in web/test drive, and runs those in Chromium and in Firefox."""
 import os
 from pathlib import Path
 
 import pytest
 
+import incidents
 import perfdata
 import scenes
 from harness import PERFREEL, ROOT, mkrec, need, perfreel, run
@@ -18,7 +19,7 @@ def make_page(name, scene=None, *options):
 
 def phases(*parts):
     """A sample each millisecond: for each part, that many of that stack."""
-    scene = scenes.Scene(["main", "parse", "render", "lock"])
+    scene = scenes.Scene(["main", "parse", "render", "lock", "a" * 60 + "!"])
     scene.comm(0, 1, "app")
     for index, stack in enumerate(stack for count, stack in parts for _ in range(count)):
         scene.call(scenes.START + index * 10**6, stack, period=10**6)
@@ -32,8 +33,9 @@ def plain(*samples):
     return recording
 
 
-def test_the_page_in_chromium():
-    need("chromium")
+@pytest.mark.parametrize("browser", ["chromium", "firefox-esr"])
+def test_the_page_in_a_browser(browser):
+    need(browser)
     if not (ROOT / "web" / "node_modules" / "playwright-core").exists():
         pytest.skip("run 'npm ci' in web/ first")
     mkrec("machine.data", "-c", "8", "-s", "100", "-g", "12")
@@ -46,6 +48,19 @@ def test_the_page_in_chromium():
     phases((100, [0, 1])).save("before.data")
     make_page("phases", phases((600, [0, 1]), (100, [0, 1, 3]), (150, [0, 2]), (150, [0, 2, 3])),
               "--baseline", "before.data")
+    joined = phases((100, [0, 1]))
+    joined.comm(0, 2, "guest")
+    for index in range(50):
+        joined.call(scenes.START + index * 10**6, [0, 4], pid=2, period=10**6)
+    make_page("joined", joined, "--baseline", "before.data")
+    make_page("merged", scenes.sleepers(7, turns=2000)[0], "--max-size", "256K")
+    perfreel("view", incidents.hot_cpu("hot.data"), "-o", "hot.html")
+    incidents.requests("requests.data", (200, "lock"), (100, "hog"), journal="<img/src=x>")
+    perfreel("view", "requests.data", "-o", "requests.html", *incidents.REQUEST)
+    Path("snapshots").mkdir()
+    for index, cause in enumerate(["lock", "hog", "lock"]):
+        incidents.requests(f"snapshots/perf.data.{index}", (100 + index, cause), start=(index + 1) * 10**9)
+    perfreel("view", "snapshots", "-o", "snapshots.html", *incidents.REQUEST)
     triggered = scenes.triggered()
     triggered.lost(scenes.START + 2, 3)
     make_page("triggered", triggered)
@@ -53,6 +68,6 @@ def test_the_page_in_chromium():
     make_page("idle", plain(*((1000 + index, {"pid": index // 3}) for index in range(4))))
     make_page("extreme", plain((0, {"period": 0}), (1, {"period": 2**64 - 1}), (2**63, {"pid": 2**32 - 1})))
     make_page("empty", plain())
-    done = run(need("node"), "--test", ROOT / "web" / "test" / "page.test.js", status=None, timeout=900,
-               env={**os.environ, "PERFREEL": str(PERFREEL)})
+    done = run(need("node"), "--test", "--test-concurrency=1", *sorted((ROOT / "web" / "test").glob("*.test.js")),
+               status=None, timeout=900, env={**os.environ, "PERFREEL": str(PERFREEL), "BROWSER_UNDER_TEST": browser})
     assert done.returncode == 0, done.stdout + done.stderr

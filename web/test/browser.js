@@ -1,12 +1,37 @@
-/* Starts the Chromium on PATH, or the one that CHROMIUM names. */
+/* Starts the Chromium on PATH, or the one that CHROMIUM names; or with BROWSER_UNDER_TEST=firefox-esr, that. */
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
+
+const isFirefox = process.env.BROWSER_UNDER_TEST === "firefox-esr";
+
+function findOnPath(name) {
+  return (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, name)).find(existsSync);
+}
+
+/** This channel drives a stock Firefox, through WebDriver BiDi. The preferences keep it off the network. */
+function launchFirefox() {
+  const firefoxUserPrefs = {
+    "app.normandy.enabled": false,
+    "app.update.enabled": false,
+    "browser.region.update.enabled": false,
+    "browser.safebrowsing.update.enabled": false,
+    "datareporting.policy.dataSubmissionEnabled": false,
+    "dom.push.connection.enabled": false,
+    "extensions.update.enabled": false,
+    "media.gmp-manager.updateEnabled": false,
+    "network.captive-portal-service.enabled": false,
+    "network.connectivity-service.enabled": false,
+    "network.dns.disabled": true,
+    "toolkit.telemetry.enabled": false,
+  };
+  return firefox.launch({ channel: "moz-firefox", executablePath: findOnPath("firefox-esr"), firefoxUserPrefs });
+}
 
 export function launch() {
-  const folders = (process.env.PATH ?? "").split(delimiter);
-  const executablePath = process.env.CHROMIUM ?? folders.map((folder) => join(folder, "chromium")).find(existsSync);
+  if (isFirefox) return launchFirefox();
+  const executablePath = process.env.CHROMIUM ?? findOnPath("chromium");
   const args = [
     "--disable-gpu",
     "--disable-quic",
@@ -20,12 +45,13 @@ export function launch() {
 
 /** Opens a page offline. Its `problems` collects errors, dialogs and requests for anything else. */
 export async function open(browser, path, fragment = "", options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 }, offline: true, ...options });
+  const page = await browser.newPage({ viewport: { width: 1400, height: 1000 }, offline: !isFirefox, ...options });
   const url = pathToFileURL(path).href;
+  const isOwn = (address) => [url, "blob:", "data:"].some((start) => address.startsWith(start));
   page.problems = [];
   page.on("pageerror", (error) => page.problems.push(error.stack));
   page.on("console", (message) => message.type() === "error" && page.problems.push(message.text()));
-  page.on("request", (request) => request.url().startsWith(url) || page.problems.push(request.url()));
+  page.on("request", (request) => isOwn(request.url()) || page.problems.push(request.url()));
   page.on("dialog", (dialog) => {
     page.problems.push(dialog.message());
     dialog.dismiss();
@@ -38,7 +64,7 @@ export async function open(browser, path, fragment = "", options = {}) {
 
 /** Drags across an element, between two shares of its width. */
 export async function drag(page, selector, from, to) {
-  await page.evaluate(() => scrollTo(0, 0));
+  await page.locator(selector).first().evaluate((element) => element.scrollIntoView({ block: "center" }));
   const box = await page.locator(selector).first().boundingBox();
   await page.mouse.move(box.x + from * box.width, box.y + box.height / 2);
   await page.mouse.down();

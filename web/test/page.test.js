@@ -1,52 +1,23 @@
-/* Compares what pages show in Chromium with report and latency. tests/slow/test_view_browser.py runs it. */
+/* Compares what pages show in a browser with report and latency. tests/slow/test_view_browser.py runs it. */
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
-import { after, before, test } from "node:test";
+import { test } from "node:test";
 import { formatCount, formatDuration, formatShare } from "../src/units.js";
-import { drag, launch, open } from "./browser.js";
+import { drag, open } from "./browser.js";
+import {
+  FLAME_ROW, browser, clickFlame, pageTest, perfreelJson, pixels, tableRows, text, texts, timeOption, waitForText,
+} from "./support.js";
 
-const FLAME_ROW = 20;
 const HOSTILE_NAME = "</script><script>alert(1)</script>";
-let browser;
-
-before(async () => (browser = await launch()));
-after(() => browser.close());
 
 function perfreel(command, name, ...words) {
-  const all = [command, "--json", "--kallsyms", `${name}.kallsyms`, `${name}.data`, ...words];
-  if (command === "latency") all.splice(2, 2);
-  return JSON.parse(execFileSync(process.env.PERFREEL, all, { stdio: ["ignore", "pipe", "ignore"] }));
+  const symbols = command === "latency" ? [] : ["--kallsyms", `${name}.kallsyms`];
+  return perfreelJson(command, ...symbols, `${name}.data`, ...words);
 }
 
 function report(name, event, ...words) {
   const which = event.startsWith("span:") ? ["--span", event.slice("span:".length)] : ["--event", event];
   return perfreel("report", name, "--sort", "sym,dso", ...which, ...words).events.find((one) => one.name === event);
-}
-
-function pageTest(title, name, fragment, body) {
-  test(title, async () => {
-    const page = await open(browser, `${name}.html`, fragment);
-    try {
-      await body(page);
-      assert.deepEqual(page.problems, []);
-    } finally {
-      await page.close();
-    }
-  });
-}
-
-const text = (page, selector) => page.locator(selector).first().textContent();
-const texts = (page, selector) => page.locator(selector).allTextContents();
-const timeOption = async (page) => (await text(page, "#time-option")).split(" ");
-const pixels = (page, selector) => page.locator(selector).first().evaluate((canvas) => canvas.toDataURL());
-const clickFlame = (page, x, row) => page.click("#flame", { position: { x, y: (row + 0.5) * FLAME_ROW } });
-
-async function tableRows(page) {
-  while (await page.locator(".more-rows").count()) await page.click(".more-rows");
-  return page.locator("#table tbody tr").evaluateAll((rows) => {
-    return rows.map((row) => [...row.cells].map((cell) => cell.textContent));
-  });
 }
 
 /** Expects the table of functions to be open. */
@@ -55,7 +26,7 @@ async function assertFunctions(page, truth) {
   const expected = truth.rows.map(({ sym, dso, period, samples }) => {
     return [formatShare(period / truth.period), formatDuration(period), formatCount(samples), sym, dso];
   });
-  assert.ok(expected.length > 1);
+  assert.ok(expected.length > 0);
   assert.deepEqual(rows.map((row) => [...row.slice(0, 3), ...row.slice(4)]).sort(), expected.sort());
   assert.ok((await text(page, "#profile-total")).startsWith(`${formatDuration(truth.period)} in `));
 }
@@ -70,6 +41,9 @@ pageTest("the table has report's figures, for everything and for a dragged range
   await assertFunctions(page, report("machine", "span:offcpu", ...range));
   await page.selectOption("#process", "1008");
   await assertFunctions(page, report("machine", "span:offcpu", ...range, "--pid", "1008"));
+  await page.selectOption("#thread", { index: 2 });
+  const [, tid] = (await page.inputValue("#thread")).split(" ");
+  await assertFunctions(page, report("machine", "span:offcpu", ...range, "--tid", tid));
 });
 
 pageTest("an aggregated page says so, and is as exact", "coarse", "#tab=functions", async (page) => {
@@ -105,28 +79,15 @@ pageTest("the flame graph zooms, searches and inverts", "phases", "", async (pag
   const plain = await pixels(page, "#flame");
   await page.keyboard.press("/");
   await page.keyboard.type("LOCK");
-  assert.equal(await text(page, "#matched"), "25.0% matched");
+  assert.equal(await text(page, "#matched"), "2 matches, 25.0%");
   assert.notEqual(await pixels(page, "#flame"), plain);
   await page.fill("#search", "/^(parse|lock)$/");
-  assert.equal(await text(page, "#matched"), "85.0% matched");
+  await waitForText(page, "#matched", "3 matches, 85.0%");
   await page.click("#invert");
   await clickFlame(page, 0.7 * 1330, 1);
   assert.match(await text(page, "#flame-status"), /^lock .* 25\.0% /);
   await clickFlame(page, 5, 2);
   assert.match(await text(page, "#flame-status"), /^render .* 15\.0% /);
-});
-
-pageTest("a range is compared with the rest, and with a baseline", "phases", "#tab=functions", async (page) => {
-  assert.ok(await page.isDisabled("#compare-rest"));
-  await page.click("#compare-baseline");
-  assert.deepEqual((await tableRows(page)).map((row) => [row[6], row[0]]),
-    [["lock", "+25.0"], ["render", "+15.0"], ["main", "+0.0"], ["parse", "−40.0"]]);
-  await page.goto(`${page.url().split("#")[0]}#tab=functions&range=700000000-999000001`);
-  await page.click("#compare-rest");
-  assert.deepEqual((await tableRows(page))[0].slice(0, 3), ["+50.0", "+100.0", "50.0%"]);
-  await page.click("#tab-flame");
-  await clickFlame(page, 5, 3);
-  assert.match(await text(page, "#flame-status"), /^render .* \+100\.0 points, from 0\.0% in the rest$/);
 });
 
 pageTest("the figures of spans are latency's", "machine", "#event=span:wakeup", async (page) => {
@@ -148,16 +109,16 @@ pageTest("a worst case shows its place, stack and waker", "machine", "#event=spa
   const waker = rows.find((row) => row.event === "waker:offcpu" && row.start_ns === worst.start_ns);
   await page.click("#cases tbody tr");
   assert.equal(await text(page, "#case b"), `${formatDuration(worst.duration_ns)} in ${worst.comm} (${worst.tid})`);
-  assert.deepEqual(await texts(page, "#case .columns > :nth-child(1) li :first-child"), worst.stack.reverse());
-  assert.equal(await text(page, "#case .columns > :nth-child(2) h3"), `Woken by ${waker.comm} (${waker.tid})`);
-  assert.deepEqual(await texts(page, "#case .columns > :nth-child(2) li :first-child"), waker.stack.reverse());
+  assert.deepEqual(await texts(page, "#case .recorded > :nth-child(1) li :first-child"), worst.stack.reverse());
+  assert.equal(await text(page, "#case .recorded > :nth-child(2) h3"), `Woken by ${waker.comm} (${waker.tid})`);
+  assert.deepEqual(await texts(page, "#case .recorded > :nth-child(2) li :first-child"), waker.stack.reverse());
   assert.match(await text(page, "#case .meanwhile"), /waiting for a CPU · .* blocked/);
   const [start, end] = (await timeOption(page))[1].split(",").map((time) => Number(time.replace(".", "")));
   assert.ok(start <= worst.start_ns && worst.time_ns <= end && end - start < 1.1 * worst.duration_ns);
   await page.keyboard.press("j");
   assert.ok((await text(page, "#case b")).endsWith(`(${second.tid})`));
   await page.keyboard.press("Escape");
-  assert.ok(await page.isHidden("#case") && await page.isHidden("#clear"));
+  assert.ok(await page.isHidden("#case") && await page.isDisabled("#clear"));
 });
 
 pageTest("a bar of the histogram lists its own cases", "triggered", "#event=span:offcpu", async (page) => {
@@ -165,6 +126,8 @@ pageTest("a bar of the histogram lists its own cases", "triggered", "#event=span
   await page.click("#histogram");
   const listed = await texts(page, "#cases td.bar");
   assert.ok(listed.length > 0 && listed.every((duration) => duration.endsWith("µs")), listed.join());
+  await page.click("#histogram", { position: { x: 1, y: 1 } });
+  assert.ok((await texts(page, "#cases td.bar")).every((duration) => duration.endsWith("ns")));
   await page.click("#cases-note button");
   assert.equal(await text(page, "#cases td"), longest);
 });
@@ -173,7 +136,8 @@ pageTest("a snapshot opens on its cause", "triggered", "", async (page) => {
   assert.match(await text(page, "#facts"), /fixture.*22:13:20\.000 – .*2023-11-14.*Lost events3/);
   assert.match(await text(page, "#triggers"), /offcpu > 5ms5\.00 ms/);
   const [truth] = perfreel("latency", "triggered", "--span", "offcpu").spans;
-  assert.ok((await text(page, "#case b")).startsWith(formatDuration(truth.max_ns)));
+  assert.ok((await page.locator("#cause-menu option:checked").textContent()).includes(formatDuration(truth.max_ns)));
+  assert.equal(await text(page, "#cause .summary"), perfreel("explain", "triggered").cases[0].summary);
   await page.hover("#axis", { position: { x: 1, y: 25 } });
   assert.match(await text(page, "#tooltip"), /Mark: deploy <b>/);
 });
@@ -245,15 +209,15 @@ pageTest("hostile names stay text", "hostile", "", async (page) => {
   assert.equal(await page.locator("img, body script").count(), 1);
 });
 
-for (const name of ["machine", "triggered", "hostile", "extreme"]) {
+for (const name of ["machine", "triggered", "hostile", "extreme", "requests"]) {
   pageTest(`no URL and no run of keys breaks ${name}`, name, "", async (page) => {
-    const keys = "event range zoom pid tab search compare focus sort case lasting band".split(" ");
+    const keys = "event range zoom pid thread tab search compare focus sort case listed cause lasting band".split(" ");
     for (const value of ["__proto__", "-1", "1e999", "0-1", "5-1e30", "1e30-2e30", "0", "/(/", "1.2.3"]) {
       await page.evaluate((hash) => (location.hash = hash), keys.map((key) => `${key}=${value}`).join("&"));
       await page.keyboard.type("ej");
     }
     await page.evaluate(() => (location.hash = ""));
-    const actions = "eE[]{}zwsadhicbfjkl";
+    const actions = "eE[]{}zwsadhicbfjklnN";
     for (let step = 0, seed = 1; step < 60; step++) {
       seed = seed * 48271 % 2147483647;
       await page.keyboard.press(seed % 9 ? actions[seed % actions.length] : "Escape");
