@@ -50,6 +50,11 @@ void reel_escape_text(struct reel_buffer *out, const char *text, size_t length)
 		reel_buffer_add(out, text + plain, length - plain);
 }
 
+void reel_escape_name(struct reel_buffer *out, const char *name)
+{
+	reel_escape_text(out, name, strlen(name));
+}
+
 void reel_escape_json(struct reel_buffer *out, const char *text, size_t length)
 {
 	const uint8_t *bytes = (const uint8_t *)text;

@@ -48,14 +48,14 @@ static void print_entry(void *context, const struct reel_catalog_entry *entry)
 		return;
 	}
 	size_t start = out->size;
-	reel_escape_text(out, entry->name, strlen(entry->name));
+	reel_escape_name(out, entry->name);
 	if (!listing->names_only) {
 		reel_buffer_fill(out, ' ', reel_sub_saturating(NAME_WIDTH, out->size - start));
 		reel_buffer_printf(out, " %s%s%s", entry->kind, entry->alias ? ", also " : "",
 				   entry->alias ? entry->alias : "");
 		if (entry->detail && *entry->detail) {
 			reel_buffer_text(out, ": ");
-			reel_escape_text(out, entry->detail, strlen(entry->detail));
+			reel_escape_name(out, entry->detail);
 		}
 	}
 	reel_buffer_char(out, '\n');

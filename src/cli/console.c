@@ -47,7 +47,7 @@ static void print_message(const char *prefix, const char *message)
 		reel_escape_text(&text, message, end - message);
 		reel_buffer_char(&text, '\n');
 	}
-	reel_escape_text(&text, message, strlen(message));
+	reel_escape_name(&text, message);
 	reel_buffer_char(&text, '\n');
 	if (text.failed)
 		reel_error_free(reel_io_write(STDERR_FILENO, "", "perfreel: out of memory\n", 24));

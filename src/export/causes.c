@@ -16,7 +16,7 @@ const char *reel_cause_function(const struct reel_cause *cause)
 static void put_text(struct reel_json *json, const char *key, const char *text)
 {
 	REEL_LOCAL(reel_buffer) escaped = { 0 };
-	reel_escape_text(&escaped, text, strlen(text));
+	reel_escape_name(&escaped, text);
 	reel_json_string(json, key, reel_buffer_string(&escaped));
 	json->out->failed |= escaped.failed;
 }

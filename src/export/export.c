@@ -68,7 +68,7 @@ void reel_export_function(struct reel_buffer *out, const struct reel_function *f
 	bool needs_brackets = !function->is_known && name[0] != '[';
 	if (needs_brackets)
 		reel_buffer_char(out, '[');
-	reel_escape_text(out, name, strlen(name));
+	reel_escape_name(out, name);
 	if (needs_brackets)
 		reel_buffer_char(out, ']');
 }
@@ -84,7 +84,7 @@ void reel_export_stack(struct reel_buffer *out, const struct reel_stacks *stacks
 		if (place->file) {
 			const char *slash = strrchr(place->file, '/'), *file = slash ? slash + 1 : place->file;
 			reel_buffer_text(out, " (");
-			reel_escape_text(out, file, strlen(file));
+			reel_escape_name(out, file);
 			reel_buffer_printf(out, ":%" PRIu32 ")", place->line);
 		}
 		for (size_t at = start; at < out->size; at++)
@@ -207,7 +207,7 @@ void reel_export_detail(struct reel_buffer *out, const struct reel_row *row)
 		for (size_t position = 0, start = out->size; next_field(row, raw, &position, &shown);) {
 			if (out->size > start)
 				reel_buffer_char(out, ' ');
-			reel_escape_text(out, shown.field->name, strlen(shown.field->name));
+			reel_escape_name(out, shown.field->name);
 			reel_buffer_char(out, '=');
 			add_value(out, &shown, reel_escape_text);
 		}

@@ -15,7 +15,7 @@ static int by_text(const void *left, const void *right)
 
 static void add_thread_name(struct reel_buffer *out, const char *name)
 {
-	reel_escape_text(out, name, strlen(name));
+	reel_escape_name(out, name);
 	// Readers skip a line that starts like a comment, and trim one that starts with a blank.
 	for (size_t at = 0; at < out->size; at++)
 		if (out->data[at] == ';' || out->data[at] == ' ' || (!at && out->data[at] == '#'))

@@ -139,7 +139,7 @@ static void put_built(struct formatter *formatter, struct reel_buffer *out, enum
 
 static void put_text(struct formatter *formatter, struct reel_buffer *out, enum column column, const char *text)
 {
-	reel_escape_text(&formatter->scratch, text, strlen(text));
+	reel_escape_name(&formatter->scratch, text);
 	put_built(formatter, out, column);
 }
 

@@ -176,7 +176,7 @@ static void put_sample(struct profile *profile, const struct reel_time_sum *sum)
 		put_values(out, has_column ? NULL : sum);
 	reel_proto_close(out, list);
 	if (!has_column) {
-		reel_escape_text(&profile->text, event->name, strlen(event->name));
+		reel_escape_name(&profile->text, event->name);
 		put_label(profile, "event");
 	}
 	uint32_t task = reel_time_sum_task(sum->key), pid = profile->table.groups.tasks.items[task].pid;

@@ -143,7 +143,7 @@ static void put_text(struct database *database, const char *text)
 		put_null(database);
 		return;
 	}
-	reel_escape_text(&database->text, text, strlen(text));
+	reel_escape_name(&database->text, text);
 	put_built(database);
 }
 
@@ -332,7 +332,7 @@ static struct reel_error *add_case(struct database *database, const struct reel_
 		put_text(database, reel_cause_function(cause));
 		for (size_t i = cause->party.stack.count; i--;) {
 			const char *name = cause->party.stack.frames[i].name;
-			reel_escape_text(&database->text, name, strlen(name));
+			reel_escape_name(&database->text, name);
 			reel_buffer_text(&database->text, i ? ";" : "");
 		}
 		put_built(database);

@@ -189,7 +189,7 @@ struct reel_label reel_fact_value(const struct reel_fact *fact)
 
 void reel_fact_print(const struct reel_fact *fact, struct reel_buffer *out)
 {
-	reel_escape_text(out, fact->text, strlen(fact->text));
+	reel_escape_name(out, fact->text);
 	if (fact->kind == REEL_FACT_MARK)
 		return;
 	if (fact->unit != REEL_UNIT_NONE)
@@ -198,7 +198,7 @@ void reel_fact_print(const struct reel_fact *fact, struct reel_buffer *out)
 		reel_buffer_printf(out, ", thread %" PRIu32, fact->tid);
 	if (fact->detail && *fact->detail) {
 		reel_buffer_text(out, " (");
-		reel_escape_text(out, fact->detail, strlen(fact->detail));
+		reel_escape_name(out, fact->detail);
 		reel_buffer_char(out, ')');
 	}
 	if (fact->held_back)

@@ -48,6 +48,6 @@ bool reel_unmatched_note_decode(const struct reel_record *record, struct reel_un
 void reel_unmatched_note_print(const struct reel_unmatched_note *note, struct reel_buffer *out)
 {
 	reel_buffer_text(out, "span=");
-	reel_escape_text(out, note->name, strlen(note->name));
+	reel_escape_name(out, note->name);
 	reel_buffer_printf(out, " starts=%" PRIu64 " ends=%" PRIu64, note->starts, note->ends);
 }

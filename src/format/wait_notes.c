@@ -175,7 +175,7 @@ static void print_text(const char *key, const char *text, struct reel_buffer *ou
 	if (!*text)
 		return;
 	reel_buffer_printf(out, " %s=", key);
-	reel_escape_text(out, text, strlen(text));
+	reel_escape_name(out, text);
 }
 
 static void print_wait(const struct reel_wait_note *note, struct reel_buffer *out)

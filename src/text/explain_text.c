@@ -11,11 +11,6 @@ enum { MOST_CAUSES = 8, MOST_FRAMES = 8, MOST_LINKS = 12, LINE_WIDTH = 100 };
 enum { SMALLEST_SHARE = 100 };
 enum { STACK_INDENT = 31 };
 
-static void add_name(struct reel_buffer *out, const char *name)
-{
-	reel_escape_text(out, name, strlen(name));
-}
-
 static unsigned percent(uint64_t part, uint64_t whole)
 {
 	return whole ? (unsigned)(100.0 * (double)part / (double)whole + 0.5) : 0;
@@ -45,10 +40,10 @@ static void add_stack(struct reel_buffer *out, struct reel_named_stack stack, si
 		}
 		reel_buffer_fill(out, ' ', out->size == line ? indent : 1);
 		reel_buffer_text(out, shown ? "< " : "");
-		add_name(out, shown++ == MOST_FRAMES ? "..." : name);
+		reel_escape_name(out, shown++ == MOST_FRAMES ? "..." : name);
 		if (i == first && i && strcmp(stack.frames[i - 1].name, "[unknown]") != 0) {
 			reel_buffer_text(out, " [");
-			add_name(out, stack.frames[i - 1].name);
+			reel_escape_name(out, stack.frames[i - 1].name);
 			reel_buffer_char(out, ']');
 		}
 	}
@@ -92,9 +87,9 @@ static void add_facts(const struct reel_explained_case *item, struct reel_buffer
 			   reel_format_seconds(item->start + item->duration).text);
 	for (size_t i = 0; i < item->field_count; i++) {
 		reel_buffer_text(out, i ? "           " : "  With     ");
-		add_name(out, item->fields[i].name);
+		reel_escape_name(out, item->fields[i].name);
 		reel_buffer_text(out, " = ");
-		add_name(out, item->fields[i].text);
+		reel_escape_name(out, item->fields[i].text);
 		reel_buffer_char(out, '\n');
 	}
 	if (item->usual.count)
@@ -110,7 +105,7 @@ static void add_cause(const struct reel_explained_case *item, const struct reel_
 	const char *const details[] = { cause->object, cause->path };
 	for (size_t i = 0; i < REEL_COUNT(details); i++) {
 		reel_buffer_text(out, *details[i] ? ", " : "");
-		add_name(out, details[i]);
+		reel_escape_name(out, details[i]);
 	}
 	if (cause->kind == REEL_CAUSE_UNKNOWN) {
 		reel_buffer_text(out, ": ");
@@ -223,7 +218,7 @@ static void add_group(const struct reel_cause_group *group, struct reel_buffer *
 	reel_buffer_printf(out, "\n  Example  %s\n           perfreel explain ", example->summary);
 	REEL_LOCAL(reel_buffer) word = { 0 };
 	reel_escape_shell(&word, example->file);
-	add_name(out, reel_buffer_string(&word));
+	reel_escape_name(out, reel_buffer_string(&word));
 	reel_buffer_char(out, '\n');
 	add_stack(out, example->causes.items[0].party.stack, strlen("  Example  "));
 }

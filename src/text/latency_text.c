@@ -135,7 +135,7 @@ static void print_cases(const char *title, const struct reel_latency_cases *case
 		reel_buffer_printf(out, "  %11s %18s %5d %8d %8d  ", reel_format_duration(item->duration).text,
 				   reel_format_seconds(item->start).text, (int32_t)item->cpu, (int32_t)item->pid,
 				   (int32_t)item->tid);
-		reel_escape_text(out, comm, strlen(comm));
+		reel_escape_name(out, comm);
 		reel_buffer_printf(out, "%s%s\n", *item->details ? " " : "", item->details);
 	}
 }
@@ -144,7 +144,7 @@ static void print_table(const struct reel_latency_keys *keys, struct reel_latenc
 			const struct reel_latency_style *style, struct reel_buffer *out)
 {
 	struct reel_histogram *durations = &table->all.durations;
-	reel_escape_text(out, table->name, strlen(table->name));
+	reel_escape_name(out, table->name);
 	reel_buffer_printf(out, ": %s spans", reel_format_count(durations->count).text);
 	reel_buffer_text(out, table->is_stored ? ", as stored" : "");
 	if (table->is_stored && table->unmatched_starts == table->open_at_end &&

@@ -34,11 +34,6 @@ static void table_release(struct table *table)
 	reel_buffer_release(&table->stems);
 }
 
-static void put_name(struct reel_buffer *out, const char *name)
-{
-	reel_escape_text(out, name, strlen(name));
-}
-
 static struct reel_error *prepare_column(struct column *column, const struct reel_labels *labels,
 					 enum reel_sort_key key)
 {
@@ -82,14 +77,14 @@ static void put_node(struct table *table, const struct reel_tree_node *node, str
 	struct reel_buffer *out = &table->out;
 	put_percent(out, node->cost, total, 0);
 	reel_buffer_text(out, "  ");
-	put_name(out, node->label->sym);
+	reel_escape_name(out, node->label->sym);
 	if (strcmp(node->label->sym, "[unknown]") == 0 && strcmp(node->label->dso, "[unknown]") != 0) {
 		reel_buffer_text(out, " in ");
-		put_name(out, node->label->dso);
+		reel_escape_name(out, node->label->dso);
 	}
 	if (*node->label->srcline) {
 		reel_buffer_text(out, "  ");
-		put_name(out, node->label->srcline);
+		reel_escape_name(out, node->label->srcline);
 	}
 	reel_buffer_text(out, node->label->is_inlined ? " (inlined)\n" : "\n");
 }
@@ -149,7 +144,7 @@ static void put_heading(struct table *table, const struct reel_profile_event *ev
 	table->shows_time = reel_span_role(event->event);
 	table->samples_width = REEL_MAX(strlen("Samples"), strlen(reel_format_count(event->total.samples).text));
 	reel_buffer_text(out, "# ");
-	put_name(out, event->event->name);
+	reel_escape_name(out, event->event->name);
 	reel_buffer_printf(
 		out, ": %s samples, %s%s\n#\n", reel_format_count(event->total.samples).text,
 		is_clock || table->shows_time ? "" : "period ",

@@ -146,7 +146,7 @@ static void print_named(struct reel_bytes word, uint64_t value, const char *arch
 static void print_path(const char *path, struct reel_buffer *out)
 {
 	reel_buffer_char(out, '"');
-	reel_escape_text(out, path, strlen(path));
+	reel_escape_name(out, path);
 	reel_buffer_char(out, '"');
 }
 

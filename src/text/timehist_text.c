@@ -79,7 +79,7 @@ static void print_stack(const struct reel_timehist_style *style, const struct re
 		if (is_scheduler(function))
 			continue;
 		reel_buffer_text(out, shown++ ? " <- " : "   ");
-		reel_escape_text(out, function->name, strlen(function->name));
+		reel_escape_name(out, function->name);
 	}
 }
 

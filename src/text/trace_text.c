@@ -85,7 +85,7 @@ static void print_thread(const struct reel_tasks *tasks, const struct reel_recor
 	uint32_t tid = reel_sample_tid(record);
 	reel_tasks_find(tasks, reel_sample_pid(record), tid, record->key, &task);
 	const char *comm = task.comm ? task.comm : "[unknown]";
-	reel_escape_text(out, comm, strlen(comm));
+	reel_escape_name(out, comm);
 	reel_buffer_char(out, '/');
 	reel_buffer_decimal(out, tid, 0, ' ');
 	reel_buffer_char(out, ' ');
@@ -185,7 +185,7 @@ static void print_summary_row(struct reel_trace_call *call, struct reel_buffer *
 	const uint64_t times[] = { durations->total, durations->min, durations->total / REEL_MAX(durations->count, 1),
 				   reel_histogram_percentile(durations, P99), durations->max };
 	size_t before = out->size;
-	reel_escape_text(out, call->name, strlen(call->name));
+	reel_escape_name(out, call->name);
 	reel_buffer_fill(out, ' ', reel_sub_saturating(NAME_WIDTH, out->size - before));
 	reel_buffer_printf(out, " %10" PRIu64 " %8" PRIu64, durations->count + call->unfinished, call->errors);
 	for (size_t i = 0; i < REEL_COUNT(times); i++)
