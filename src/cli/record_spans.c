@@ -129,7 +129,7 @@ struct reel_error *reel_record_spans_attach(struct reel_record_spans *live, cons
 		.cpus = options->capture.cpus,
 		.excluded_pid = options->capture.exclude_self ? (uint32_t)getpid() : 0,
 		.has_private_switches = live->has_private_switches,
-		// They would fill the window that --min-duration is meant to save.
+		// The events that only spans need would fill the window that --min-duration is meant to save.
 		.drops_private = options->span_options.min_duration && options->settings.window,
 	};
 	REEL_LOCAL_VEC(bool) private_events = { 0 };

@@ -332,7 +332,7 @@ struct reel_error *reel_rotating_writer_bridge(struct reel_rotating_writer *writ
 					       struct reel_bytes state, const struct reel_coverage *drops,
 					       struct reel_chunks *kept)
 {
-	// These came with the last chunks before the gap, but the task records of their time did not.
+	// Drop the samples that came with the last chunks before the gap, as the task records of their time did not.
 	REEL_TRY(pass_until(writer, time, false));
 	writer->watermark = time;
 	REEL_LOCAL(reel_buffer) records = { 0 };
