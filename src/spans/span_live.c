@@ -1,4 +1,6 @@
 /* The span stage while recording. */
+#include <unistd.h>
+
 #include "format/unmatched_notes.h"
 #include "spans/span_open.h"
 #include "spans/span_set.h"
@@ -8,6 +10,7 @@ struct reel_error *reel_spans_for_live(const struct reel_live_spans *live, struc
 {
 	REEL_AUTO(reel_spans) made = NULL;
 	REEL_TRY(reel_spans_new(live->definitions, live->count, &live->options, 1, &made));
+	made->options.recorder_pid = (uint32_t)getpid();
 	made->observer = live->observer;
 	made->finds_losses_by_batch = true;
 	struct reel_span_port *port = &made->ports.items[0];

@@ -7,6 +7,7 @@
 struct reel_span_options {
 	uint64_t min_duration; // Shorter spans are counted, but not written.
 	size_t max_open;       // Past this many open spans the oldest are given up.
+	uint32_t recorder_pid; // Its waits are no stalls, or saving one snapshot could fire the next. Or 0.
 	bool no_stacks;	       // Only durations matter, so samples carry no stack and there are no companions.
 	bool no_wakers;	       // offcpu leaves wake-up events unread.
 	bool keep_sources;     // For reel_spans_sources. Needs no_stacks.

@@ -11,6 +11,7 @@ static struct reel_error *begin(struct reel_span_port *port, struct reel_span_th
 				uint64_t start, uint32_t cpu)
 {
 	if (!reel_sched_covers(&port->engine->sched, &thread->sched, cpu) || thread->sched.exited ||
+	    (thread->sched.pid && thread->sched.pid == port->engine->options->recorder_pid) ||
 	    reel_span_is_blind(port->engine, port->stall, REEL_NO_ID))
 		return NULL;
 	struct reel_open_span *span = thread->stall = reel_span_open(port, port->stall, thread, cpu);
