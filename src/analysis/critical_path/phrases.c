@@ -15,11 +15,6 @@ struct sentence {
 	struct reel_buffer *out;
 };
 
-static void add_name(struct reel_buffer *out, const char *name)
-{
-	reel_escape_text(out, name, strlen(name));
-}
-
 void reel_phrase_party(const struct reel_party *party, struct reel_buffer *out)
 {
 	if (party->tid == REEL_NO_ID) {
@@ -27,7 +22,7 @@ void reel_phrase_party(const struct reel_party *party, struct reel_buffer *out)
 	} else if (!party->tid) {
 		reel_buffer_text(out, "the idle task");
 	} else if (*party->comm) {
-		add_name(out, party->comm);
+		reel_escape_name(out, party->comm);
 		reel_buffer_printf(out, " (%" PRIu32 ")", party->tid);
 	} else {
 		reel_buffer_printf(out, "thread %" PRIu32, party->tid);
@@ -39,7 +34,7 @@ static void add_party(const struct sentence *sentence, const struct reel_party *
 	if (sentence->has_ids || !party->tid || party->tid == REEL_NO_ID)
 		reel_phrase_party(party, sentence->out);
 	else
-		add_name(sentence->out, *party->comm ? party->comm : "another thread");
+		reel_escape_name(sentence->out, *party->comm ? party->comm : "another thread");
 }
 
 void reel_phrase_link(const struct reel_link *link, struct reel_buffer *out)
@@ -63,7 +58,7 @@ static void add_object(struct reel_buffer *out, const char *before, const char *
 {
 	if (*object) {
 		reel_buffer_text(out, before);
-		add_name(out, object);
+		reel_escape_name(out, object);
 	}
 }
 
@@ -84,7 +79,7 @@ void reel_phrase_chain_link(const struct reel_cause *cause, size_t index, struct
 							       &cause->party,
 			  out);
 	reel_buffer_text(out, *link->object ? ": " : "");
-	reel_escape_text(out, link->object, strlen(link->object));
+	reel_escape_name(out, link->object);
 }
 
 void reel_phrase_activity(const struct reel_cause *cause, struct reel_buffer *out)
@@ -242,7 +237,8 @@ static void add_subject(const struct reel_explained_case *item, struct reel_buff
 		       item->span[0] == 's' ? (item->open_end ? "has stalled for" : "stalled for") :
 					      (item->open_end ? "has waited for" : "waited for");
 	} else {
-		add_name(out, !strcmp(item->span, "command") && *item->party.comm ? item->party.comm : item->span);
+		reel_escape_name(out,
+				 !strcmp(item->span, "command") && *item->party.comm ? item->party.comm : item->span);
 	}
 	uint64_t whole = item->start + item->duration - item->true_start;
 	reel_buffer_printf(out, " %s %s%s%s", took, item->open_start && whole == item->duration ? "at least " : "",
@@ -349,7 +345,7 @@ void reel_phrase_group(const struct reel_cause_group *group, struct reel_buffer 
 {
 	const struct reel_explained_case *item = group->example;
 	bool is_thread = !strcmp(item->span, "stall") || !strcmp(item->span, "wait") || !strcmp(item->span, "thread");
-	add_name(out, is_thread && *item->party.comm ? item->party.comm : item->span);
+	reel_escape_name(out, is_thread && *item->party.comm ? item->party.comm : item->span);
 	reel_buffer_char(out, ' ');
 	add_cause(&(struct sentence){ item, item->causes.items, false, out });
 	reel_buffer_char(out, '.');
