@@ -2,6 +2,7 @@
 #include "text/script.h"
 
 #include "format/counters.h"
+#include "format/event_lookup.h"
 #include "text/printer.h"
 #include "text/script_line.h"
 #include "text/text.h"
@@ -24,7 +25,10 @@ struct script {
 	unsigned thread_count;
 	REEL_VEC(struct input) inputs;
 	struct times times;
-	REEL_VEC(struct times) batch_times; // By the thread that carries the batch.
+	REEL_VEC(struct times) batch_times;	   // By the thread that carries the batch.
+	REEL_VEC(struct reel_resolver *) choosers; // Owned; likewise. Only with a filter on code.
+	const struct reel_event *on, *off;	   // Borrowed; or NULL.
+	bool is_off;
 };
 
 static void script_release(struct script *script)
@@ -36,6 +40,9 @@ static void script_release(struct script *script)
 	}
 	reel_vec_release(&script->inputs);
 	reel_vec_release(&script->batch_times);
+	REEL_EACH(resolver, &script->choosers)
+		reel_resolver_free(*resolver);
+	reel_vec_release(&script->choosers);
 	for (unsigned i = 0; i < script->thread_count; i++) {
 		reel_resolver_free(script->threads[i].resolver);
 		reel_frame_names_release(&script->threads[i].names);
@@ -54,6 +61,7 @@ static unsigned frame_parts(const struct reel_script_options *options, uint32_t 
 	       (fields & REEL_SCRIPT_DSO ? REEL_FRAME_FILE : 0) |
 	       (fields & REEL_SCRIPT_DSOFF ? REEL_FRAME_FILE | REEL_FRAME_FILE_OFFSET : 0) |
 	       (fields & REEL_SCRIPT_SRCLINE ? REEL_FRAME_SOURCE : 0) |
+	       (options->full_source_paths ? REEL_FRAME_WHOLE_PATH : 0) |
 	       (options->like_perf_7 ? REEL_FRAME_ABSOLUTE : 0);
 }
 
@@ -111,7 +119,60 @@ static struct reel_error *prepare_threads(struct script *script, struct reel_sym
 	return NULL;
 }
 
+static struct reel_error *find_switch(const struct reel_recording *recording, const char *name,
+				      const struct reel_event **event)
+{
+	for (size_t i = 0; name && !*event && i < recording->parts.count; i++)
+		*event = reel_meta_match_event(recording->parts.items[i].input->meta, name);
+	if (name && !*event)
+		return reel_error_new(REEL_ERR_USAGE,
+				      "there is no event '%s' to switch by; 'perfreel evlist' lists them", name);
+	return NULL;
+}
+
+static struct reel_error *prepare_choosing(struct script *script, struct reel_symbols *symbols)
+{
+	const struct reel_recording *recording = script->query->recording;
+	REEL_TRY(find_switch(recording, script->options->switch_on, &script->on));
+	REEL_TRY(find_switch(recording, script->options->switch_off, &script->off));
+	script->is_off = script->on;
+	if (!reel_code_filter_is_empty(&script->options->code))
+		REEL_TRY_ALLOC(reel_vec_resize(&script->choosers, recording->threads));
+	REEL_EACH(resolver, &script->choosers)
+		REEL_TRY_ALLOC(*resolver = reel_resolver_new(symbols));
+	return NULL;
+}
+
 /* Choosing */
+
+static bool is_in_chosen_code(const struct script *script, unsigned thread, const struct reel_record *record)
+{
+	if (!script->choosers.count)
+		return true;
+	const char *comm;
+	const struct reel_tasks *tasks = reel_recording_tasks(script->query->recording, record);
+	return reel_code_filter_keeps(&script->options->code,
+				      reel_resolver_function(script->choosers.items[thread], tasks, record, &comm));
+}
+
+static bool passes_switch(struct script *script, const struct reel_record *sample)
+{
+	const struct reel_event *awaited = script->is_off ? script->on : script->off;
+	if (!awaited || awaited->kind != sample->event->kind)
+		return !script->is_off;
+	script->is_off = !script->is_off;
+	return script->options->shows_switching;
+}
+
+static struct reel_error *follow_switches(void *context, struct reel_batch *batch)
+{
+	size_t kept = 0;
+	REEL_EACH(record, &batch->records)
+		if (record->type != REEL_RECORD_SAMPLE || passes_switch(context, record))
+			batch->records.items[kept++] = *record;
+	batch->records.count = kept;
+	return NULL;
+}
 
 static const struct reel_script_event *plan_for(const struct script *script, const struct reel_event *event)
 {
@@ -244,8 +305,9 @@ static struct reel_error *choose_records(void *context, struct reel_batch *batch
 	const struct script *script = context;
 	size_t kept = 0;
 	REEL_EACH(record, &batch->records)
-		if (record->type == REEL_RECORD_SAMPLE ? shows_sample(script, record) :
-							 shows_type(&script->options->show, record->type))
+		if (record->type == REEL_RECORD_SAMPLE ?
+			    shows_sample(script, record) && is_in_chosen_code(script, batch->thread, record) :
+			    shows_type(&script->options->show, record->type))
 			batch->records.items[kept++] = *record;
 	batch->records.count = kept;
 	return NULL;
@@ -268,12 +330,16 @@ struct reel_error *reel_script_write(struct reel_query *query, struct reel_symbo
 	unsigned threads = query->recording->threads;
 	REEL_LOCAL(script) script = { .options = options, .query = query };
 	REEL_TRY(prepare_events(&script));
+	REEL_TRY(prepare_choosing(&script, symbols));
 	REEL_TRY(prepare_threads(&script, symbols, REEL_PRINTER_WORKERS(threads)));
 	REEL_TRY_ALLOC(reel_vec_resize(&script.batch_times, threads));
 	REEL_TRY_ALLOC(script.printer = reel_printer_new(fd, threads, print_record, &script));
 	struct reel_pass pass = { .order = REEL_ORDER_TIME,
 				  .samples_only = shows_only_samples(&options->show),
 				  .phase = "printing" };
+	if (script.on || script.off)
+		reel_pass_add(&pass,
+			      (struct reel_stage){ .run = follow_switches, .context = &script, .is_serial = true });
 	reel_pass_add(&pass, (struct reel_stage){ .run = choose_records, .context = &script });
 	if (options->since_first || options->since_previous)
 		reel_pass_add(&pass, (struct reel_stage){ .run = note_times, .context = &script, .is_serial = true });

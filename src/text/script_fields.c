@@ -44,7 +44,23 @@ static const struct field {
 	{ "brstack", REEL_SCRIPT_BRSTACK, PERF_SAMPLE_BRANCH_STACK },
 	{ "brstacksym", REEL_SCRIPT_BRSTACKSYM, PERF_SAMPLE_BRANCH_STACK },
 	{ "brstackoff", REEL_SCRIPT_BRSTACKOFF, PERF_SAMPLE_BRANCH_STACK },
+	{ "flags", REEL_SCRIPT_FLAGS, 0 },
+	{ "callindent", REEL_SCRIPT_NOTHING, 0 },
+	{ "ipc", REEL_SCRIPT_NOTHING, 0 },
+	{ "synth", REEL_SCRIPT_NOTHING, 0 },
+	{ "machine_pid", REEL_SCRIPT_NOTHING, 0 },
+	{ "vcpu", REEL_SCRIPT_NOTHING, 0 },
 };
+
+static bool is_perfs_alone(const char *name)
+{
+	static const char *const names[] = { "insn",	       "insnlen", "disasm", "brstackinsn",
+					     "brstackinsnlen", "srccode", "metric", "cgroup" };
+	for (size_t i = 0; i < REEL_COUNT(names); i++)
+		if (strcmp(names[i], name) == 0)
+			return true;
+	return false;
+}
 
 static struct reel_error *find_field(const char *name, uint32_t *bit)
 {
@@ -57,6 +73,9 @@ static struct reel_error *find_field(const char *name, uint32_t *bit)
 		reel_suggestion_offer(&suggestion, known_fields[i].name);
 		reel_buffer_printf(&names, "%s%s", i ? "," : "", known_fields[i].name);
 	}
+	if (is_perfs_alone(name))
+		return reel_error_new(REEL_ERR_USAGE,
+				      "perfreel does not have the field %s; perf script reads the same file", name);
 	if (suggestion.best)
 		return reel_error_new(REEL_ERR_USAGE, "there is no field '%s'; try %s", name, suggestion.best);
 	return reel_error_new(REEL_ERR_USAGE, "there is no field '%s', only %s", name, reel_buffer_string(&names));

@@ -33,6 +33,8 @@ enum reel_script_field {
 	REEL_SCRIPT_TOD = 1 << 26,
 	REEL_SCRIPT_DATA_PAGE_SIZE = 1 << 27,
 	REEL_SCRIPT_CODE_PAGE_SIZE = 1 << 28,
+	REEL_SCRIPT_FLAGS = 1 << 29,   // Of a decoded branch, so always blank.
+	REEL_SCRIPT_NOTHING = 1 << 30, // Fields that print nothing outside a decoded hardware trace.
 };
 
 enum reel_script_class {

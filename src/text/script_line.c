@@ -13,6 +13,7 @@
 #define MISC_WIDTH 6
 #define NUMBER_WIDTH 16
 #define PERIOD_WIDTH 10
+#define FLAGS_WIDTH 24
 #define BRANCH_FIELDS (REEL_SCRIPT_BRSTACK | REEL_SCRIPT_BRSTACKSYM | REEL_SCRIPT_BRSTACKOFF)
 /** These need the whole sample decoded. */
 #define FIELDS_BEFORE_IP (REEL_SCRIPT_ADDR | REEL_SCRIPT_DATA_SRC | REEL_SCRIPT_WEIGHT | REEL_SCRIPT_INS_LAT)
@@ -222,6 +223,16 @@ static void print_after_ip(const struct reel_script_line *line, const struct ree
 	}
 }
 
+static size_t frames_up_to(const struct reel_intern *last_functions, struct reel_stack stack)
+{
+	for (size_t i = 0; i < stack.count; i++) {
+		const char *name = stack.frames[i].function->name;
+		if (reel_intern_find(last_functions, name, strlen(name)) != REEL_INTERN_NONE)
+			return i + 1;
+	}
+	return stack.count;
+}
+
 static void print_location(const struct reel_script_line *line)
 {
 	struct reel_script_thread *thread = line->thread;
@@ -230,12 +241,14 @@ static void print_location(const struct reel_script_line *line)
 		struct reel_stack stack = reel_resolver_stack(thread->resolver, line->tasks, record);
 		if (line->options->max_stack)
 			stack.count = REEL_MIN(stack.count, line->options->max_stack);
+		if (line->options->last_functions.strings.count)
+			stack.count = frames_up_to(&line->options->last_functions, stack);
 		reel_buffer_char(line->out, '\n');
 		reel_stack_print(&thread->names, stack, line->event->frame_parts, line->out);
 		return;
 	}
 	reel_buffer_char(line->out, ' ');
-	if (!(line->event->frame_parts & ~REEL_FRAME_ABSOLUTE)) {
+	if (!(line->event->frame_parts & ~(REEL_FRAME_ABSOLUTE | REEL_FRAME_WHOLE_PATH))) {
 		reel_buffer_hex(line->out, reel_sample_ip(record), NUMBER_WIDTH, ' ');
 		return;
 	}
@@ -266,6 +279,8 @@ void reel_script_print_sample(const struct reel_script_line *line)
 	}
 	if (shows(line, REEL_SCRIPT_EVENT))
 		reel_buffer_add(out, line->event->label.data, line->event->label.size);
+	if (shows(line, REEL_SCRIPT_FLAGS))
+		reel_buffer_fill(out, ' ', FLAGS_WIDTH);
 	if (shows(line, REEL_SCRIPT_TRACE))
 		reel_payload_print(line->payloads, record, &(struct reel_namer){ line->thread->resolver, line->tasks },
 				   out);

@@ -112,10 +112,10 @@ REEL_INLINE uint8_t *put_frame(uint8_t *at, const struct reel_frame_name *name, 
 	return at;
 }
 
-static void print_source(const struct reel_frame *frame, struct reel_buffer *out)
+static void print_source(const struct reel_frame *frame, unsigned parts, struct reel_buffer *out)
 {
 	if (frame->file) {
-		const char *slash = strrchr(frame->file, '/');
+		const char *slash = parts & REEL_FRAME_WHOLE_PATH ? NULL : strrchr(frame->file, '/');
 		reel_buffer_text(out, "\n  ");
 		reel_text_name(out, slash ? slash + 1 : frame->file, 0);
 		reel_buffer_printf(out, ":%u", frame->line);
@@ -146,7 +146,7 @@ void reel_frame_print(struct reel_frame_names *names, const struct reel_frame *f
 		return;
 	out->size = put_frame(at, name, frame, frame->ip, parts) - out->data;
 	if (parts & REEL_FRAME_SOURCE)
-		print_source(frame, out);
+		print_source(frame, parts, out);
 }
 
 void reel_stack_print(struct reel_frame_names *names, struct reel_stack stack, unsigned parts, struct reel_buffer *out)
@@ -161,7 +161,7 @@ void reel_stack_print(struct reel_frame_names *names, struct reel_stack stack, u
 		at = put_frame(at, name, frame, parts & REEL_FRAME_ABSOLUTE ? frame->ip : frame->address, parts);
 		if (REEL_UNLIKELY(parts & REEL_FRAME_SOURCE)) {
 			out->size = at - out->data;
-			print_source(frame, out);
+			print_source(frame, parts, out);
 			reel_buffer_char(out, '\n');
 		} else {
 			*at++ = '\n';

@@ -9,8 +9,9 @@ enum reel_frame_part {
 	REEL_FRAME_OFFSET = 2, // From the function's start.
 	REEL_FRAME_FILE = 4,
 	REEL_FRAME_FILE_OFFSET = 8,
-	REEL_FRAME_SOURCE = 16,	  // On a line of its own.
-	REEL_FRAME_ABSOLUTE = 32, // A stack shows addresses as the thread saw them, and not relative to their files.
+	REEL_FRAME_SOURCE = 16,	    // On a line of its own.
+	REEL_FRAME_ABSOLUTE = 32,   // A stack shows addresses as the thread saw them, and not relative to their files.
+	REEL_FRAME_WHOLE_PATH = 64, // Of the source file.
 };
 
 /** One thread's store of escaped names, for one reel_symbols. A zeroed one is empty. */

@@ -46,7 +46,8 @@ def check_against_perf(case):
     has_cpu = any("CPU" in event["sample_type"].split("|") for event in events if event["samples"])
     fields = ["--ns", "-F", "comm,tid,time,period,event,ip" + ",cpu" * has_cpu]
     use_newest = "6.1" not in case["perf_agrees"]
-    ours = parse(perfreel("script", case["file"], *fields, "--perf-style", "7.2" if use_newest else "6.1").stdout)
+    ours = parse(perfreel("script", case["file"], *fields, "--no-inline",
+                          "--perf-style", "7.2" if use_newest else "6.1").stdout)
     if "sample_read" not in case["traits"]:
         assert len(ours) == int(case["samples"])
     times = [int(head[3].replace(".", "")) for head, _ in ours]
