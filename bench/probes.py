@@ -25,7 +25,8 @@ CASES = {
 
 def call_cost(program: Path, events: list[str], calls: int, folder: str) -> float:
     """Microseconds of the workload's CPU time a call. A run that lost a hit would be too cheap, so it fails."""
-    command: harness.Command = [program, "record", "-q", "-N", "-e", ",".join(events), "--", "./app", str(calls)]
+    command: harness.Command = [program, "record", "-q", "-N", "-o", "perf.data", "-e", ",".join(events),
+                                "--", "./app", str(calls)]
     nanoseconds = int(subprocess.run(command, check=True, cwd=folder, stdout=subprocess.PIPE).stdout)
     info = json.loads(subprocess.run([program, "info", "--json"], check=True, cwd=folder, capture_output=True).stdout)
     if [event["samples"] for event in info["events"]] != [calls] * len(events):

@@ -82,7 +82,8 @@ static struct reel_error *scan(struct attacher *attacher)
 	struct reel_capture *capture = attacher->capture;
 	REEL_LOCAL(reel_proc_ids) whole = { 0 };
 	REEL_LOCAL(reel_proc_ids) siblings = { 0 };
-	REEL_TRY(list_threads(capture, &capture->pids, attacher->is_first_scan, &whole));
+	REEL_TRY(list_threads(capture, &capture->pids, attacher->is_first_scan && !capture->plan.pids_may_be_gone,
+			      &whole));
 	if (attacher->is_first_scan) {
 		REEL_TRY(list_threads(capture, &capture->tids, true, &siblings));
 		REEL_TRY(reel_streams_reserve(

@@ -35,6 +35,7 @@ struct reel_capture_options {
 
 	/* The target is the first of these that is given. A command is run in any case. */
 	const char *pids, *tids; // Lists such as "12,15". The caller's own process is allowed.
+	bool pids_may_be_gone;	 // A process of `pids` that has ended meanwhile is passed over.
 	bool all_cpus;
 	const char *cgroups;  // As perf's -G: one name for all events, or one for each in turn.
 	const char *cpus;     // A list such as "0-3,8". With pids or tids, it narrows them; else all tasks on those.
@@ -54,7 +55,8 @@ struct reel_capture_options {
 	 */
 	bool feeds_spans;
 	bool user_only, kernel_only;
-	bool data_addresses; // perf's -d.
+	bool data_addresses;  // perf's -d.
+	uint64_t more_fields; // Bits of sample_type, for the events that were asked for by name or by default.
 
 	struct reel_kernel kernel;
 	const struct reel_observer *observer; // Outlives the session.

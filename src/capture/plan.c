@@ -148,6 +148,9 @@ static struct reel_error *plan_event(struct planner *planner, struct reel_spec *
 	planner->needs_data_maps |= spec->stacks.mode == REEL_CALL_GRAPH_DWARF;
 	if (spec->format)
 		attr->sample_type |= PERF_SAMPLE_RAW;
+	if (!spec->implied)
+		attr->sample_type |=
+			planner->options->more_fields | (planner->options->data_addresses ? PERF_SAMPLE_DATA_SRC : 0);
 	if (spec->most_precise)
 		attr->flags |= UINT64_C(3) << REEL_ATTR_PRECISE_LOW;
 	if (!spec->has_guest_choice && attr->type != PERF_TYPE_SOFTWARE && !reel_spec_is_occurrence(spec))
@@ -327,6 +330,7 @@ struct reel_error *reel_plan_make(const struct reel_capture_options *options, st
 	planner.max_frequency = reel_kernel_setting("perf_event_max_sample_rate", INT32_MAX);
 	bool attaches = options->pids || options->tids;
 	plan->cpu_wide = !attaches && (options->all_cpus || options->cpus || options->cgroups);
+	plan->pids_may_be_gone = options->pids_may_be_gone;
 	plan->waits_for_exec = !attaches && !plan->cpu_wide;
 	REEL_TRY(plan_common(&planner));
 	REEL_TRY(reel_requests_expand(options, machine, &plan->specs));

@@ -10,6 +10,7 @@ struct reel_plan {
 	bool cpu_wide;		 // The target is all tasks.
 	bool has_witness;	 // The tracker, or a spec for that purpose, is opened for all tasks.
 	bool waits_for_exec;	 // The target is a command.
+	bool pids_may_be_gone;	 // As in the options.
 };
 
 /** `plan` starts zeroed. */

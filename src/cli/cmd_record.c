@@ -8,6 +8,7 @@
 
 #include "cli/console.h"
 #include "cli/record_check.h"
+#include "cli/record_setup.h"
 #include "cli/record_summary.h"
 #include "cli/record_waits.h"
 #include "format/features.h"
@@ -205,11 +206,13 @@ static struct reel_error *run(int argc, char **argv, int *status)
 {
 	REEL_LOCAL(session) session = { .snapshot_signals = -1 };
 	REEL_TRY(reel_record_options_parse(&session.options, &reel_command_record, NULL, argc, argv));
+	REEL_TRY(reel_record_apply_perf_options(&session.options));
 	REEL_TRY(reel_record_plan(&session.options, &session.spans));
 	if (session.options.is_dry_run) {
 		REEL_AUTO(reel_error) missing = NULL; // The options may be meant for another machine.
 		return reel_record_check(&session.options, &missing);
 	}
+	reel_record_choose_pipe(&session.options);
 	hold_signals(SIG_BLOCK);
 	REEL_TRY(open_session(&session));
 	REEL_TRY(store_command_line(reel_recorder_meta(session.recorder), argc, argv));

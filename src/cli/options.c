@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -120,6 +121,22 @@ static struct reel_error *apply(struct parser *parser, struct match match, const
 	return error ? reel_error_context(error, "%s", spelling) : NULL;
 }
 
+/* perf takes the start of an option's name if no other starts so. A script that calls us perf may rely on it. */
+static struct match find_abbreviated(const struct parser *parser, const char *start)
+{
+	const char *name = NULL;
+	for (size_t i = 0; i < parser->group_count; i++) {
+		for (const struct reel_option *option = parser->groups[i].options; option && option->set; option++) {
+			if (!option->name || strncmp(option->name, start, strlen(start)) != 0)
+				continue;
+			if (name && strcmp(name, option->name) != 0)
+				return (struct match){ 0 };
+			name = option->name;
+		}
+	}
+	return name ? find(parser, 0, name) : (struct match){ 0 };
+}
+
 static struct reel_error *parse_long(struct parser *parser, const char *word)
 {
 	size_t length = strcspn(word, "=");
@@ -128,9 +145,19 @@ static struct reel_error *parse_long(struct parser *parser, const char *word)
 	if (strcmp(spelling, "--help") == 0)
 		print_help(parser);
 	struct match match = find(parser, 0, spelling + 2);
+	if (!match.option && strcmp(program_invocation_short_name, "perf") == 0)
+		match = find_abbreviated(parser, spelling + 2);
 	if (!match.option)
 		return unknown_option(parser, "--", spelling + 2);
 	return apply(parser, match, spelling, word[length] ? word + length + 1 : NULL);
+}
+
+/* Tools pass '-F 99' to a recorder as one word. In a reading command a blank can matter, as in -t' | '. */
+static const char *attached_value(const struct parser *parser, const struct reel_option *option, const char *rest)
+{
+	if (*rest == '=' && value_is_optional(option))
+		return rest + 1;
+	return parser->command->runs_program ? rest + strspn(rest, " ") : rest;
 }
 
 static struct reel_error *parse_letters(struct parser *parser, const char *word)
@@ -146,7 +173,7 @@ static struct reel_error *parse_letters(struct parser *parser, const char *word)
 			return unknown_option(parser, "-", spelling + 1);
 		if (match.option->value)
 			return apply(parser, match, spelling,
-				     at[1] ? at + 1 + (at[1] == '=' && value_is_optional(match.option)) : NULL);
+				     at[1] ? attached_value(parser, match.option, at + 1) : NULL);
 		REEL_TRY(apply(parser, match, spelling, NULL));
 	}
 	return NULL;

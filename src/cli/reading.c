@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/input_folder.h"
+#include "cli/standard_streams.h"
 #include "os/parallel.h"
 #include "symbols/stack_names.h"
 
@@ -134,7 +135,7 @@ static struct reel_error *check_damage(const struct reel_reading *reading, bool 
 struct reel_error *reel_reading_list_inputs(struct reel_reading *reading)
 {
 	if (!reading->inputs.count)
-		REEL_TRY(reel_option_list(&reading->inputs, "perf.data"));
+		REEL_TRY(reel_option_list(&reading->inputs, reel_default_input()));
 	return reel_inputs_expand_folders(&reading->inputs, &reading->folder_files);
 }
 

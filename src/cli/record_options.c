@@ -114,18 +114,27 @@ static struct reel_error *set_threads(void *field, const char *value)
 }
 
 /** As in perf, the unit decides: 1m is a minute and 1M a mebibyte. */
+static struct reel_error *add_switch(struct reel_recorder_settings *settings, const char *value)
+{
+	if (!strcmp(value, "signal"))
+		return NULL;
+	const char *unit = value + strspn(value, "0123456789.");
+	if (unit > value && *unit && strchr("smhd", *unit))
+		return set_length(&settings->switch_time, value);
+	if (unit > value && *unit && strchr("BkKMGT", *unit))
+		return set_bytes(&settings->switch_size, value);
+	return reel_error_new(REEL_ERR_USAGE, "'%s' is not signal, a size such as 64M or a time such as 30s", value);
+}
+
 static struct reel_error *set_switch(void *field, const char *value)
 {
 	struct reel_record_options *options = field;
 	options->settings.timestamp_names = true;
-	if (!value || !strcmp(value, "signal"))
-		return NULL;
-	const char *unit = value + strspn(value, "0123456789.");
-	if (unit > value && *unit && strchr("smhd", *unit))
-		return set_length(&options->settings.switch_time, value);
-	if (unit > value && *unit && strchr("BkKMGT", *unit))
-		return set_bytes(&options->settings.switch_size, value);
-	return reel_error_new(REEL_ERR_USAGE, "'%s' is not signal, a size such as 64M or a time such as 30s", value);
+	REEL_AUTO_FREE char *copy = strdup(value ?: "signal");
+	REEL_TRY_ALLOC(copy);
+	for (char *rest = copy; rest;)
+		REEL_TRY(add_switch(&options->settings, strsep(&rest, ",")));
+	return NULL;
 }
 
 static const struct reel_option target_options[] = {
@@ -133,6 +142,7 @@ static const struct reel_option target_options[] = {
 	{ 'C', "cpu", "LIST", reel_option_string, FIELD(capture.cpus), "only these CPUs, such as 0-3,8" },
 	{ 'p', "pid", "LIST", reel_option_string, FIELD(capture.pids), "these processes, and what they start" },
 	{ 't', "tid", "LIST", reel_option_string, FIELD(capture.tids), "these threads" },
+	{ 'u', "uid", "USER", reel_option_string, FIELD(user), "this user's processes, and what they start" },
 	{ 'G', "cgroup", "LIST", reel_option_string, FIELD(capture.cgroups), "one cgroup, or one for each event" },
 	{ 'i', "no-inherit", NULL, reel_option_flag, FIELD(capture.no_inherit), "leave out what the target starts" },
 	{ 0, "exclude-perf", NULL, reel_option_flag, FIELD(capture.exclude_self), "leave out the recorder itself" },
@@ -169,24 +179,6 @@ static const struct reel_option event_options[] = {
 	  "drain by cpu, core, package or numa, and write a directory" },
 	{ 'r', "realtime", "PRIORITY", set_priority, FIELD(settings.realtime_priority),
 	  "drain at this SCHED_FIFO priority" },
-	// perf's flags for what is always so here: every sample has these fields, and every file its task state.
-	{ 'T', "timestamp", NULL, reel_option_ignore, 0, NULL },
-	{ 'P', "period", NULL, reel_option_ignore, 0, NULL },
-	{ 'R', "raw-samples", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "sample-cpu", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "sample-identifier", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "tail-synthesize", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "timestamp-boundary", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "buildid-mmap", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "buildid-all", NULL, reel_option_ignore, 0, NULL },
-	// These tune perf's own implementation, and mean nothing here.
-	{ 0, "no-bpf-event", NULL, reel_option_ignore, 0, NULL },
-	{ 'v', "verbose", NULL, reel_option_ignore, 0, NULL },
-	{ 0, "aio", "[=N]", reel_option_ignore, 0, NULL },
-	{ 0, "affinity", "MODE", reel_option_ignore, 0, NULL },
-	{ 0, "mmap-flush", "SIZE", reel_option_ignore, 0, NULL },
-	{ 0, "proc-map-timeout", "MS", reel_option_ignore, 0, NULL },
-	{ 0, "num-thread-synthesize", "N", reel_option_ignore, 0, NULL },
 	{ 0 },
 };
 
@@ -202,7 +194,7 @@ static const struct reel_option window_options[] = {
 };
 
 static const struct reel_option file_options[] = {
-	{ 'o', "output", "FILE", set_output, 0, "default perf.data; - is standard output" },
+	{ 'o', "output", "FILE", set_output, 0, "default perf.data, or standard output (-) if that is a pipe" },
 	{ 'z', "compression-level", "[=LEVEL]", reel_option_zstd_level, FIELD(settings.compression),
 	  "zstd, for the files and the window" },
 	{ 0, "switch-output", "[=WHEN]", set_switch, 0,
@@ -225,6 +217,87 @@ static const struct reel_option file_options[] = {
 	  "past it, drop what no recording needs (default 2G)" },
 	{ 'q', "quiet", NULL, reel_option_flag, FIELD(is_quiet), "print only warnings and errors" },
 	{ 0, "dry-run", NULL, reel_option_flag, FIELD(is_dry_run), "check the options, and record nothing" },
+	{ 0 },
+};
+
+#define SAMPLE_FIELD_OPTION(name, bit)                                                                                 \
+	static struct reel_error *name(void *field, const char *value)                                                 \
+	{                                                                                                              \
+		(void)value;                                                                                           \
+		*(uint64_t *)field |= (bit);                                                                           \
+		return NULL;                                                                                           \
+	}
+
+SAMPLE_FIELD_OPTION(add_weight, PERF_SAMPLE_WEIGHT)
+SAMPLE_FIELD_OPTION(add_transaction, PERF_SAMPLE_TRANSACTION)
+SAMPLE_FIELD_OPTION(add_physical_address, PERF_SAMPLE_PHYS_ADDR)
+SAMPLE_FIELD_OPTION(add_data_page_size, PERF_SAMPLE_DATA_PAGE_SIZE)
+SAMPLE_FIELD_OPTION(add_code_page_size, PERF_SAMPLE_CODE_PAGE_SIZE)
+
+static struct reel_error *drain_often(void *field, const char *value)
+{
+	(void)value;
+	*(uint64_t *)field = REEL_STAGE_INTERVAL;
+	return NULL;
+}
+
+#define IGNORED reel_option_ignore, 0, NULL
+#define REFUSED NULL, reel_option_refuse, 0
+#define USE_PERF "record with perf itself; perfreel reads its files"
+
+/* The flags that are there for command lines written for perf: honoured, without effect, or refused. */
+static const struct reel_option perf_options[] = {
+	{ 0, "per-thread", NULL, reel_option_flag, FIELD(capture.no_inherit), NULL }, // That is its effect in perf.
+	{ 0, "inherit", NULL, reel_option_unflag, FIELD(capture.no_inherit), NULL },
+	{ 's', "stat", NULL, reel_option_flag, FIELD(wants_thread_counts), NULL },
+	{ 0, "strict-freq", NULL, reel_option_flag, FIELD(is_frequency_strict), NULL },
+	{ 0, "no-buffering", NULL, drain_often, FIELD(settings.interval), NULL },
+	{ 'W', "weight", NULL, add_weight, FIELD(capture.more_fields), NULL },
+	{ 0, "transaction", NULL, add_transaction, FIELD(capture.more_fields), NULL },
+	{ 0, "phys-data", NULL, add_physical_address, FIELD(capture.more_fields), NULL },
+	{ 0, "data-page-size", NULL, add_data_page_size, FIELD(capture.more_fields), NULL },
+	{ 0, "code-page-size", NULL, add_code_page_size, FIELD(capture.more_fields), NULL },
+	// These are always so here: every sample has these fields, and every file its task state.
+	{ 'T', "timestamp", NULL, IGNORED },
+	{ 'P', "period", NULL, IGNORED },
+	{ 'R', "raw-samples", NULL, IGNORED },
+	{ 0, "sample-cpu", NULL, IGNORED },
+	{ 0, "sample-identifier", NULL, IGNORED },
+	{ 0, "tail-synthesize", NULL, IGNORED },
+	{ 0, "timestamp-boundary", NULL, IGNORED },
+	{ 0, "buildid-mmap", NULL, IGNORED },
+	{ 0, "buildid-all", NULL, IGNORED },
+	// These tune perf's own implementation, or only make its files smaller.
+	{ 0, "no-bpf-event", NULL, IGNORED },
+	{ 0, "no-timestamp", NULL, IGNORED },
+	{ 0, "no-period", NULL, IGNORED },
+	{ 'v', "verbose", NULL, IGNORED },
+	{ 0, "aio", "[=N]", IGNORED },
+	{ 0, "affinity", "MODE", IGNORED },
+	{ 0, "mmap-flush", "SIZE", IGNORED },
+	{ 0, "proc-map-timeout", "MS", IGNORED },
+	{ 0, "num-thread-synthesize", "N", IGNORED },
+	{ 0, "synth", "KINDS", IGNORED },
+	{ 0, "debuginfod", "[=URLS]", IGNORED },
+	{ 0, "vmlinux", "FILE", IGNORED },
+	{ 0, "group", REFUSED, "put the events in braces, as in -e '{cycles,instructions}'" },
+	{ 0, "max-size", REFUSED,
+	  "bound the files with --switch-output=SIZE and --switch-max-files, or use --duration" },
+	{ 0, "user-callchains", REFUSED, "use --all-user, or leave it out to get the kernel's frames as well" },
+	{ 0, "kernel-callchains", REFUSED, "use --call-graph fp, which adds the user's frames at little cost" },
+	{ 'n', "no-samples", REFUSED, "count with perf stat" },
+	{ 0, "kcore", REFUSED, "'perfreel archive' keeps the kernel's symbols; for its code, " USE_PERF },
+	{ 0, "all-cgroups", REFUSED, "choose cgroups with -G, or " USE_PERF },
+	{ 0, "user-regs", REFUSED, "a probe reads arguments, as in -e 'uprobe:./app:f{n=arg1}'; or " USE_PERF },
+	{ 'I', "intr-regs", REFUSED, USE_PERF },
+	{ 'b', "branch-any", REFUSED, USE_PERF },
+	{ 'j', "branch-filter", REFUSED, USE_PERF },
+	{ 'S', "snapshot", REFUSED, "--window keeps the last seconds of samples; for a hardware trace, " USE_PERF },
+	{ 0, "aux-sample", REFUSED, USE_PERF },
+	{ 0, "namespaces", REFUSED, USE_PERF },
+	{ 0, "running-time", REFUSED, USE_PERF },
+	{ 0, "clang-opt", REFUSED, USE_PERF },
+	{ 0, "clang-path", REFUSED, USE_PERF },
 	{ 0 },
 };
 
@@ -269,9 +342,11 @@ static struct reel_error *complete(struct reel_record_options *options)
 	REEL_TRY_ALLOC(reel_vec_push(&options->command, NULL));
 	options->command.count--;
 	capture->command = options->command.count ? (char *const *)options->command.items : NULL;
+	if (options->user && (capture->pids || capture->tids || capture->cgroups))
+		return reel_error_new(REEL_ERR_USAGE, "give a user (-u), or else -p, -t or -G");
 	// As in perf, no target at all means every task.
-	capture->all_cpus |=
-		!capture->command && !capture->pids && !capture->tids && !capture->cpus && !capture->cgroups;
+	capture->all_cpus |= !capture->command && !options->user && !capture->pids && !capture->tids &&
+			     !capture->cpus && !capture->cgroups;
 	capture->start_disabled = settings->delay;
 	capture->observer = settings->observer = reel_console();
 	settings->output = settings->output ?: "perf.data";
@@ -292,6 +367,7 @@ struct reel_error *reel_record_options_parse(struct reel_record_options *options
 		{ "Window", window_options, options },
 		{ "Files", file_options, options },
 		{ "Triggers and control", reel_watching_options, &options->watching },
+		{ NULL, perf_options, options },
 		more ? *more : (struct reel_option_group){ 0 },
 	};
 	options->watching = REEL_WATCHING_INIT;
@@ -302,6 +378,7 @@ struct reel_error *reel_record_options_parse(struct reel_record_options *options
 void reel_record_options_release(struct reel_record_options *options)
 {
 	free(options->output);
+	reel_buffer_release(&options->user_pids);
 	reel_watching_release(&options->watching);
 	reel_vec_release(&options->events);
 	reel_vec_release(&options->spans);

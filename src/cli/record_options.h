@@ -23,7 +23,9 @@ struct reel_record_options {
 	struct reel_watching watching;
 	struct reel_words_list command; // Ends with a NULL that is not counted.
 	char *output;			// Owned; or NULL for the default.
-	bool explain, overwrite, is_quiet, is_dry_run;
+	const char *user;		// -u; or NULL.
+	struct reel_buffer user_pids;	// That user's processes, as a list for `capture`.
+	bool explain, overwrite, is_quiet, is_dry_run, is_frequency_strict, wants_thread_counts;
 };
 
 /** argv[0] is the command's name. `command` gives the help. `more` is a further group of options, or NULL. */

@@ -71,7 +71,8 @@ def test_a_running_process_is_probed_until_it_ends(bystander):
 
 def test_nothing_is_left_after_sigkill(bystander):
     before = code_of(bystander)
-    command = [PERFREEL, "record", "-e", "uprobe:./probed:handle", "--", "sh", "-c", "echo started; exec cat"]
+    command = [PERFREEL, "record", "-o", "perf.data", "-e", "uprobe:./probed:handle", "--",
+               "sh", "-c", "echo started; exec cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
         recorder.stdout.readline()
         assert code_of(bystander) != before

@@ -3,8 +3,10 @@ import csv
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -21,7 +23,15 @@ def run(*command, status=0, text=True, timeout=120, **options):
         options.update(encoding="utf-8", errors="backslashreplace")
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    done = subprocess.run([str(word) for word in command], capture_output=True, timeout=timeout, **options)
+    words = [str(word) for word in command]
+    if not re.search(r" record\b(?![^|;&\n]* -o )", " ".join(words)):
+        done = subprocess.run(words, capture_output=True, timeout=timeout, **options)
+    else:  # Without -o, a recorder would write its recording into a pipe.
+        with tempfile.TemporaryFile("w+" if text else "w+b", encoding=options.get("encoding"),
+                                    errors=options.get("errors")) as output:
+            done = subprocess.run(words, stdout=output, stderr=subprocess.PIPE, timeout=timeout, **options)
+            output.seek(0)
+            done.stdout = output.read()
     assert status is None or done.returncode == status, f"{command} gave {done.returncode}: {done.stderr[-4000:]}"
     return done
 
