@@ -2,11 +2,9 @@
 #include <sys/stat.h>
 
 #include "cli/console.h"
-#include "cli/reading.h"
-#include "os/parallel.h"
+#include "cli/used_files.h"
 #include "rewrite/rewrite.h"
 #include "symbols/archive.h"
-#include "symbols/resolver.h"
 
 #define SUFFIX ".archive"
 
@@ -26,38 +24,9 @@ static const struct reel_option options[] = {
 	{ 0 },
 };
 
-/** Resolves every address, so that the symbols come to know which files matter. */
-struct survey {
-	const struct reel_reading *reading;		   // Borrowed.
-	struct reel_resolver *resolvers[REEL_MAX_THREADS]; // Owned; each is made by its thread.
-};
-
-static void survey_release(struct survey *survey)
-{
-	for (size_t i = 0; i < REEL_MAX_THREADS; i++)
-		reel_resolver_free(survey->resolvers[i]);
-}
-
-static struct reel_error *survey_batch(void *context, struct reel_batch *batch)
-{
-	struct survey *survey = context;
-	struct reel_resolver **resolver = &survey->resolvers[batch->thread];
-	REEL_TRY_ALLOC(*resolver || (*resolver = reel_resolver_new(survey->reading->symbols)));
-	REEL_EACH(record, &batch->records) {
-		const struct reel_tasks *tasks = reel_recording_tasks(survey->reading->recording, record);
-		const char *comm;
-		reel_resolver_function(*resolver, tasks, record, &comm);
-		reel_resolver_stack(*resolver, tasks, record);
-	}
-	return reel_resolver_check(*resolver);
-}
-
 static struct reel_error *bundle_files(struct reel_reading *reading, struct reel_archive_totals *totals)
 {
-	REEL_LOCAL(survey) survey = { .reading = reading };
-	struct reel_pass pass = { .order = REEL_ORDER_ANY, .samples_only = true, .phase = "finding files" };
-	reel_pass_add(&pass, (struct reel_stage){ .run = survey_batch, .context = &survey });
-	REEL_TRY(reel_query_run(reading->query, &pass));
+	REEL_TRY(reel_reading_find_used_files(reading));
 	REEL_LOCAL(reel_buffer) body = { 0 };
 	REEL_TRY(reel_archive_pack(reading->symbols, &body, totals));
 	struct reel_meta *meta = reading->recording->parts.items->input->meta;
