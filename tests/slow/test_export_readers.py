@@ -18,6 +18,7 @@ import scenes
 import spandata
 from exports import export
 from harness import BUILD, mkrec, need, perfreel, perfreel_json, run
+from npm_tools import newer_node, npm_tool
 
 SERVER_CONFIG = """<yandex>
   <listen_host>127.0.0.1</listen_host><tcp_port>{port}</tcp_port>
@@ -51,8 +52,9 @@ def test_go_tool_pprof_shows_the_costs_that_report_gives(index, selection):
 
 
 def test_the_firefox_profiler_shows_the_costs_that_report_gives(tmp_path, monkeypatch):
-    """profiler-cli is the npm package @firefox-devtools/profiler-cli, which needs Node.js 24."""
-    tool = need("profiler-cli")
+    """profiler-cli is the Firefox Profiler's own code behind a command line."""
+    tool = npm_tool("profiler-cli")
+    monkeypatch.setenv("PATH", f"{newer_node()}:{os.environ['PATH']}")
     monkeypatch.setenv("PROFILER_CLI_SESSION_DIR", str(tmp_path))
     scene, _ = scenes.sleepers(1, threads=1)
     selection = [scene.save(), "--span", "offcpu", *scene.options]
