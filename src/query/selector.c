@@ -168,9 +168,14 @@ static bool judges_tasks(const struct reel_selector *selector)
 	return selector->pids.ranges.count || selector->tids.ranges.count || selector->comms.count;
 }
 
+bool reel_selector_keeps_whole_threads(const struct reel_selector *selector)
+{
+	return !selector->cpus.ranges.count && !selector->kinds.count;
+}
+
 bool reel_selector_is_empty(const struct reel_selector *selector)
 {
-	return !judges_tasks(selector) && !selector->cpus.ranges.count && !selector->kinds.count;
+	return !judges_tasks(selector) && reel_selector_keeps_whole_threads(selector);
 }
 
 const bool *reel_selector_kinds(const struct reel_selector *selector)
@@ -188,10 +193,15 @@ static bool admits(const struct reel_ranges *set, uint32_t number)
 	return !set->ranges.count || reel_ranges_has(set, number);
 }
 
+bool reel_selector_may_keep(const struct reel_selector *selector, uint32_t pid, uint32_t tid)
+{
+	return admits(&selector->pids, pid) && admits(&selector->tids, tid);
+}
+
 static bool admits_task(const struct reel_selector *selector, const struct reel_record *record, uint32_t pid,
 			uint32_t tid)
 {
-	if (!admits(&selector->pids, pid) || !admits(&selector->tids, tid))
+	if (!reel_selector_may_keep(selector, pid, tid))
 		return false;
 	if (!selector->comms.count)
 		return true;

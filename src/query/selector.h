@@ -23,6 +23,10 @@ REEL_DEFINE_AUTO(reel_selector)
 
 /** Whether it keeps everything, so that no stage is needed. */
 bool reel_selector_is_empty(const struct reel_selector *selector);
+/** Whether it judges at most by task, so that a thread that it keeps has all its own records. */
+bool reel_selector_keeps_whole_threads(const struct reel_selector *selector);
+/** False if --pid or --tid leaves the thread out. */
+bool reel_selector_may_keep(const struct reel_selector *selector, uint32_t pid, uint32_t tid);
 /** By event kind, whose samples can be kept at all; NULL for every kind. */
 const bool *reel_selector_kinds(const struct reel_selector *selector);
 /** A sample with counter values is kept if --event wants any of them: ask this about each value's event. */

@@ -274,7 +274,7 @@ struct reel_error *reel_rewrite(struct reel_query *query, const struct reel_rewr
 	REEL_TRY(reel_recording_scan(recording, query->range));
 	REEL_TRY(reel_rewrite_plan_make(&rewriter.plan, recording, &options->edits, options->force));
 	// Spans cannot be computed from an output that lacks some events, or from one file of a split alone.
-	if (reel_selector_is_empty(query->selector) && !rewriter.plan.drops_events && !options->every_time &&
+	if (reel_selector_keeps_whole_threads(query->selector) && !rewriter.plan.drops_events && !options->every_time &&
 	    !options->every_size)
 		REEL_TRY(reel_rewrite_surroundings_find(&rewriter.around, query));
 	REEL_TRY(list_sources(&rewriter));

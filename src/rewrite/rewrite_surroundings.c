@@ -2,6 +2,7 @@
 
 #include "format/event_lookup.h"
 #include "format/wait_notes.h"
+#include "sched/events.h"
 #include "store/input_coverage.h"
 
 #define SMALL_INPUT REEL_MIB(1) // It is read whole at once.
@@ -29,6 +30,11 @@ static bool is_wanted(const struct reel_event *event)
 	       (reel_event_is_real(event) && !reel_meta_find_event(event->meta, "sched:sched_switch"));
 }
 
+static bool is_of_scheduler(const struct reel_event *event)
+{
+	return !strncmp(event->name, "sched:", strlen("sched:"));
+}
+
 /** Whether a thread that has been seen to switch has no span left to find further away. */
 static bool can_stop_early(const struct reel_recording *recording)
 {
@@ -36,7 +42,7 @@ static bool can_stop_early(const struct reel_recording *recording)
 	REEL_EACH(part, &recording->parts)
 		size += part->input->stored_size;
 	REEL_EACH(kind, &recording->kinds)
-		if (reel_event_marks_moments(*kind) && strncmp((*kind)->name, "sched:", strlen("sched:")) != 0)
+		if (reel_event_marks_moments(*kind) && !is_of_scheduler(*kind))
 			return false;
 	return size > SMALL_INPUT;
 }
@@ -80,6 +86,15 @@ static struct reel_error *find_losses(void *context, struct reel_batch *batch)
 	struct reel_rewrite_surroundings *around = context;
 	REEL_EACH(record, &batch->records)
 		REEL_TRY(reel_sched_losses_see(&around->losses, record, true));
+	return NULL;
+}
+
+static struct reel_error *find_end(void *context, struct reel_batch *batch)
+{
+	struct reel_surroundings *found = context;
+	REEL_EACH(record, &batch->records)
+		if (record->key.time < REEL_FAKE_TIME)
+			found->end = REEL_MAX(found->end, record->key.time);
 	return NULL;
 }
 
@@ -148,12 +163,26 @@ static bool is_settled(const struct reel_rewrite_surroundings *around, int side)
 		for (size_t position = 0; reel_tasks_next(part->tasks, &position, &task);) {
 			if (!is_alive(part->tasks, task.tid, outer->edge, &task))
 				continue;
-			if (!reel_outer_records_settle(outer, task.tid))
-				return false;
 			has_threads = true;
+			if (reel_selector_may_keep(around->query->selector, task.pid, task.tid) &&
+			    !reel_outer_records_settle(outer, task.tid))
+				return false;
 		}
 	}
 	return has_threads;
+}
+
+/** Without switch records, only other tasks' samples tell of a return to a CPU, so no wait could be trusted. */
+static void keep_selected(const struct reel_selector *selector, struct reel_batch *side)
+{
+	size_t kept = 0;
+	REEL_EACH(record, &side->records) {
+		bool is_half_told = record->type == REEL_RECORD_SAMPLE && is_of_scheduler(record->event) &&
+				    !reel_sched_switch_recorder(record->event->meta);
+		if (!is_half_told && reel_selector_keeps(selector, record))
+			side->records.items[kept++] = *record;
+	}
+	side->records.count = kept;
 }
 
 struct reel_error *reel_rewrite_surroundings_find(struct reel_rewrite_surroundings *around, struct reel_query *query)
@@ -193,8 +222,15 @@ struct reel_error *reel_rewrite_surroundings_find(struct reel_rewrite_surroundin
 	}
 	REEL_EACH(part, &recording->parts)
 		around->found.has_switch_records |= part->totals.records[REEL_RECORD_SWITCH] > 0;
-	REEL_TRY(reel_outer_records_take(&around->sides[BEFORE], &around->records[BEFORE]));
-	return reel_outer_records_take(&around->sides[AFTER], &around->records[AFTER]);
+	if (!reel_selector_is_empty(query->selector)) // The recording's last record may be one that is left out.
+		REEL_TRY(read_range(around, (struct reel_range){ REEL_MAX(around->found.end, range.start), range.end },
+				    kinds, (struct reel_stage){ find_end, &around->found, true }));
+	for (int side = BEFORE; side <= AFTER; side++) {
+		REEL_TRY(reel_outer_records_take(&around->sides[side], &around->records[side]));
+		if (!reel_selector_is_empty(query->selector))
+			keep_selected(query->selector, &around->records[side]);
+	}
+	return NULL;
 }
 
 static struct reel_error *encode_side(const struct reel_batch *side, struct reel_stage convert, struct reel_buffer *out)
@@ -254,7 +290,8 @@ static struct reel_error *describe_threads_of(const struct reel_rewrite_surround
 	const struct reel_tasks *tasks = reel_recording_tasks(around->query->recording, record);
 	uint32_t tids[2];
 	reel_outer_records_threads(&around->sides[side], record, tids);
-	for (int i = 0; i < 2; i++) {
+	// A thread that a payload only names may be one that the selector leaves out.
+	for (int i = 0; i < (reel_selector_is_empty(around->query->selector) ? 2 : 1); i++) {
 		struct reel_slice_thread thread = { record->event->input, tids[i], start, { start, 0 }, NULL };
 		union reel_value *was_seen = reel_table_put(seen, thread.tid);
 		REEL_TRY_ALLOC(was_seen);
@@ -284,7 +321,8 @@ struct reel_error *reel_rewrite_surroundings_describe(const struct reel_rewrite_
 		return NULL;
 	const struct reel_recording *recording = around->query->recording;
 	uint64_t start = REEL_MAX(around->found.range.start, 1); // What is true at time 0 comes before this.
-	for (uint32_t input = 0; input < recording->parts.count; input++)
+	for (uint32_t input = 0; input < recording->parts.count && reel_selector_is_empty(around->query->selector);
+	     input++)
 		REEL_TRY(describe_living(&recording->parts.items[input],
 					 (struct reel_slice_thread){ input, 0, start, { start, 0 }, NULL }, slicer));
 	REEL_LOCAL(reel_table) seen = { 0 };

@@ -1,6 +1,7 @@
 """A span's answer does not depend on the route: computed or stored, by --time or cut first, from a file or a pipe."""
 import os
 import random
+import re
 
 import pytest
 from harness import perfreel, perfreel_json
@@ -20,6 +21,22 @@ def test_every_route_gives_the_same_totals(seed):
     assert totals(spans, path) == totals(spans, "stored") == totals(spans, "converted")
     assert any([by_event(check_routes(path, spans, *random_range(choose, machine.begin, machine.time)))
                 for _ in range(2)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cut_of_some_threads_has_their_spans_and_nothing_of_the_others(seed):
+    machine, choose = Machine(seed, has_records=True), random.Random(seed)
+    spans, path, found = ["offcpu", "syscall", CALL], machine.recording.save(), {}
+    for threads in (["--tid", "11,13,14,15"], ["--pid", "11,13,14,15"], ["--comm", "thread1[1345]"]):
+        chosen = [*threads, *time_option(*random_range(choose, machine.begin, machine.time))]
+        perfreel("cut", path, *chosen, "-o", "cut")
+        expected, got = ({key: ns for key, ns in totals(spans, *route).items() if isinstance(key, tuple)}
+                         for route in ([path, *chosen], ["cut", *threads]))
+        assert got == expected
+        assert not {"thread10", "thread12"} & set(re.findall(r"COMM: (\w+)", perfreel(
+            "script", "--show-task-events", "-i", "cut").stdout))
+        found |= got
+    assert found
 
 
 def test_a_cut_of_a_large_file_reads_as_far_as_its_sleepers_need():
