@@ -7,16 +7,24 @@ from perfdata import Recording
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory would be measured")
 
+# The children share the parent's memory, and come in batches so that a busy machine need not schedule each in turn.
 FORKS = """
+#define _GNU_SOURCE
+#include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
-#include <unistd.h>
+enum { BATCH = 250 };
+static int quit(void *nothing) { return 0; }
 int main(int count, char **words)
 {
-    for (int left = atoi(words[1]); left; left--) {
-        if (!vfork())
-            _exit(0);
-        wait(NULL);
+    static _Alignas(16) char stacks[BATCH + 1][4096];
+    for (int left = atoi(words[1]); left > 0; left -= BATCH) {
+        for (int i = 1; i <= BATCH; i++)
+            if (clone(quit, stacks[i], CLONE_VM | CLONE_FS | CLONE_FILES | SIGCHLD, NULL) < 0)
+                return 1;
+        while (wait(NULL) > 0)
+            continue;
     }
 }
 """
@@ -39,6 +47,5 @@ def test_a_map_costs_a_few_hundred_bytes():
 def test_a_recorder_does_not_remember_the_forks_in_its_file():
     need_recording()
     run(need("cc"), "-x", "c", "-o", "forks", "-", input=FORKS)
-    plain, windowed = (peak_mb("record", "-e", "cpu-clock", *options, "--", "./forks", 250_000)
-                       for options in ([], ["--window", "1s"]))
-    assert plain < 2 * windowed
+    assert peak_mb("record", "-e", "cpu-clock", "--", "./forks", 250_000) < 90  # Remembering them takes 140.
+    assert Path("perf.data").stat().st_size > 250_000 * 100  # A FORK and an EXIT for each.
