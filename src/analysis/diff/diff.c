@@ -167,10 +167,32 @@ static struct reel_error *add_rows(struct matching *matching, struct reel_diff_e
 	return NULL;
 }
 
+/* Where a name's modifiers begin, as in cycles:upp; its end if it has none. */
+static const char *find_modifiers(const char *name)
+{
+	const char *colon = strrchr(name, ':');
+	return colon && !colon[1 + strspn(colon + 1, "ukhpPGH")] ? colon : name + strlen(name);
+}
+
+/* One default event is cycles here, cycles:ppp in perf 6.1 and cycles:P later. Precision does not change a cost. */
+static bool differ_only_in_precision(const char *a, const char *b)
+{
+	const char *ours = find_modifiers(a), *theirs = find_modifiers(b);
+	if (ours - a != theirs - b || memcmp(a, b, (size_t)(ours - a)) != 0)
+		return false;
+	for (const char *letter = "ukhGH"; *letter; letter++)
+		if (!strchr(ours, *letter) != !strchr(theirs, *letter))
+			return false;
+	return true;
+}
+
 static const struct reel_profile_event *find_event(const struct reel_profile *profile, const char *name)
 {
 	REEL_EACH(event, &profile->events)
 		if (strcmp(event->event->name, name) == 0)
+			return event;
+	REEL_EACH(event, &profile->events)
+		if (differ_only_in_precision(event->event->name, name))
 			return event;
 	return NULL;
 }

@@ -122,3 +122,11 @@ def test_chance_alone_rarely_marks_a_row():
 def test_what_cannot_be_compared_is_named(pair, options, status, message):
     make("other.data", {"parse": 1}, event="cycles")
     assert message in perfreel("diff", *options.split(), status=status).stderr
+
+
+@pytest.mark.parametrize("before, after, is_same", [
+    ("cpu-clock:ppp", "cpu-clock", True), ("cycles:uppp", "cycles:Pu", True), ("cycles:u", "cycles:P", False)])
+def test_an_events_precision_does_not_keep_it_from_being_compared(before, after, is_same):
+    make("perf.data.old", {"parse": 10}, event=before)
+    make("perf.data", {"parse": 20}, event=after)
+    assert ("+100.0%" in perfreel("diff", status=0 if is_same else 1).stdout) == is_same
