@@ -26,6 +26,7 @@ static const struct reel_option options[] = {
 	{ 'k', "kernel", NULL, reel_option_flag, offsetof(struct listing, kernel_only),
 	  "the running kernel's id, without a recording" },
 	{ 'v', "verbose", NULL, reel_option_ignore, 0, NULL },
+	{ 'm', "kernel-maps", NULL, reel_option_refuse, 0, "-k gives the kernel's id; for its modules', use perf" },
 	{ 0 },
 };
 

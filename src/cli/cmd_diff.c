@@ -97,6 +97,7 @@ static const struct reel_option options[] = {
 	{ 'm', "modules", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "order", "N", reel_option_ignore, 0, NULL },
 	{ 0, "percentage", "KIND", reel_option_ignore, 0, NULL },
+	{ 'D', "dump-raw-trace", NULL, reel_option_refuse, 0, "'perfreel dump' prints every record" },
 	{ 0, "stream", NULL, reel_option_refuse, 0, "perf diff reads the same files" },
 	{ 0, "cycles-hist", NULL, reel_option_refuse, 0, "perf diff reads the same files" },
 	{ 0 },

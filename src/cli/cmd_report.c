@@ -67,6 +67,20 @@ static struct reel_error *set_percentage(void *field, const char *value)
 		       reel_error_new(REEL_ERR_USAGE, "expected relative or absolute, not '%s'", value);
 }
 
+static struct reel_error *join_events(void *field, const char *value)
+{
+	(void)value;
+	struct reel_perf_report_options *perf = field;
+	perf->joins_events = true;
+	perf->splits_groups = false;
+	return NULL;
+}
+
+static struct reel_error *hide_trees(void *field, const char *value)
+{
+	return reel_option_graph(field, value ?: "none");
+}
+
 #define FIELD(member) offsetof(struct request, member)
 #define FLAG(member) NULL, reel_option_flag, FIELD(member)
 #define USE_PERF "perf report reads the same file"
@@ -109,7 +123,9 @@ static const struct reel_option options[] = {
 	{ 0, "dso", "LIST", reel_option_names, FIELD(code.dsos), NULL },
 	{ 'G', "inverted", FLAG(is_inverted), NULL },
 	{ 0, "stdio2", FLAG(like_perf), NULL },
-	{ 0, "group", NULL, reel_option_unflag, FIELD(perf.splits_groups), NULL },
+	{ 0, "group", NULL, join_events, FIELD(perf), NULL },
+	{ 0, "no-header", NULL, reel_option_unflag, FIELD(perf.has_header), NULL },
+	{ 0, "no-call-graph", NULL, hide_trees, FIELD(graph), NULL },
 	/* These change colours, annotations, or nothing. */
 	{ 0, "stdio-color", "WHEN", reel_option_ignore, 0, NULL },
 	{ 'M', "disassembler-style", "STYLE", reel_option_ignore, 0, NULL },
@@ -120,6 +136,31 @@ static const struct reel_option options[] = {
 	{ 0, "skip-empty", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "source", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "no-source", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "demangle-kernel", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "asm-raw", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "disable-order", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "ns", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "objdump", "PATH", reel_option_ignore, 0, NULL },
+	{ 0, "percent-type", "TYPE", reel_option_ignore, 0, NULL },
+	{ 0, "prefix", "PREFIX", reel_option_ignore, 0, NULL },
+	{ 0, "prefix-strip", "N", reel_option_ignore, 0, NULL },
+	{ 0, "pretty", "STYLE", reel_option_ignore, 0, NULL },
+	{ 0, "samples", "N", reel_option_ignore, 0, NULL },
+	{ 'x', "exclude-other", NULL, reel_option_ignore, 0, NULL },
+	{ 0, "symbol-filter", NULL, reel_option_refuse, 0, "name the functions with -S" },
+	{ 0, "time-quantum", NULL, reel_option_refuse, 0,
+	  "choose a stretch with --time, or see them all in 'perfreel view'" },
+	{ 0, "socket-filter", NULL, reel_option_refuse, 0, "name the socket's CPUs with -C" },
+	{ 0, "full-source-path", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "group-sort-idx", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "ignore-callees", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "raw-trace", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "show-on-off-events", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "show-ref-call-graph", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "stitch-lbr", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "switch-off", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "switch-on", NULL, reel_option_refuse, 0, USE_PERF },
+	{ 0, "total-cycles", NULL, reel_option_refuse, 0, USE_PERF },
 	{ 'D', "dump-raw-trace", NULL, reel_option_refuse, 0, "'perfreel dump' prints every record" },
 	{ 0, "stats", NULL, reel_option_refuse, 0, "'perfreel info' counts the records" },
 	{ 0, "tasks", NULL, reel_option_refuse, 0, "use --sort pid,comm" },
@@ -145,8 +186,8 @@ static bool wants_perf_layout(const struct request *request)
 	return request->like_perf || request->columns.samples || request->columns.period || request->columns.fields ||
 	       perf->cells.separator || perf->is_quiet || perf->cells.is_verbose ||
 	       !reel_code_filter_is_empty(&request->code) || perf->is_relative || request->profile.max_stack ||
-	       perf->is_hierarchy || perf->splits_groups || perf->has_header || request->is_inverted ||
-	       request->graph.names_form || strcmp(program_invocation_short_name, "perf") == 0;
+	       perf->is_hierarchy || perf->splits_groups || perf->joins_events || perf->has_header ||
+	       request->is_inverted || request->graph.names_form || strcmp(program_invocation_short_name, "perf") == 0;
 }
 
 static struct reel_error *apply_own_defaults(struct request *request, const struct reel_reading *reading)
@@ -212,6 +253,7 @@ static struct reel_error *apply_perf_defaults(struct request *request, struct re
 		request->inlines = CHOSEN;
 	if (!request->graph.has_percent && !isnan(request->report.least_percent))
 		request->report.least_branch_percent = request->report.least_percent;
+	request->perf.joins_events &= !request->perf.splits_groups;
 	request->perf.cells.recording = reading->recording;
 	request->perf.trees = request->graph.style;
 	request->perf.trees.separator = request->perf.cells.separator ? request->perf.cells.separator : ";";

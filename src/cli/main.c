@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -73,10 +74,31 @@ static struct reel_error *run_command(int argc, char **argv, int *status)
 	return reel_error_new(REEL_ERR_USAGE, "unknown command '%s'; 'perfreel --help' lists the commands", argv[0]);
 }
 
+/* Takes one of the options that perf has before a command's name, and gives how many words that was. */
+static int take_perf_option(char **words)
+{
+	static const char *const pager_flags[] = { "--no-pager", "--paginate", "-p" }; // There is no pager here.
+	for (size_t i = 0; words[0] && i < REEL_COUNT(pager_flags); i++)
+		if (!strcmp(words[0], pager_flags[i]))
+			return 1;
+	if (!words[0] || !words[1])
+		return 0;
+	if (!strcmp(words[0], "--buildid-dir"))
+		return setenv("PERF_BUILDID_DIR", words[1], true) == 0 ? 2 : 0;
+	return !strcmp(words[0], "--debug") ? 2 : 0;
+}
+
+/* Scripts parse perf's version to choose its flags, so under that name we give the one whose flags and text we have. */
+static void print_version(void)
+{
+	bool is_perf = !strcmp(program_invocation_short_name, "perf");
+	puts(is_perf ? "perf version 6.1.0-perfreel-" REEL_VERSION : "perfreel " REEL_VERSION);
+}
+
 static struct reel_error *dispatch(int argc, char **argv, int *status)
 {
-	while (argc > 1 && !strcmp(argv[1], "--no-pager")) // perf's, and there is no pager here.
-		argc--, argv++;
+	for (int taken; (taken = take_perf_option(argv + 1));)
+		argc -= taken, argv += taken;
 	bool wants_help =
 		argc > 1 && (!strcmp(argv[1], "help") || !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"));
 	if (argc < 2) {
@@ -87,7 +109,7 @@ static struct reel_error *dispatch(int argc, char **argv, int *status)
 	} else if (wants_help) {
 		return run_command(2, (char *[]){ argv[2], "--help", NULL }, status);
 	} else if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-v") || !strcmp(argv[1], "version")) {
-		puts("perfreel " REEL_VERSION);
+		print_version();
 	} else {
 		return run_command(argc - 1, argv + 1, status);
 	}

@@ -226,7 +226,7 @@ static void put_totals(struct report *report, const char *group)
 	for (; total.samples > 1000 && unit[1]; unit++)
 		total.samples /= 1000;
 	reel_buffer_printf(&report->out, "# Samples: %" PRIu64 "%c of event%s '", total.samples, *unit,
-			   group ? "s" : "");
+			   group || table->event_count > 1 ? "s" : "");
 	if (group) {
 		reel_text_name(&report->out, strcmp(group, REEL_ANONYMOUS_GROUP) == 0 ? "anon group" : group, 0);
 		reel_buffer_text(&report->out, " { ");
@@ -279,6 +279,15 @@ static const char *find_group(const struct reel_profile_event *events, size_t *c
 	return is_whole ? name : NULL;
 }
 
+static bool has_groups(const struct reel_profile *profile)
+{
+	size_t members;
+	REEL_EACH(event, &profile->events)
+		if (reel_event_group(event->event, &members))
+			return true;
+	return false;
+}
+
 static struct reel_error *put_table(struct report *report, const char *group)
 {
 	const struct reel_perf_report_options *perf = report->perf;
@@ -319,10 +328,11 @@ struct reel_error *reel_perf_report_write(struct reel_profile *profile, const st
 		if (!perf->is_relative)
 			reel_cost_add(&event->total, event->hidden);
 	put_preamble(&report);
+	bool is_one_table = perf->joins_events && !has_groups(profile);
 	for (size_t at = 0, count; at < profile->events.count; at += count) {
 		const struct reel_profile_event *events = &profile->events.items[at];
 		count = perf->splits_groups ? 1 : profile->events.count - at;
-		const char *group = find_group(events, &count);
+		const char *group = is_one_table ? NULL : find_group(events, &count);
 		uint64_t samples = 0;
 		for (size_t i = 0; i < count; i++)
 			samples += events[i].total.samples;

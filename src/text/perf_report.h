@@ -13,6 +13,7 @@ struct reel_perf_report_options {
 	const char *constants[REEL_SORT_KEY_COUNT]; // Borrowed. By key, the one value that a filter leaves it; or NULL.
 	bool is_quiet, has_header, is_hierarchy;
 	bool splits_groups; // Each event of a group gets a table, instead of columns in one.
+	bool joins_events;  // A recording without groups is shown as one group.
 	bool is_relative;   // Percentages are of the samples that the filters leave.
 };
 

@@ -25,14 +25,14 @@ def names():
     return set(perfreel("script", "-F", "comm").stdout.split())
 
 
-@pytest.mark.parametrize("command", ["record", "script", "inject"])
+@pytest.mark.parametrize("command", ["record", "script", "inject", "report", "diff", "sched timehist"])
 def test_every_flag_of_perfs_is_known(command):
-    done = perf(command, "-h", status=None)
+    done = perf(*command.split(), "-h", status=None)
     flags = re.findall(r"^ {4}(?:(-\w),? +| {4})(--[\w-]+)?", done.stdout + done.stderr, re.M)
     assert len(flags) > 15
     for flag in filter(None, (flag for pair in flags for flag in pair)):
         # The option at the end stops the command before it does anything.
-        message = perfreel(command, flag, "--no-such-option", "--no-such-option", status=2).stderr
+        message = perfreel(*command.split(), flag, "--no-such-option", "--no-such-option", status=2).stderr
         assert f"unknown option {flag};" not in message
 
 
@@ -110,3 +110,17 @@ def test_under_perfs_name_an_option_may_be_cut_short():
     run("./perf", "record", *CLOCK, "--out=short.data", "true")
     assert "unknown option --no-" in run("./perf", "record", "--no-", "true", status=2).stderr
     assert Path("short.data").exists()
+    assert run("./perf", "--version").stdout.startswith("perf version 6.1.")
+
+
+def test_perfs_options_before_the_command():
+    perfreel("--no-pager", "--debug", "verbose=0", "--buildid-dir", Path("cache").resolve(), "record",
+             "-e", "cpu-clock", *WORK.split())
+    assert list(Path("cache/.build-id").iterdir()) and not Path(".debug").exists()
+
+
+def test_report_joins_events_that_are_no_group():
+    perf("record", "-N", "-e", "cpu-clock,page-faults", *WORK.split())
+    ours, theirs = ({line.rstrip() for line in tool("report", "--stdio", "--group", "-s", "comm").stdout.split("\n")
+                     if "Tip" not in line and "tips" not in line and "header" not in line} for tool in (perfreel, perf))
+    assert ours == theirs
