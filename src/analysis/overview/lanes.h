@@ -1,5 +1,7 @@
 /*
  * When each thread ran, waited for a CPU and was blocked, as its offcpu spans tell: it ran between them.
+ * Those spans are the waits that sched/model.h finds. Lanes read them, and not the model, because a file can have
+ * stored spans without the scheduler's events, and because a second run of the model would take much time.
  * Past a budget, changes of state that lie close together are merged. Times count from the start of the recording.
  */
 #pragma once
