@@ -63,7 +63,7 @@ void reel_longest_trim(struct reel_longest *longest)
 		taken[one->slice] += for_slice;
 		// There can be very many tasks, so together they keep no more spans than the overall limit.
 		bool for_task = kept < 2 * longest->limit && group_has(&longest->tasks.items[one->task], one->duration);
-		if (kept < longest->limit || for_slice || for_task)
+		if (kept < longest->limit || for_slice || for_task || one->is_example)
 			longest->cases.items[kept++] = *one;
 	}
 	longest->cases.count = kept;
@@ -77,7 +77,7 @@ static uint32_t flags_of(const struct reel_span *span)
 }
 
 struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *batch,
-				    const struct reel_row *row, uint32_t task, uint32_t slice)
+				    const struct reel_row *row, uint32_t task, uint32_t slice, bool is_example)
 {
 	struct reel_row waker;
 	REEL_TRY(reel_row_batch_waker(batch, row, &waker));
@@ -101,7 +101,8 @@ struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_ro
 				 .waker_tid = waker.tid,
 				 .waker_stack = waker.stack,
 				 .detail = reel_intern_add(&longest->details, text, strlen(text)),
-				 .flags = flags_of(row->span) };
+				 .flags = flags_of(row->span),
+				 .is_example = is_example };
 	REEL_TRY_ALLOC(one.detail != REEL_INTERN_NONE && reel_vec_push(&longest->cases, one));
 	REEL_TRY_ALLOC(task < longest->tasks.count || reel_vec_resize(&longest->tasks, task + 1));
 	group_offer(&longest->slices[slice], one.duration);

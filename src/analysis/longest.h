@@ -21,6 +21,7 @@ struct reel_case {
 	uint32_t pid, tid, stack, waker_tid, waker_stack;
 	uint32_t detail; // Among `details`.
 	uint32_t flags;
+	bool is_example; // It is kept however short it is.
 };
 
 /** The longest durations of a group, each plus one, shortest first. A span is kept if it reaches the first. */
@@ -56,7 +57,7 @@ static inline uint64_t reel_offcpu_queued_time(const struct reel_span *span)
 
 /** For a row with a span, within `take`. */
 struct reel_error *reel_longest_add(struct reel_longest *longest, struct reel_row_batch *batch,
-				    const struct reel_row *row, uint32_t task, uint32_t slice);
+				    const struct reel_row *row, uint32_t task, uint32_t slice, bool is_example);
 void reel_longest_trim(struct reel_longest *longest);
 void reel_longest_release(struct reel_longest *longest);
 

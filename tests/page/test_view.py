@@ -1,6 +1,7 @@
 """The data in the page, against report, latency and made-up recordings. tests/slow has the browser. Threaded test."""
 import base64
 import hashlib
+import math
 import random
 import re
 import struct
@@ -122,6 +123,8 @@ def test_merged_lanes_and_few_cases_keep_the_totals_and_the_longest():
     longest = sorted((wait.end - wait.start for wait in waits if wait.end - wait.start > limit), reverse=True)
     kept = [case["durations"] for case in page.cases("span:offcpu")]
     assert 100 <= len(longest) < len(kept) < len(waits) and kept[:len(longest)] == longest
+    assert {int(8 * math.log2(duration)) + 1 for duration in kept} == \
+        {cell.item for cell in page.cells(page.events["span:offcpu"]["span"]["durations"])}
 
 
 def test_a_loss_is_shown_and_no_thread_is_said_to_run_through_it():

@@ -1,6 +1,7 @@
 /* When each thread ran, waited for a CPU and was blocked. */
 import { openedCase } from "./cases.js";
 import { data, derived, readColumn } from "./data.js";
+import { state } from "./state.js";
 import { bisect, clamp, formatDuration } from "./units.js";
 
 /** @typedef {ReturnType<typeof threadLanes>[number]} Lane */
@@ -52,7 +53,7 @@ function timeInSegments(lane, { start, end }) {
  * @param {{ start: number, end: number }} range
  */
 export function timeInStates(lane, range) {
-  const wait = openedCase();
+  const wait = state.case ? openedCase() : undefined;
   if (wait?.tid !== lane.tid || wait.event.name !== "span:offcpu") return timeInSegments(lane, range);
   const [left, ready, back] = [wait.start, wait.end - wait.cpuWait, wait.end].map((time) => {
     return clamp(time, range.start, range.end);

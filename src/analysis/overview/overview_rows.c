@@ -4,7 +4,6 @@
 
 #include "format/task_records.h"
 
-enum { BINS_PER_OCTAVE = 8 };
 /** Losses closer together than this share of the recording are joined. */
 enum { LOSS_RESOLUTION = 2000 };
 /** Rows go in blocks: first to find and prefetch what each will touch, and then to touch it. */
@@ -53,7 +52,7 @@ static struct reel_error *add_event(struct reel_overview *overview, const struct
 
 static uint32_t duration_bin(uint64_t duration)
 {
-	return duration ? 1 + (uint32_t)(BINS_PER_OCTAVE * log2((double)duration)) : 0;
+	return duration ? 1 + (uint32_t)(REEL_BINS_PER_OCTAVE * log2((double)duration)) : 0;
 }
 
 REEL_INLINE void aim_span(struct reel_overview *overview, const struct reel_row *row, struct target *target)
@@ -160,7 +159,7 @@ REEL_INLINE bool add_wait(struct reel_overview *overview, const struct reel_row 
 	return reel_lanes_wait(&overview->lanes, target->lane, &wait);
 }
 
-REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct reel_row_batch *chunk,
+REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct reel_row_batch *batch,
 					const struct reel_row *row, const struct target *target)
 {
 	REEL_TRY_ALLOC(add_stretch(overview, target) && add_wait(overview, row, target));
@@ -173,9 +172,12 @@ REEL_INLINE struct reel_error *add_span(struct reel_overview *overview, struct r
 		REEL_TRY_ALLOC(reel_histogram_add(&event->durations, duration) &&
 			       reel_time_sums_add(&overview->cells, target->bin >> overview->shift, cell));
 	uint32_t slice = target->bin * REEL_LONGEST_SLICES / (uint32_t)overview->bin_count;
-	if (REEL_LIKELY(!reel_longest_wants(&event->longest, duration, target->task, slice)))
+	bool *has_example = &event->has_example[reel_time_sum_item(target->duration_key)];
+	if (REEL_LIKELY(*has_example && !reel_longest_wants(&event->longest, duration, target->task, slice)))
 		return NULL;
-	return reel_longest_add(&event->longest, chunk, row, target->task, slice);
+	bool is_example = !*has_example;
+	*has_example = true;
+	return reel_longest_add(&event->longest, batch, row, target->task, slice, is_example);
 }
 
 /** The events went missing between the CPU's previous record and this one. */
@@ -217,14 +219,14 @@ static bool pass_gaps(struct reel_overview *overview, uint64_t offset)
 	return *passed == before || reel_lanes_interrupt(&overview->lanes);
 }
 
-static struct reel_error *add_block(struct reel_overview *overview, struct reel_row_batch *chunk,
+static struct reel_error *add_block(struct reel_overview *overview, struct reel_row_batch *batch,
 				    const struct reel_row *rows, size_t count)
 {
 	struct target targets[BLOCK];
 	size_t most_threads = overview->groups.threads.count + count;
 	if (overview->has_lanes && overview->lanes.lanes.count < most_threads)
 		REEL_TRY_ALLOC(reel_vec_resize(&overview->lanes.lanes, most_threads));
-	for (size_t i = 0, left = chunk->rows.items + chunk->rows.count - rows; i < count; i++) {
+	for (size_t i = 0, left = batch->rows.items + batch->rows.count - rows; i < count; i++) {
 		if (i + 2 * BLOCK < left) {
 			__builtin_prefetch(&rows[i + 2 * BLOCK]);
 			__builtin_prefetch(rows[i + BLOCK].record);
@@ -244,7 +246,7 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 		if (REEL_LIKELY(target->event)) {
 			target->event->samples++;
 			if (row->span) {
-				REEL_TRY(add_span(overview, chunk, row, target));
+				REEL_TRY(add_span(overview, batch, row, target));
 				continue;
 			}
 			REEL_TRY_ALLOC(add_point(overview, row, target));
@@ -259,13 +261,13 @@ static struct reel_error *add_block(struct reel_overview *overview, struct reel_
 	return NULL;
 }
 
-struct reel_error *reel_overview_take(void *context, struct reel_row_batch *chunk)
+struct reel_error *reel_overview_take(void *context, struct reel_row_batch *batch)
 {
 	struct reel_overview *overview = context;
-	for (size_t done = 0, count; done < chunk->rows.count; done += count) {
-		// Coarsening at the same rows, wherever the chunks end, gives the same page on any number of threads.
-		count = REEL_MIN(chunk->rows.count - done, BLOCK - overview->rows_seen % BLOCK);
-		REEL_TRY(add_block(overview, chunk, &chunk->rows.items[done], count));
+	for (size_t done = 0, count; done < batch->rows.count; done += count) {
+		// Coarsening at the same rows, wherever the batches end, gives the same page on any number of threads.
+		count = REEL_MIN(batch->rows.count - done, BLOCK - overview->rows_seen % BLOCK);
+		REEL_TRY(add_block(overview, batch, &batch->rows.items[done], count));
 		overview->rows_seen += count;
 		REEL_TRY_ALLOC(overview->rows_seen % BLOCK || reel_overview_fit_cells(overview));
 	}

@@ -8,6 +8,8 @@
 #include "analysis/thread_groups.h"
 #include "analysis/time_sums.h"
 
+enum { REEL_BINS_PER_OCTAVE = 8, REEL_DURATION_BINS = 2 + 64 * REEL_BINS_PER_OCTAVE };
+
 struct reel_overview_options {
 	size_t cells, segments, cases, bins, cpu_bins; // Budgets, each for all events together.
 	bool totals_only;			       // One bucket, and nothing about spans or lanes but their stacks.
@@ -29,6 +31,7 @@ struct reel_overview_event {
 	struct reel_activity_bin *activity; // Owned.
 	struct reel_histogram durations;    // Of the spans with both ends.
 	struct reel_longest longest;
+	bool has_example[REEL_DURATION_BINS]; // So that each bar of the histogram has a case to show.
 };
 
 struct reel_loss {
