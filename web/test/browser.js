@@ -4,13 +4,16 @@ import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium, firefox } from "playwright-core";
 
-const isFirefox = process.env.BROWSER_UNDER_TEST === "firefox-esr";
+export const isFirefox = process.env.BROWSER_UNDER_TEST === "firefox-esr";
 
 function findOnPath(name) {
   return (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, name)).find(existsSync);
 }
 
-/** This channel drives a stock Firefox, through WebDriver BiDi. The preferences keep it off the network. */
+/**
+ * This channel drives a stock Firefox, through WebDriver BiDi. The preferences keep it off the network.
+ * package.json holds Playwright at 1.64: 1.66 sends emulation.setMediaFeaturesOverride, which Firefox 153 refuses.
+ */
 function launchFirefox() {
   const firefoxUserPrefs = {
     "app.normandy.enabled": false,

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { formatCount, formatDuration, formatShare } from "../src/units.js";
-import { drag, open } from "./browser.js";
+import { drag, isFirefox, open } from "./browser.js";
 import {
   FLAME_ROW, browser, clickFlame, pageTest, perfreelJson, pixels, tableRows, text, texts, timeOption, waitForText,
 } from "./support.js";
@@ -137,7 +137,8 @@ pageTest("a snapshot opens on its cause", "triggered", "", async (page) => {
   assert.match(await text(page, "#triggers"), /offcpu > 5ms5\.00 ms/);
   const [truth] = perfreel("latency", "triggered", "--span", "offcpu").spans;
   assert.ok((await page.locator("#cause-menu option:checked").textContent()).includes(formatDuration(truth.max_ns)));
-  assert.equal(await text(page, "#cause .summary"), perfreel("explain", "triggered").cases[0].summary);
+  const [{ summary }] = perfreel("explain", "triggered", "--span", "offcpu").cases;
+  assert.equal(await text(page, "#cause .summary"), summary);
   await page.hover("#axis", { position: { x: 1, y: 25 } });
   assert.match(await text(page, "#tooltip"), /Mark: deploy <b>/);
 });
@@ -168,7 +169,11 @@ pageTest("the keyboard reaches everything", "phases", "", async (page) => {
   assert.ok(await page.isVisible("#table") && await page.isVisible("#help"));
 });
 
-pageTest("the theme follows the system until it is chosen", "phases", "", async (page) => {
+pageTest("the theme follows the system until it is chosen", "phases", "", async (page, context) => {
+  if (isFirefox) {
+    context.skip("this Firefox cannot be told the system's theme");
+    return;
+  }
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = [await background(), await pixels(page, "#flame")];
   await page.emulateMedia({ colorScheme: "dark" });
@@ -193,7 +198,7 @@ pageTest("1,024 CPUs go in bands that open", "wide", "#lanes=cpus", async (page)
 });
 
 pageTest("idle samples are hidden until they are asked for", "idle", "", async (page) => {
-  assert.match(await text(page, "#profile-total"), / in 1 sample$/);
+  assert.match(await text(page, "#profile-total"), / in 1 sample, besides 3 ns idle$/);
   await page.click("#idle");
   assert.match(await text(page, "#profile-total"), / in 4 samples$/);
 });

@@ -14,11 +14,11 @@ export function perfreelJson(...words) {
   return JSON.parse(execFileSync(process.env.PERFREEL, [...words, "--json"], { stdio: ["ignore", "pipe", "ignore"] }));
 }
 
-export function pageTest(title, name, fragment, body, options) {
-  test(title, async () => {
-    const page = await open(browser, `${name}.html`, fragment, options);
+export function pageTest(title, name, fragment, body) {
+  test(title, async (context) => {
+    const page = await open(browser, `${name}.html`, fragment);
     try {
-      await body(page);
+      await body(page, context);
       assert.deepEqual(page.problems, []);
     } finally {
       await page.close();
