@@ -313,6 +313,12 @@ static void kernel_formats_print_as_libtraceevent_prints_them(void **state)
 	assert_true(same >= usable * 97 / 100);
 }
 
+/* libtraceevent leaks a token when it parses some of the kernel's formats. LeakSanitizer calls this. */
+const char *__lsan_default_suppressions(void) // NOLINT(bugprone-reserved-identifier)
+{
+	return "leak:libtraceevent.so\n";
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
