@@ -2,6 +2,8 @@
 
 #include "capture/machine.h"
 #include "cli/console.h"
+#include "os/blocked_thread.h"
+#include "os/proc.h"
 #include "sched/events.h"
 
 #define EXPLAIN_FREQUENCY 199 // A prime, so that it keeps step with no timer.
@@ -92,6 +94,31 @@ struct reel_error *reel_record_plan(struct reel_record_options *options, struct 
 	return NULL;
 }
 
+static bool has_running_thread(uint32_t pid)
+{
+	REEL_LOCAL(reel_proc_ids) tids = { 0 };
+	REEL_LOCAL(reel_buffer) scratch = { 0 };
+	struct reel_blocked_thread thread;
+	reel_proc_threads(pid, &tids);
+	REEL_EACH(tid, &tids.list)
+		if (!reel_blocked_thread_read(pid, *tid, &thread, &scratch) && thread.state == 'R')
+			return true;
+	return false;
+}
+
+/** Events are fixed from the start, so a recording that is sure to have samples, or names its events, gets no notes. */
+static bool may_be_hung(const struct reel_record_options *options)
+{
+	const struct reel_capture_options *asked = &options->capture;
+	REEL_EACH(request, &options->events)
+		if (request->text)
+			return false;
+	for (char *list = (char *)asked->pids; list && *list; list += strcspn(list, "0123456789"))
+		if (has_running_thread((uint32_t)strtoul(list, &list, 10)))
+			return false;
+	return asked->pids || asked->tids;
+}
+
 struct reel_error *reel_record_waits_attach(const struct reel_record_options *options,
 					    const struct reel_record_spans *spans, struct reel_capture *capture,
 					    struct reel_recorder *recorder, struct reel_wait_watcher **watcher)
@@ -101,8 +128,9 @@ struct reel_error *reel_record_waits_attach(const struct reel_record_options *op
 	bool is_continuous =
 		options->explain || spans->needs.wait_kinds || (spans->needs.wait_stacks && !has_switch_samples);
 	bool is_attached = asked->pids || asked->tids || asked->cgroups;
+	bool is_last_resort = !is_continuous && !(is_attached && spans->needs.first_waits);
 	// With -C, a thread that seems blocked may be running elsewhere.
-	if (asked->cpus || (!is_continuous && !(is_attached && spans->needs.first_waits)))
+	if (asked->cpus || (is_last_resort && !may_be_hung(options)))
 		return NULL;
 	struct reel_wait_watcher_options wanted = {
 		.recorder = recorder,
@@ -112,6 +140,7 @@ struct reel_error *reel_record_waits_attach(const struct reel_record_options *op
 		.rules = { options->wait_rules.items, options->wait_rules.count },
 		.reads_memory = asked->stacks.mode != REEL_CALL_GRAPH_FP && asked->stacks.mode != REEL_CALL_GRAPH_NONE,
 		.is_continuous = is_continuous,
+		.is_last_resort = is_last_resort,
 		.notes_throttling = options->explain,
 	};
 	return reel_wait_watcher_new(&wanted, watcher);

@@ -10,6 +10,7 @@
 #include "os/cgroups.h"
 #include "recorder/stacks/python_stacks.h"
 #include "waits/frame_pointer.h"
+#include "waits/timed_read.h"
 #include "waits/wait_object.h"
 
 #define FIRST_COPY REEL_KIB(16)
@@ -27,12 +28,14 @@ struct reel_wait_reader {
 	struct reel_cgroup_mount freezers[2], targets;
 	struct reel_syscalls syscalls;
 	struct reel_wait_objects objects;
+	struct reel_timed_reads reads;
 
 	/* Of the present thread. */
 	struct reel_buffer text, kernel_text, stack, chain, record, names[MAX_NAMED_FRAMES];
 	struct reel_walk walk;
 	const char *functions[MAX_KERNEL_FRAMES + MAX_NAMED_FRAMES];
 	size_t function_count;
+	bool is_brief;
 };
 
 /** /proc shows a kernel stack by names alone, and a call chain needs addresses. */
@@ -59,7 +62,6 @@ struct reel_error *reel_wait_reader_new(const struct reel_wait_reader_options *o
 	struct reel_wait_reader *reader = *out = calloc(1, sizeof *reader);
 	REEL_TRY_ALLOC(reader);
 	reader->options = *options;
-	reader->objects.reads_memory = options->reads_memory;
 	reader->syscalls = reel_syscalls_for(reel_meta_string(options->event->meta, REEL_FEATURE_ARCH));
 	reader->freezers[0] = reel_cgroup_mount_find("freezer");
 	if (reader->freezers[0].is_version_1) // The second version can be mounted beside it, and can freeze too.
@@ -81,6 +83,7 @@ void reel_wait_reader_free(struct reel_wait_reader *reader)
 	reel_table_release(&reader->kernel_functions);
 	reel_syscalls_release(&reader->syscalls);
 	reel_wait_objects_release(&reader->objects);
+	reel_timed_reads_release(&reader->reads);
 	reel_walk_release(&reader->walk);
 	free(reader);
 }
@@ -124,13 +127,24 @@ static void add_kernel_stack(struct reel_wait_reader *reader, const struct reel_
 	}
 }
 
+static bool may_read_memory(struct reel_wait_reader *reader, const struct reel_blocked_thread *thread)
+{
+	return reader->options.reads_memory && reel_timed_reads_allow(&reader->reads, thread->pid);
+}
+
 /** Copies the stack up to `size` bytes in all. False if there was no more of it. */
 static bool copy_stack(struct reel_wait_reader *reader, const struct reel_blocked_thread *thread, size_t size)
 {
 	struct reel_buffer *stack = &reader->stack;
 	size_t wanted = size - stack->size;
 	uint8_t *room = reel_buffer_room(stack, wanted);
-	size_t got = room ? reel_thread_memory_read(thread->tid, thread->sp + stack->size, room, wanted) : 0;
+	if (!room)
+		return false;
+	uint64_t address = thread->sp + stack->size;
+	// A brief wait would be over before another thread had started.
+	size_t got = reader->is_brief ?
+			     reel_thread_memory_read(thread->tid, address, room, wanted) :
+			     reel_timed_read(&reader->reads, thread->pid, thread->tid, address, room, wanted);
 	stack->size += got;
 	return got;
 }
@@ -176,7 +190,7 @@ static bool add_user_stack(struct reel_wait_reader *reader, const struct reel_bl
 	struct reel_walk *walk = &reader->walk;
 	walk->frames.count = reader->stack.size = 0;
 	walk->is_whole = false;
-	bool is_readable = thread->has_registers && reader->options.reads_memory;
+	bool is_readable = thread->has_registers && may_read_memory(reader, thread);
 	for (size_t size = FIRST_COPY; !walk->is_whole && size <= MAX_COPY; size *= COPY_GROWTH) {
 		bool has_more = is_readable && copy_stack(reader, thread, size);
 		if (!has_more && size > FIRST_COPY)
@@ -202,6 +216,7 @@ static bool add_user_stack(struct reel_wait_reader *reader, const struct reel_bl
 		if (walk->frames.count == before && (!lacked || size > REEL_KIB(64)))
 			break;
 	}
+	is_readable = is_readable && may_read_memory(reader, thread);
 	walk->is_whole = walk->is_whole || has_left_goroutine(reader, &code);
 	if (!thread->has_registers && reader->chain.size)
 		return true; // A kernel thread.
@@ -243,6 +258,7 @@ static void describe(struct reel_wait_reader *reader, const struct reel_blocked_
 		.function_count = reader->function_count,
 	};
 	note->kind = reel_wait_classify(&reader->options.rules, &evidence);
+	reader->objects.reads_memory = may_read_memory(reader, thread);
 	if (!request->is_brief || reel_wait_kind_is_stall(note->kind))
 		reel_wait_object_find(&reader->objects, thread, &evidence, note);
 	if (note->object == REEL_ON_TASK && note->kind == REEL_WAIT_WORK)
@@ -291,6 +307,7 @@ static uint64_t read_wait(struct reel_wait_reader *reader, struct reel_wait_requ
 	if (note.cpu == REEL_NO_ID)
 		note.cpu = reel_proc_task(thread.pid, thread.tid, &task) ? task.cpu : 0;
 	reader->chain.size = reader->record.size = reader->function_count = 0;
+	reader->is_brief = request->is_brief;
 	add_kernel_stack(reader, &thread);
 	uint64_t start = reel_clock_now(CLOCK_THREAD_CPUTIME_ID);
 	if (!add_user_stack(reader, &thread, request->maps, &note.time))

@@ -368,6 +368,34 @@ static void on_stopping(void *context)
 	reel_wait_worker_stop(&watcher->worker);
 }
 
+static struct reel_error *start_worker(struct reel_wait_watcher *watcher)
+{
+	const struct reel_wait_reader_options options = {
+		.recorder = watcher->options.recorder,
+		.event = watcher->event,
+		.rules = watcher->options.rules,
+		.cgroups = watcher->options.cgroups,
+		.reads_memory = watcher->options.reads_memory,
+	};
+	return reel_wait_worker_start(&watcher->worker, &options);
+}
+
+/** A target that gave no sample has done nothing but wait, so its waits are all that there is to tell. */
+static void read_if_unsampled(void *context)
+{
+	struct reel_wait_watcher *watcher = context;
+	struct reel_recorder_status status;
+	reel_recorder_status(watcher->options.recorder, &status);
+	if (status.samples)
+		return;
+	struct reel_error *error = start_worker(watcher) ?: scan(watcher);
+	if (error)
+		reel_recorder_report(watcher->options.recorder, error);
+	else
+		reel_wait_worker_post(&watcher->worker, ATTACH_PATIENCE);
+	reel_wait_worker_stop(&watcher->worker);
+}
+
 struct reel_error *reel_wait_watcher_new(const struct reel_wait_watcher_options *options,
 					 struct reel_wait_watcher **out)
 {
@@ -392,13 +420,11 @@ struct reel_error *reel_wait_watcher_new(const struct reel_wait_watcher_options 
 			.is_cgroup = options->cgroups,
 			.has_children = true,
 		};
-	REEL_TRY(reel_wait_worker_start(&watcher->worker, &(struct reel_wait_reader_options){
-								  .recorder = options->recorder,
-								  .event = watcher->event,
-								  .rules = options->rules,
-								  .cgroups = options->cgroups,
-								  .reads_memory = options->reads_memory,
-							  }));
+	if (options->is_last_resort)
+		return reel_recorder_add_hook(
+			options->recorder,
+			&(struct reel_recorder_hook){ .context = watcher, .stopping = read_if_unsampled });
+	REEL_TRY(start_worker(watcher));
 	return reel_recorder_add_hook(options->recorder, &(struct reel_recorder_hook){
 								 .context = watcher,
 								 .stage = options->is_continuous ? run_stage : NULL,

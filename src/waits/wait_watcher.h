@@ -24,8 +24,9 @@ struct reel_wait_watcher_options {
 	struct reel_capture *capture;
 	const char *cgroups; // The target, as -G takes it; or NULL.
 	struct reel_wait_rules rules;
-	bool reads_memory;  // Otherwise a stack ends at its innermost user frame, and no mutex has an owner.
-	bool is_continuous; // Otherwise only the threads that are blocked at the start are read.
+	bool reads_memory;   // Otherwise a stack ends at its innermost user frame, and no mutex has an owner.
+	bool is_continuous;  // Otherwise only the threads that are blocked at the start are read.
+	bool is_last_resort; // Reads nothing until the end, and then only if the recording has no sample.
 	bool notes_throttling;
 };
 

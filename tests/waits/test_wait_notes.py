@@ -2,6 +2,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -79,6 +80,32 @@ def test_threads_that_hung_before_the_attach_have_their_stacks_calls_and_owners(
     assert set(TRUTH) <= set(folded("perf.data", "--span", "offcpu"))
     by_perf = perf("script", "-i", "perf.data", "-F", "tid,event,ip,sym").stdout
     assert by_perf.count("perfreel:wait") == len(notes()) and all(scene in by_perf for scene in TRUTH)
+
+
+@pytest.mark.parametrize("options", [["-g"], []])
+def test_a_profile_of_a_hung_process_has_its_waits(options):
+    with stuck("on_mutex", "on_pipe") as ids:
+        attach(ids["main"], *options)
+    by_tid = {note.tid: note for note in notes()}
+    for scene in ("on_mutex", "on_pipe"):
+        assert scene in by_tid[ids[scene]].functions and "[truncated]" not in by_tid[ids[scene]].functions
+    assert by_tid[ids["on_mutex"]].fields["owner"] == "holder"
+    assert "on_mutex" in perfreel("script").stdout
+
+
+def test_a_stack_whose_read_hangs_holds_up_neither_other_waits_nor_the_exit():
+    with subprocess.Popen([workload("unreadable_stack")], stdout=subprocess.PIPE, text=True) as target:
+        try:
+            if target.stdout.readline() != "ready\n":
+                pytest.skip("needs userfaultfd for faults in the kernel")
+            until(lambda: "(sleeping)" in Path(f"/proc/{target.pid}/status").read_text(), "the wait")
+            with stuck("on_pipe") as ids:
+                attach(f"{target.pid},{ids['main']}", "--explain")
+            assert target.poll() is None
+        finally:
+            target.kill()
+    by_tid = {note.tid: note for note in notes()}
+    assert by_tid[target.pid].functions[-1] == "[truncated]" and "on_pipe" in by_tid[ids["on_pipe"]].functions
 
 
 def test_owners_in_a_pid_namespace_get_the_recorders_ids():
