@@ -90,7 +90,7 @@ def test_a_profile_of_a_hung_process_has_its_waits(options):
     for scene in ("on_mutex", "on_pipe"):
         assert scene in by_tid[ids[scene]].functions and "[truncated]" not in by_tid[ids[scene]].functions
     assert by_tid[ids["on_mutex"]].fields["owner"] == "holder"
-    assert "on_mutex" in perfreel("script").stdout
+    assert "on_mutex" in perfreel("script").stdout and "on_mutex" in perfreel("report", "-g").stdout
 
 
 def test_a_stack_whose_read_hangs_holds_up_neither_other_waits_nor_the_exit():

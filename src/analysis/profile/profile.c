@@ -3,6 +3,7 @@
 #include "analysis/profile/collector.h"
 #include "base/radix.h"
 #include "format/facts.h"
+#include "format/wait_notes.h"
 #include "os/parallel.h"
 
 void reel_profile_free(struct reel_profile *profile)
@@ -197,11 +198,29 @@ static struct reel_error *add_table_rows(struct reel_profile *profile, const str
 	return NULL;
 }
 
+/** That is the recording of a process that hung throughout. Its notes, one for each thread, stand in for samples. */
+static bool has_only_facts(const struct reel_recording *recording)
+{
+	REEL_EACH(part, &recording->parts)
+		REEL_EACH(event, &part->input->meta->events)
+			if (!reel_event_is_fact(*event) && (*event)->index < part->totals.events.count &&
+			    part->totals.events.items[(*event)->index].samples)
+				return false;
+	return true;
+}
+
+static bool is_profiled(const struct reel_profile_event *event, bool shows_waits)
+{
+	return !reel_event_is_fact(event->event) ||
+	       (shows_waits && event->rows.count && reel_event_is_wait_note(event->event));
+}
+
 static void keep_wanted_events(struct reel_profile *profile, const struct reel_query *query)
 {
 	size_t kept = 0;
+	bool shows_waits = has_only_facts(query->recording);
 	REEL_EACH(event, &profile->events)
-		if (!reel_event_is_fact(event->event) && reel_selector_wants(query->selector, event->event) &&
+		if (is_profiled(event, shows_waits) && reel_selector_wants(query->selector, event->event) &&
 		    (!profile->options.kinds || profile->options.kinds[event->event->kind]))
 			profile->events.items[kept++] = *event;
 		else
