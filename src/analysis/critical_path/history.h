@@ -24,6 +24,7 @@ struct reel_interval {
 	bool is_open : 1;     // It lasts beyond what was read.
 	bool is_birth : 1;    // The thread did not exist yet, and the waker made it.
 	bool is_borrowed : 1; // The stack is that of a like wait nearby.
+	bool is_doubtful : 1; // A timer ended it, and only a stack could tell a sleep from a piece of a longer wait.
 };
 
 struct reel_timed_stack {

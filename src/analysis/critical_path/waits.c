@@ -157,12 +157,41 @@ static struct reel_interval *first_piece(struct reel_history *history, const str
 	return first;
 }
 
-/** Whether earlier pieces would have been ended by the same thing. A wait that simply timed out has none. */
+/** Whether two waits could have had the same timeout. */
+static bool have_one_length(const struct reel_interval *a, const struct reel_interval *b)
+{
+	uint64_t longer = REEL_MAX(length_of(a), length_of(b));
+	return longer - REEL_MIN(length_of(a), length_of(b)) <= longer / 8;
+}
+
+/** Only some pieces of a wait are sampled. Their neighbours with the same timeout get their stack. */
+static void share_piece_stacks(const struct reel_history *history, struct reel_thread_history *thread)
+{
+	struct reel_interval *items = thread->intervals.items;
+	size_t count = thread->intervals.count;
+	for (size_t step = 0; step < 2 * count; step++) { // Forward, and then backward.
+		struct reel_interval *later = &items[step < count ? step : 2 * count - 1 - step];
+		if (!is_wait(later) || !reel_waker_may_be_timer(later->waker_kind) || later->letter == 'D')
+			continue;
+		struct reel_interval *earlier = earlier_piece(thread, later);
+		if (!earlier || !have_one_length(earlier, later))
+			continue;
+		struct reel_interval *from = step < count ? earlier : later, *to = step < count ? later : earlier;
+		if (from->wait_kind != REEL_WAIT_SLEEP && to->wait_kind == REEL_WAIT_UNKNOWN &&
+		    has_names(history, from->stack) && !has_names(history, to->stack)) {
+			to->stack = from->stack;
+			to->wait_kind = from->wait_kind;
+		}
+	}
+}
+
+/** Whether earlier pieces would have been ended by the same thing. Only a lock outlasts a timeout of the last. */
 static bool can_end_pieces(const struct reel_interval *wait)
 {
 	if (wait->waker_kind == REEL_WAKER_NONE)
 		return wait->is_open && (wait->wait_kind == REEL_WAIT_LOCK || !wait->stack);
-	return !reel_waker_may_be_timer(wait->waker_kind) && wait->letter != 'D' && wait->letter != 'T';
+	return (!reel_waker_may_be_timer(wait->waker_kind) || wait->wait_kind == REEL_WAIT_LOCK) &&
+	       wait->letter != 'D' && wait->letter != 'T';
 }
 
 static void join_pieces(struct reel_history *history, struct reel_thread_history *thread)
@@ -187,8 +216,29 @@ static void join_pieces(struct reel_history *history, struct reel_thread_history
 		memmove(items, items + kept, thread->intervals.count * sizeof *items);
 }
 
+/** Equal timeouts without a stack, and then a shorter wait that a task ends, may be sleeps or may be one wait. */
+static void mark_doubtful_sleeps(const struct reel_history *history, struct reel_thread_history *thread)
+{
+	REEL_EACH(last, &thread->intervals) {
+		if (!is_wait(last) || last->waker_kind != REEL_WAKER_TASK || last->letter == 'D')
+			continue;
+		struct reel_interval *later = earlier_piece(thread, last);
+		if (!later || has_names(history, later->stack) || length_of(last) > length_of(later))
+			continue;
+		for (struct reel_interval *piece; (piece = earlier_piece(thread, later)); later = piece) {
+			if (has_names(history, piece->stack) || !have_one_length(piece, later))
+				break;
+			piece->is_doubtful = later->is_doubtful = true;
+		}
+	}
+}
+
 static bool can_lend(const struct reel_interval *lender, const struct reel_interval *wait)
 {
+	// Locks seldom time out, so another wait that a timer ended is more likely a sleep.
+	if (lender->wait_kind == REEL_WAIT_LOCK && reel_waker_may_be_timer(wait->waker_kind) &&
+	    !have_one_length(lender, wait))
+		return false;
 	return is_wait(lender) && lender->stack && !lender->is_borrowed && lender->letter == wait->letter &&
 	       lender->waker_kind == wait->waker_kind && lender->wait_kind != REEL_WAIT_STOPPED;
 }
@@ -242,8 +292,10 @@ const struct reel_thread_history *reel_waits_prepare(struct reel_history *histor
 		REEL_EACH(wait, &thread->intervals)
 			if (is_wait(wait))
 				reel_wait_describe(history, thread, wait);
+		share_piece_stacks(history, thread);
 		join_pieces(history, thread);
 		borrow_stacks(thread);
+		mark_doubtful_sleeps(history, thread);
 	}
 	return thread;
 }

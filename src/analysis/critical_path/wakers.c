@@ -84,6 +84,10 @@ static enum reel_cause_kind own_cause(const struct reel_interval *wait, const st
 	bool is_sure = !wait->is_borrowed;
 	// If the thread was not seen to leave its CPU, an interrupt may as well have been a disk's.
 	bool is_interruptible = wait->letter || wait->wait_kind != REEL_WAIT_UNKNOWN;
+	if (wait->is_doubtful && !note) {
+		*gap = REEL_GAP_NO_STACK;
+		return REEL_CAUSE_UNKNOWN;
+	}
 	if (wait->waker_kind == REEL_WAKER_TIMER && wait->wait_kind != REEL_WAIT_PAGE)
 		return REEL_CAUSE_TIMER;
 	if (wait->wait_kind == REEL_WAIT_PAGE)
