@@ -16,10 +16,17 @@ static unsigned percent(uint64_t part, uint64_t whole)
 	return whole ? (unsigned)(100.0 * (double)part / (double)whole + 0.5) : 0;
 }
 
-static bool is_scheduler(const char *name)
+/** Frames that every wait has: the scheduler, the entry to the kernel, and the start of a process or a thread. */
+static bool is_in_every_wait(const char *name)
 {
-	return strstr(name, "schedule") || !strncmp(name, "perf_trace_", strlen("perf_trace_")) ||
-	       !strncmp(name, "finish_task_switch", strlen("finish_task_switch"));
+	static const char *const prefixes[] = { "perf_trace_",	 "finish_task_switch", "do_syscall_",
+						"entry_SYSCALL", "x64_sys_call",       "el0_svc",
+						"el0t_",	 "do_el0_svc",	       "invoke_syscall",
+						"__libc_start_", "start_thread" };
+	for (size_t i = 0; i < REEL_COUNT(prefixes); i++)
+		if (!strncmp(name, prefixes[i], strlen(prefixes[i])))
+			return true;
+	return strstr(name, "schedule");
 }
 
 /** The program's own frames, innermost first, and in brackets what the innermost called. */
@@ -32,7 +39,7 @@ static void add_stack(struct reel_buffer *out, struct reel_named_stack stack, si
 	size_t line = out->size;
 	for (size_t i = has_own ? first : 0; i < stack.count && shown <= MOST_FRAMES; i++) {
 		const char *name = stack.frames[i].name;
-		if (has_own ? !stack.frames[i].is_own : is_scheduler(name) || !strcmp(name, "[unknown]"))
+		if (has_own ? !stack.frames[i].is_own : is_in_every_wait(name) || !strcmp(name, "[unknown]"))
 			continue;
 		if (shown && out->size - line + strlen(name) > LINE_WIDTH) {
 			reel_buffer_char(out, '\n');
@@ -136,11 +143,16 @@ static void add_causes(const struct reel_explained_case *item, struct reel_buffe
 			counts[cause->kind]++;
 		}
 	}
-	for (unsigned kind = 0; kind < REEL_CAUSE_KINDS; kind++)
-		if (rest[kind])
-			reel_buffer_printf(out, "  %9s %4u%%  %-11s  %zu smaller\n",
-					   reel_format_duration(rest[kind]).text, percent(rest[kind], item->duration),
-					   reel_cause_kind_name(kind), counts[kind]);
+	for (;;) {
+		unsigned kind = 0;
+		for (unsigned other = 1; other < REEL_CAUSE_KINDS; other++)
+			kind = rest[other] > rest[kind] ? other : kind;
+		if (!rest[kind])
+			return;
+		reel_buffer_printf(out, "  %9s %4u%%  %-11s  %zu smaller\n", reel_format_duration(rest[kind]).text,
+				   percent(rest[kind], item->duration), reel_cause_kind_name(kind), counts[kind]);
+		rest[kind] = 0;
+	}
 }
 
 static void add_chain(const struct reel_cause *cause, struct reel_buffer *out)
@@ -223,6 +235,19 @@ static void add_group(const struct reel_cause_group *group, struct reel_buffer *
 	add_stack(out, example->causes.items[0].party.stack, strlen("  Example  "));
 }
 
+/** Whether the case's thread is in the cycle of an earlier case. A deadlock never ends, so it is the same one. */
+static bool is_in_told_deadlock(const struct reel_explanation *explanation, const struct reel_explained_case *item)
+{
+	for (const struct reel_explained_case *told = explanation->cases.items; item->is_deadlock && told < item;
+	     told++) {
+		const struct reel_cause *cause = reel_case_headline(told);
+		for (size_t i = cause->cycle_start; told->is_deadlock && i < cause->chain_length; i++)
+			if (cause->chain[i].waiter.tid == item->party.tid && !item->field_count)
+				return true;
+	}
+	return false;
+}
+
 void reel_explanation_print(const struct reel_explanation *explanation, struct reel_buffer *out)
 {
 	if (!explanation->cases.count) {
@@ -237,6 +262,8 @@ void reel_explanation_print(const struct reel_explanation *explanation, struct r
 			add_group(group, out);
 	} else {
 		REEL_EACH(item, &explanation->cases) {
+			if (is_in_told_deadlock(explanation, item))
+				continue;
 			reel_buffer_text(out, item == explanation->cases.items ? "" : "\n----\n\n");
 			add_case(item, out);
 		}

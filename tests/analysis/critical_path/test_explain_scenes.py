@@ -95,7 +95,8 @@ def stuck(name):
 
 def test_attach_finds_a_deadlock_from_before_it_started():
     with stuck("deadlock") as (pid, scene):
-        case = explain("--attach", pid, "--for", "300ms")[0]
+        case = explain("--attach", pid, "--for", "300ms", "--keep", "kept.data")[0]
+    assert perfreel("explain", "kept.data").stdout.count("was in a deadlock") == 1
     assert case["causes"][0]["kind"] == "deadlock" and case["open"]
     assert {case["tid"], case["causes"][0]["tid"]} == {scene.victim, scene.culprit}
     assert "left_then_right" in case["summary"] and "right_then_left" in case["summary"]
