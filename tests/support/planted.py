@@ -79,5 +79,7 @@ def check_scene(path, scene, has_stacks=True):
     else:
         cause = first_cause(case)
     assert (cause["kind"], cause["tid"]) == (kind, scene.culprit), case["summary"]
+    # Waits for a CPU were passed over, so they must not have swallowed the planted cause.
+    assert sum(part["ns"] for part in case["causes"] if (part["kind"], part["tid"]) == (kind, scene.culprit)) > 5e6
     assert not (function and has_stacks) or function in cause["stack"], case["summary"]
     return case

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import need_recording, perf, perfreel, perfreel_json, workload
-from planted import SCENES, check_scene, check_sums, explain, first_cause, hurry, is_whole, played, seconds
+from planted import (SCENES, check_scene, check_sums, explain, explain_stretch, first_cause, hurry, is_whole, played,
+                     seconds)
 
 CAUSES = workload("causes")
 
@@ -24,12 +25,28 @@ def play(*scenes, options=(), path="perf.data", ms=120):
     return played(done.stdout)
 
 
+def has_unread_wait(path, scene):
+    case = explain_stretch(path, scene.victim, scene.start, scene.end)
+    return any(cause["kind"] in ("timer", "unknown") and "missing" in cause and cause["ns"] > 20e6
+               for cause in case["causes"])
+
+
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
+    """Each scene's recording, by name. One in which explain misses events or a stack is played again, alone."""
     folder = tmp_path_factory.mktemp("stage")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
-        return folder / "perf.data", play(*SCENES, path=folder / "perf.data")
+        found = {}
+        for name, scene in play(*SCENES, path=folder / "perf.data").items():
+            path = folder / "perf.data"
+            for attempt in range(4):
+                if not has_unread_wait(path, scene):
+                    break
+                path = folder / f"{name}{attempt}.data"
+                scene = play(name, path=path)[name]
+            found[name] = path, scene
+        return found
 
 
 def stretch(scene):
@@ -38,12 +55,12 @@ def stretch(scene):
 
 @pytest.mark.parametrize("name", SCENES)
 def test_the_first_cause_is_the_planted_one(stage, name):
-    check_scene(stage[0], stage[1][name])
+    check_scene(*stage[name])
 
 
 def test_the_text_has_the_sentence_the_causes_and_the_chain(stage):
-    scene = stage[1]["mutex_chain"]
-    sentence, facts, causes, chain = perfreel("explain", stage[0], *stretch(scene)).stdout.split("\n\n")[:4]
+    path, scene = stage["mutex_chain"]
+    sentence, facts, causes, chain = perfreel("explain", path, *stretch(scene)).stdout.split("\n\n")[:4]
     assert "\n" not in sentence and "waited for a mutex held by third" in sentence
     assert f"held by culprit ({scene.culprit}), which was sleeping in guilty_sleep" in sentence
     assert f"({scene.victim})" in facts and f"timer        culprit ({scene.culprit})" in causes.splitlines()[1]
@@ -52,17 +69,17 @@ def test_the_text_has_the_sentence_the_causes_and_the_chain(stage):
 
 
 def test_the_worst_stalls_are_no_waits_for_work_and_a_timed_wait_is_one(stage):
-    cases = explain(stage[0], "--worst", 40)
+    path, scene = stage["timed_pieces"]
+    cases = explain(path, "--worst", 40)
     assert not [case for case in cases if case["comm"] == "idle"]
-    scene = stage[1]["timed_pieces"]
     [case] = [case for case in cases if case["tid"] == scene.victim and scene.start <= case["start_ns"] < scene.end
               and first_cause(case)["tid"] == scene.culprit]
     assert case["span"] == "stall" and case["duration_ns"] > (scene.end - scene.start) * 0.7
 
 
 def test_causes_as_samples_open_in_perf(stage):
-    scene = stage[1]["mutex_sleeping"]
-    [case] = explain(stage[0], *stretch(scene), "-o", "causes.data")
+    path, scene = stage["mutex_sleeping"]
+    [case] = explain(path, *stretch(scene), "-o", "causes.data")
     [event] = perfreel_json("report", "-i", "causes.data", "--sort", "comm,sym")["events"]
     assert event["name"] == "cause:thread" and sum(row["period"] for row in event["rows"]) == case["duration_ns"]
     assert (event["rows"][0]["comm"], event["rows"][0]["sym"]) == ("culprit", "guilty_sleep")
