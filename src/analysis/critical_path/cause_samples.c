@@ -43,6 +43,8 @@ static struct reel_error *event_for(struct reel_meta *meta, const char *span, st
 						 PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN };
 	reel_attr_set(&attr, REEL_ATTR_SAMPLE_ID_ALL, true);
 	reel_attr_set(&attr, REEL_ATTR_KSYMBOL, true);
+	// The file has no map of the kernel. Without this, perf warns that the kernel's addresses were restricted.
+	reel_attr_set(&attr, REEL_ATTR_EXCLUDE_KERNEL, true);
 	REEL_TRY(reel_meta_add_event(meta, &attr, reel_buffer_string(&name), event));
 	return reel_meta_add_id(meta, *event, reel_meta_unused_id(meta));
 }

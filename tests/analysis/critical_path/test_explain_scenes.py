@@ -88,6 +88,7 @@ def test_causes_as_samples_open_in_perf(stage):
     rows = [line.split() for line in text.splitlines() if line.strip()]
     assert sum(int(row[0]) for row in rows) == case["duration_ns"]
     assert (rows[0][1], rows[0][-1]) == ("culprit", "guilty_sleep")
+    assert "Warning" not in perf("report", "-i", "causes.data", "--stdio").stderr
 
 
 def test_a_command_is_explained_from_start_to_end_and_keeps_its_status():
