@@ -220,6 +220,8 @@ static struct reel_error *run_from(struct walker *walker, uint64_t address)
 		if (at.reference)
 			REEL_TRY_ALLOC(
 				reel_vec_push(&walker->references, (struct reference){ at.reference, at.is_access }));
+		if (at.constant && walker->code->file->header.e_type == ET_EXEC)
+			REEL_TRY_ALLOC(reel_vec_push(&walker->references, (struct reference){ at.constant, false }));
 		// A call of the next instruction only reads the program counter.
 		if (at.flow == REEL_FLOW_CALL && at.target != part->range.start && at.target != address + at.length &&
 		    at.target - part->range.start < size_of(part))
@@ -257,7 +259,8 @@ static uint64_t next_unreached(const struct walker *walker, struct part *part)
 
 static struct reel_error *queue_unreached(struct walker *walker)
 {
-	bool is_explained = walker->has_table;
+	// A cold part is entered at many places, which a walk that starts in it does not know.
+	bool is_explained = walker->has_table || strstr(walker->parts[0].range.name, ".cold");
 	for (size_t i = 0; i < walker->part_count; i++)
 		is_explained |= walker->parts[i].range.has_landing_pads || walker->parts[i].range.is_go;
 	for (size_t i = 0; i < walker->part_count; i++) {
@@ -273,34 +276,39 @@ static struct reel_error *queue_unreached(struct walker *walker)
 	return NULL;
 }
 
-/** Taking an address inside the function is harmless, unless data there could have been decoded as unreached code. */
+/** Data gets decoded as unreached code, or after a call that never returns. What gives it away is its address. */
 static struct reel_error *check_references(struct walker *walker)
 {
 	REEL_EACH(reference, &walker->references) {
 		const struct part *part = part_at(walker, reference->address);
 		if (part && *mark_at(part, reference->address) != UNDECODED &&
-		    (reference->is_access || (walker->is_sweeping && reference->address != part->range.start)))
+		    (reference->is_access || reference->address != part->range.start))
 			return uncertain("there may be data among the code", reference->address);
 	}
 	return NULL;
 }
 
+static struct reel_error *walk_from_entry(struct walker *walker)
+{
+	struct reel_code_range range;
+	if (!reel_can_decode(walker->code->file->header.e_machine))
+		return reel_error_new(REEL_ERR_UNSUPPORTED, "only code for x86 and arm64 can be decoded");
+	if (!reel_code_range_at(walker->code, walker->entry, &range))
+		return uncertain("nothing gives the size of the function", walker->entry);
+	REEL_TRY(add_part(walker, range));
+	REEL_TRY_ALLOC(reel_vec_push(&walker->pending, walker->entry));
+	while (walker->pending.count) {
+		REEL_TRY(run_from(walker, walker->pending.items[--walker->pending.count]));
+		if (!walker->pending.count)
+			REEL_TRY(queue_unreached(walker));
+	}
+	return check_references(walker);
+}
+
 struct reel_error *reel_function_walk(const struct reel_code *code, uint64_t entry, struct reel_function_walk *walk)
 {
 	REEL_LOCAL(walker) walker = { .code = code, .walk = walk, .entry = entry };
-	struct reel_code_range range;
-	if (!reel_can_decode(code->file->header.e_machine))
-		return reel_error_new(REEL_ERR_UNSUPPORTED, "only code for x86 and arm64 can be decoded");
-	if (!reel_code_range_at(code, entry, &range))
-		return uncertain("nothing gives the size of the function", entry);
-	REEL_TRY(add_part(&walker, range));
-	REEL_TRY_ALLOC(reel_vec_push(&walker.pending, entry));
-	while (walker.pending.count) {
-		REEL_TRY(run_from(&walker, walker.pending.items[--walker.pending.count]));
-		if (!walker.pending.count)
-			REEL_TRY(queue_unreached(&walker));
-	}
-	return check_references(&walker);
+	return walk_from_entry(&walker);
 }
 
 void reel_function_walk_release(struct reel_function_walk *walk)
@@ -349,6 +357,27 @@ uint64_t reel_function_entry(const struct reel_code *code, uint64_t start)
 	return entry;
 }
 
+/** Decoding straight on from the start would take data among the code for instructions, so branches are followed. */
+static struct reel_error *check_inner_address(const struct reel_code *code, uint64_t start, uint64_t address)
+{
+	REEL_LOCAL(reel_function_walk) walk = { 0 };
+	REEL_LOCAL(walker) walker = { .code = code, .walk = &walk, .entry = start };
+	REEL_TRY(walk_from_entry(&walker));
+	const struct part *part = part_at(&walker, address);
+	if (!part || *mark_at(part, address) == UNDECODED)
+		return uncertain("no branch leads to what may be data", address);
+	struct reel_instruction before;
+	bool follows_prefix = decode_alone(code, &part->range, address - 1, &before) && before.is_prefix &&
+			      *mark_at(part, address - 1) == BEGINS;
+	if (*mark_at(part, address) == CONTINUES || follows_prefix)
+		return reel_error_new(REEL_ERR_USAGE,
+				      "%#" PRIx64
+				      " is in the middle of an instruction, where a probe would corrupt the "
+				      "program; 'objdump -d' shows where each begins",
+				      address);
+	return NULL;
+}
+
 struct reel_error *reel_check_probe_address(const struct reel_code *code, uint64_t address, bool is_known)
 {
 	if (!reel_can_decode(code->file->header.e_machine))
@@ -356,20 +385,28 @@ struct reel_error *reel_check_probe_address(const struct reel_code *code, uint64
 	struct reel_code_range range = { address, address + MAX_INSTRUCTION, "", false, false };
 	if (!reel_code_range_at(code, address, &range) && !is_known)
 		return uncertain("no function is known", address);
-	struct reel_instruction at = { 0 };
-	uint64_t next = is_known ? address : range.start;
-	while (next < address && address - next <= MAX_FUNCTION_SIZE && decode_alone(code, &range, next, &at))
-		next += at.length;
-	if (next < address)
-		return uncertain("there is no known instruction", next);
-	if (next > address || at.is_prefix)
-		return reel_error_new(REEL_ERR_USAGE,
-				      "%#" PRIx64
-				      " is in the middle of an instruction, where a probe would corrupt the "
-				      "program; 'objdump -d' shows where each begins",
-				      address);
+	if (!is_known && address != range.start)
+		REEL_TRY(check_inner_address(code, range.start, address));
+	struct reel_instruction at;
 	if (decode_alone(code, &range, address, &at) && at.is_unsafe)
 		return reel_error_new(REEL_ERR_UNSUPPORTED,
 				      "the kernel cannot safely probe the instruction at %#" PRIx64, address);
 	return NULL;
+}
+
+struct reel_error *reel_check_marker_address(const struct reel_code *code, uint64_t address)
+{
+	struct reel_instruction at;
+	struct reel_code_range range = { address, address + MAX_INSTRUCTION, "", false, false };
+	if (!reel_can_decode(code->file->header.e_machine))
+		return NULL;
+	// The code may end within the longest instruction's length.
+	while (range.end > address && !decode_alone(code, &range, address, &at))
+		range.end--;
+	if (range.end > address && at.is_padding && at.flow == REEL_FLOW_NEXT)
+		return NULL;
+	return reel_error_new(REEL_ERR_UNSUPPORTED,
+			      "its note points at %#" PRIx64 ", where there is no nop, so a probe could corrupt the "
+			      "program; was the code rewritten after linking?",
+			      address);
 }

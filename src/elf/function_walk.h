@@ -38,3 +38,5 @@ uint64_t reel_function_entry(const struct reel_code *code, uint64_t start);
 /** Fails unless an instruction that can be probed begins at the address. `is_known` if a symbol says that one begins.
  */
 struct reel_error *reel_check_probe_address(const struct reel_code *code, uint64_t address, bool is_known);
+/** Fails unless there is a nop at the address, as at every USDT marker. */
+struct reel_error *reel_check_marker_address(const struct reel_code *code, uint64_t address);

@@ -100,6 +100,10 @@ static bool decode_x86(bool is_wide, struct reel_bytes code, uint64_t address, s
 		}
 	}
 	x86_note_registers(&decoded, operands, instruction);
+	if (decoded.raw.imm[0].size >= 32 && !is_direct)
+		instruction->constant = decoded.raw.imm[0].value.u;
+	else if (!instruction->reference)
+		instruction->constant = (uint64_t)decoded.raw.disp.value;
 	instruction->length = decoded.length;
 	instruction->flow = x86_flow(&decoded, is_direct);
 	instruction->stays_inside = decoded.attributes & ZYDIS_ATTRIB_HAS_NOTRACK;

@@ -21,6 +21,7 @@ struct reel_instruction {
 	uint64_t target;
 	uint64_t reference; // A fixed address that it reads, writes or computes; or 0.
 	bool is_access;	    // It reads or writes at `reference`.
+	uint64_t constant;  // An immediate or a displacement, which may be an address in a file that is never moved.
 	unsigned written;   // A number for the register that it sets, or 0.
 	unsigned jumps_by;  // The same for the register that holds the target of an indirect jump.
 	bool is_sum;	    // It sets `written` to the sum of two registers, as the code before a jump table does.

@@ -1,6 +1,8 @@
 /* Finds USDT markers by their notes. */
 #include "elf/probe_sites.h"
 
+#include "elf/function_walk.h"
+
 #define MARKER_NOTE_TYPE 3
 #define MARKER_NOTE_OWNER "stapsdt"
 
@@ -46,8 +48,10 @@ static struct reel_error *search_markers(const struct reel_code *code, const cha
 						  .semaphore = marker.semaphore ? marker.semaphore + moved : 0,
 						  .arguments = marker.arguments,
 						  .flags = REEL_PLACE_INSIDE };
-		if (places && !strcmp(*reel_vec_last(&names->names), name))
+		if (places && !strcmp(*reel_vec_last(&names->names), name)) {
 			REEL_TRY(reel_probe_place_add(code, place, places));
+			REEL_TRY(reel_check_marker_address(code, place.address));
+		}
 	}
 	reel_names_sort(names);
 	return NULL;

@@ -28,16 +28,21 @@ function endless;   jmp endless;                                                
 function count_down; dec %edi; jnz count_down; ret;                                       end count_down
 function empty;     ret;                                                                  end empty
 function maybe;     test %edi, %edi; jnz wide; xor %eax, %eax; ret;                       end maybe
+function after_call; lea 1f(%rip), %rax; test %edi, %edi; jz 2f; ret; 2: call endless; 1: .byte 0xc3; end after_call
+function skips;     jmp 1f; table: .byte 0xb0; 1: movl $0x90909090, %eax; ret;            end skips
+function locked;    nop; lock incl (%rdi); ret;                                           end locked
 function unsized;   ret
+.section .note.stapsdt, "", @note
+.long 8, 2f - 1f, 3; .asciz "stapsdt"; 1: .quad wide + 1, 0, 0; .asciz "app", "stale", ""; 2: .balign 4
 .section .note.GNU-stack, "", @progbits
 """
 MAIN = """
-int wide(void), constants(void), count_down(int), empty(void), maybe(int);
+int wide(void), constants(void), count_down(int), empty(void), maybe(int), skips(void);
 int main(void)
 {
     for (int i = 0; i < 4; i++)
         count_down(5), empty(), maybe(i % 2);
-    return wide() != (int)0xc3c3c3c3 || constants() != 0xc3;
+    return wide() != (int)0xc3c3c3c3 || constants() != 0xc3 || skips() != (int)0x90909090;
 }
 """
 
@@ -116,6 +121,29 @@ def test_what_cannot_be_decoded_with_certainty_is_refused(handwritten):
                            ("uretprobe:./app:in_table", "data among the code"),
                            ("uretprobe:./app:unsized", "nothing gives the size"),
                            ("uretprobe:./app:endless", "never returns"),
+                           ("uretprobe:./app:after_call", "data among the code"),
+                           ("uprobe:./app:table", "may be data"),
+                           ("uprobe:./app:skips+2", "may be data"),
+                           ("uprobe:./app:skips+4", "middle of an instruction"),
+                           ("uprobe:./app:locked+2", "middle of an instruction"),
+                           ("usdt:./app:app:stale", "no nop"),
                            ("uprobe:./app:wide+2", "middle of an instruction")]:
         done = perfreel("record", "-e", probe, "--", "touch", "ran", status=None)
         assert done.returncode in (1, 2) and message in done.stderr and not Path("ran").exists()
+
+
+@on_x86
+def test_an_offset_behind_data_is_found_by_following_the_branches(handwritten):
+    perfreel("record", "-N", "-e", "uprobe:./app:skips+3", "--", "./app")
+    assert count_by("event", samples()) == {"uprobe:./app:skips+3": 1}
+
+
+@on_x86
+@pytest.mark.parametrize("use", ["movl $1f, %eax", "movzbl 1f(%rdi), %eax"])
+def test_data_at_a_fixed_address_among_the_code_is_refused(use):
+    run(need("cc"), "-no-pie", "-x", "assembler", "-", "-o", "app", input=f"""
+        .globl main; .type main, @function
+        main: {use}; test %edi, %edi; jz 2f; ret; 2: call abort; 1: .byte 0xc3; .size main, . - main
+    """)
+    done = perfreel("record", "-e", "uretprobe:./app:main", "--", "true", status=None)
+    assert done.returncode in (1, 2) and "data among the code" in done.stderr
