@@ -45,7 +45,10 @@ static struct reel_label name_of(const struct reel_probe_events *events, const s
 struct reel_error *reel_probe_events_open(struct reel_probe_events *events, struct reel_machine *machine,
 					  bool in_kernel)
 {
-	REEL_TRY(reel_machine_need_tracefs(machine));
+	REEL_AUTO(reel_error) no_tracefs = reel_machine_need_tracefs(machine);
+	if (no_tracefs && geteuid()) // The remedy for tracepoints, a tracefs that others can read, would not help.
+		return reel_error_remedy(reel_error_system(EACCES, "probes are defined in tracefs"), "run as root");
+	REEL_TRY(REEL_TAKE(no_tracefs));
 	if (!*events->group.text) {
 		*events = (struct reel_probe_events){ .tracefs = machine->tracefs, .files = { -1, -1 } };
 		if (getrandom(&events->token, sizeof events->token, GRND_NONBLOCK) < 0)

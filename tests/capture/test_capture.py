@@ -45,6 +45,12 @@ def limit(which, value):
     return lambda: resource.setrlimit(which, (value, value))
 
 
+def test_a_user_is_told_that_probes_need_root(as_user):
+    shutil.copy(workload("probed"), "probed")
+    done = as_user("record", "-e", "uprobe:./probed:main", "--", "true", status=None)
+    assert done.returncode and "run as root" in done.stderr and "remount" not in done.stderr
+
+
 def test_a_command_and_all_that_it_starts_are_recorded(calls):
     perfreel("record", *calls, "--", workload("probed"), 100)
     rows = samples()
