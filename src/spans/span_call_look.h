@@ -3,5 +3,5 @@
 
 #include "spans/span_state.h"
 
-/** True only on evidence. It reads four bytes of the thread's stack, and can wait for a lock that the target holds. */
-bool reel_span_call_looks_gone(const struct reel_open_span *span);
+/** True only on evidence. It reads four bytes of the thread's stack, and gives that up if the read blocks. */
+bool reel_span_call_looks_gone(struct reel_timed_caller *caller, const struct reel_open_span *span);

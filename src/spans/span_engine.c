@@ -36,6 +36,7 @@ struct reel_error *reel_span_engine_new(const struct reel_span_definitions *defi
 	made->options = options;
 	made->output = output;
 	made->range = REEL_ALL_TIME;
+	made->looker = REEL_TIMED_CALLER;
 	made->finish_after = UINT64_MAX;
 	made->sched.options = (struct reel_sched_options){
 		.on_change = reel_span_follow_change,
@@ -86,6 +87,7 @@ void reel_span_engine_free(struct reel_span_engine *engine)
 		reel_vec_release(&rule->watches);
 	reel_vec_release(&engine->rules);
 	reel_sched_release(&engine->sched);
+	reel_timed_caller_release(&engine->looker);
 	free(engine);
 }
 

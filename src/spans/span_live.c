@@ -156,7 +156,7 @@ static struct reel_error *run(void *context, struct reel_batch *batch)
 						batch->watermark));
 	REEL_EACH(rule, &engine->rules) {
 		REEL_TRY(note_unmatched(spans->ports.items, rule, batch));
-		reel_span_alert_overdue(rule, tells_time ? batch->watermark : engine->sched.now.time);
+		reel_span_alert_overdue(engine, rule, tells_time ? batch->watermark : engine->sched.now.time);
 	}
 	return NULL;
 }

@@ -234,11 +234,11 @@ void reel_span_mark_left(struct reel_open_span *span)
 }
 
 /** An exception may have left a call unseen. If it has returned only just now, its return will fire the watch. */
-static bool is_in_progress(struct reel_open_span *span)
+static bool is_in_progress(struct reel_span_engine *engine, struct reel_open_span *span)
 {
 	if (!span->is_call || span->call.is_left)
 		return !span->is_call;
-	span->call.looks_gone = reel_span_call_looks_gone(span);
+	span->call.looks_gone = reel_span_call_looks_gone(&engine->looker, span);
 	if (!span->call.looks_gone)
 		span->call.left_at = span->call.seen_above = 0;
 	else if (span->call.left_at)
@@ -246,7 +246,7 @@ static bool is_in_progress(struct reel_open_span *span)
 	return !span->call.looks_gone;
 }
 
-void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
+void reel_span_alert_overdue(struct reel_span_engine *engine, struct reel_span_rule *rule, uint64_t time)
 {
 	for (size_t i = 0; i < rule->watches.count; i++) {
 		struct reel_span_watch *watch = &rule->watches.items[i];
@@ -254,7 +254,7 @@ void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time)
 		struct reel_open_span *span = watch->passed ? watch->passed->newer : rule->oldest;
 		for (; span && span->start < latest; span = span->newer) {
 			watch->passed = span;
-			if (span->visibility == REEL_SHOWN && !(span->alerted >> i & 1) && is_in_progress(span))
+			if (span->visibility == REEL_SHOWN && !(span->alerted >> i & 1) && is_in_progress(engine, span))
 				alert(span, i, time, true, false);
 		}
 	}

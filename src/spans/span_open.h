@@ -47,5 +47,5 @@ void reel_span_count_blind_start(struct reel_span_engine *engine, struct reel_sp
 /** Gives up the oldest spans until the rest are within the limits. */
 struct reel_error *reel_span_evict(struct reel_span_engine *engine);
 /** Alerts the watches to the open spans that have passed their thresholds by `time`. */
-void reel_span_alert_overdue(struct reel_span_rule *rule, uint64_t time);
+void reel_span_alert_overdue(struct reel_span_engine *engine, struct reel_span_rule *rule, uint64_t time);
 void reel_span_release_spare(struct reel_span_engine *engine);

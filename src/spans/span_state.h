@@ -6,6 +6,7 @@
 
 #include "format/span_fields.h"
 #include "format/syscalls.h"
+#include "os/timed_call.h"
 #include "sched/model.h"
 #include "spans/span_definition.h"
 #include "spans/span_edges.h"
@@ -166,6 +167,7 @@ struct reel_span_engine {
 	struct reel_open_span *spare; // Owned.
 	size_t open_count, stack_bytes;
 	uint64_t serial;
+	struct reel_timed_caller looker; // Reads the stacks of overdue calls.
 };
 
 static inline bool reel_span_keeps_sources(const struct reel_span_engine *engine)

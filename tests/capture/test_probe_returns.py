@@ -91,6 +91,17 @@ def test_a_call_that_was_left_unseen_fires_no_trigger():
     assert not snapshots() and (span["fields"], span["complete"]) == ({"unwound": 1}, 0)
 
 
+@on_x86
+def test_a_call_whose_stack_blocks_its_reader_fires_the_trigger_meanwhile():
+    build("app", "-O0", "-Wl,-z,now", source="missing_stack.c")
+    done = perfreel("record", "-N", "--window", "5s", "-e", "dummy", "--call-graph", "no", "--span",
+                    call_span("./app:serve"), "--trigger", "req > 200ms", "--max-wait", "0", "--on-snapshot",
+                    "touch done", "--", "./app", status=None)
+    if done.returncode == 77:
+        pytest.skip("this kernel has no userfaultfd")
+    assert done.returncode == 0 and snapshots()
+
+
 def test_a_stack_is_whole_under_a_return_probe():
     build("app", source="arguments.c")
     perfreel("record", "-N", "-g", "-e", "uretprobe:./app:serve,context-switches/period=1/", "--", "./app", "slow")
