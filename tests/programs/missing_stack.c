@@ -14,6 +14,7 @@ static void wait_without(uintptr_t page, size_t size)
 	struct uffdio_register range = { .range = { page, size }, .mode = UFFDIO_REGISTER_MODE_MISSING };
 	if (ioctl(faults, UFFDIO_API, &api) || ioctl(faults, UFFDIO_REGISTER, &range))
 		_exit(77);
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): the address was rounded down to a page.
 	madvise((void *)page, size, MADV_DONTNEED);
 	for (int i = 0; i < 3000; i++, usleep(10000))
 		if (!access("done", F_OK))
