@@ -245,6 +245,19 @@ static bool may_have_served_others(const struct reel_thread_history *thread, con
 	return woken == OFTEN;
 }
 
+/** The earliest that a thread can have sent the request that it waits for: others may run before it blocks. */
+static uint64_t request_time(const struct reel_history *history, const struct reel_hop *hop)
+{
+	const struct reel_thread_history *thread = history->threads.items[hop->thread];
+	uint64_t time = hop->wait->start;
+	size_t seen = 0;
+	for (const struct reel_interval *at = reel_interval_previous(thread, hop->wait);
+	     at && at->end == time && at->state != REEL_SCHED_BLOCKED && seen++ < SEARCH_LIMIT;
+	     at = reel_interval_previous(thread, at))
+		time = at->start;
+	return time;
+}
+
 enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_hop *hop, uint32_t next, uint64_t start)
 {
 	const struct reel_thread_history *thread = history->threads.items[hop->thread];
@@ -269,7 +282,7 @@ enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_
 	const struct reel_hop *first = hop;
 	while (first->outer)
 		first = first->outer;
-	struct reel_range whole = { REEL_MIN(start, first->wait->start), wait->end };
+	struct reel_range whole = { REEL_MIN(start, request_time(history, first)), wait->end };
 	if (wait->wait_kind == REEL_WAIT_WORK || was_asked_by(history, next, hop->thread, whole, LONGEST_RELAY))
 		return REEL_REACH_NEXT;
 	size_t losses = reel_count_before(&history->losses, after, wait->end);

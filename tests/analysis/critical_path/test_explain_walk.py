@@ -81,11 +81,11 @@ class Schedule:
         self.serve(holder, start, end, depth)
         self.wake(end, holder, tid)
 
-    def proxy(self, tid, start, end, depth, is_backend_idle=True):
+    def proxy(self, tid, start, end, depth, is_backend_idle=True, late=0):
         """The proxy passes the request on, and serves another client, a sleeper, until just before the reply."""
         proxy, backend, client = self.start(False), self.start(not is_backend_idle), self.start(False)
         self.wake(start, tid, proxy)
-        self.leave(start, tid)
+        self.leave(start + late, tid)
         if is_backend_idle:
             self.wake(start + 10, proxy, backend)
         self.leave(start + 20, proxy)
@@ -160,6 +160,15 @@ def test_without_stacks_or_a_request_that_woke_the_backend_a_proxys_other_client
     schedule.proxy(VICTIM, START, 2 * START, 1, is_backend_idle=False)
     cause = explain_stretch(schedule.save(), VICTIM, START, 2 * START)["causes"][0]
     assert cause["kind"] == "unknown" and "no stack" in cause["missing"]
+
+
+def test_a_proxy_is_passed_through_if_it_forwarded_the_request_before_the_client_blocked():
+    schedule = Schedule()
+    schedule.arrive(START // 2, VICTIM)
+    schedule.proxy(VICTIM, START, 2 * START, 1, late=50)
+    causes = explain_stretch(schedule.save(), VICTIM, START, 2 * START)["causes"]
+    assert {(cause["kind"], cause["tid"]) for cause in causes if cause["tid"] != VICTIM} == {
+        (kind, tid) for _, _, kind, tid in schedule.truth}
 
 
 def test_the_sentence_counts_cpu_waits_that_are_spread_over_many_holders():
