@@ -116,7 +116,7 @@ export function causeLanes(one, choose) {
     "path track",
     el("div", "path-labels", ...shown.map(({ label }) => Object.assign(el("div", "", label), { title: label }))),
     withNumbers(el("div", "path-chart", ...ticks, ...boxes, ...arrows), { rows: shown.length }),
-    el("p", "status", "An arrow is a wake-up. Choose a step for its stack.",
+    el("p", "status", arrows.length > 0 && "An arrow is a wake-up. ", "Choose a step for its stack.",
       left.some(Boolean) && ` Left out: ${left.filter(Boolean).join(" and ")}.`),
   );
 }
