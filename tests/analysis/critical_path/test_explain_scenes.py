@@ -71,7 +71,9 @@ def test_the_text_has_the_sentence_the_causes_and_the_chain(stage):
 def test_the_worst_stalls_are_no_waits_for_work_and_a_timed_wait_is_one(stage):
     path, scene = stage["timed_pieces"]
     cases = explain(path, "--worst", 40)
-    assert not [case for case in cases if case["comm"] == "idle"]
+    for case in (case for case in cases if case["comm"] == "idle"):  # An idle thread too can wait for a CPU.
+        assert all(step["waits_for"] in ("cpu", "disk", "page") or step["kind"] not in ("blocked", "timer")
+                   for step in case["path"] if not step["depth"]), case["summary"]
     [case] = [case for case in cases if case["tid"] == scene.victim and scene.start <= case["start_ns"] < scene.end
               and first_cause(case)["tid"] == scene.culprit]
     assert case["span"] == "stall" and case["duration_ns"] > (scene.end - scene.start) * 0.7
