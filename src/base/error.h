@@ -14,6 +14,7 @@ enum reel_error_code {
 	REEL_ERR_UNSUPPORTED, // Well-formed, but beyond this kernel, this input or this program.
 	REEL_ERR_LIMIT,	      // Past a stated limit.
 	REEL_ERR_CANCELLED,   // The observer asked to stop.
+	REEL_ERR_REPEAT,      // A short cut that the caller chose did not hold. It should start again without.
 };
 
 /** NULL means success. The message names the cause and, where there is one, the remedy. */

@@ -291,6 +291,8 @@ static void print_payload(const void *payloads, struct reel_resolver *resolver, 
 
 static struct reel_error *prepare_profile(struct request *request, const struct reel_recording *recording)
 {
+	reel_selector_free(REEL_TAKE(request->task_filter));
+	reel_payloads_free(REEL_TAKE(request->payloads));
 	REEL_TRY(reel_selector_new(&request->tasks, recording, &request->task_filter));
 	request->profile.task_filter = reel_selector_is_empty(request->task_filter) ? NULL : request->task_filter;
 	if (!reel_sort_has(&request->profile.sort, REEL_SORT_TRACE))
@@ -317,6 +319,15 @@ static struct reel_error *write_report(struct request *request, const struct ree
 	return (request->json ? reel_report_json : reel_report_text)(profile, &request->report);
 }
 
+static struct reel_error *write_report_or_repeat(struct request *request, struct reel_reading *reading)
+{
+	REEL_AUTO(reel_error) error = write_report(request, reading);
+	if (!error || error->code != REEL_ERR_REPEAT)
+		return REEL_TAKE(error);
+	REEL_TRY(reel_reading_start_again(reading));
+	return write_report(request, reading);
+}
+
 extern const struct reel_command reel_command_report;
 
 static struct reel_error *run(int argc, char **argv, int *status)
@@ -329,12 +340,14 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	reading.context = &request;
 	REEL_TRY(reel_graph_attach_values(argc, argv, &words));
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_report, options, &request, argc, argv));
+	reading.uses |= request.header_only ? 0 : REEL_READING_ONCE;
 	REEL_TRY(reel_reading_open(&reading));
 	REEL_AUTO(reel_outfile) output = NULL;
 	REEL_TRY(reel_text_output_open(&reading, request.output, &output));
 	request.report.fd = output->fd;
 	request.report.name = output->name;
-	REEL_TRY(request.header_only ? reel_text_output_headers(&reading, output) : write_report(&request, &reading));
+	REEL_TRY(request.header_only ? reel_text_output_headers(&reading, output) :
+				       write_report_or_repeat(&request, &reading));
 	return reel_text_output_finish(&reading, output);
 }
 

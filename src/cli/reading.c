@@ -139,6 +139,23 @@ struct reel_error *reel_reading_list_inputs(struct reel_reading *reading)
 	return reel_inputs_expand_folders(&reading->inputs, &reading->folder_files);
 }
 
+static struct reel_error *open_query(struct reel_reading *reading)
+{
+	if (reading->uses & REEL_READING_SYMBOLS)
+		REEL_TRY(reel_symbols_new(&reading->symbol_options, reel_console(), &reading->symbols));
+	const struct reel_query_options query = {
+		.selection = &reading->selection,
+		.spans = reading->spans.items,
+		.span_count = reading->spans.count,
+		.span_options = &reading->span_options,
+		.for_sums = reading->uses & REEL_READING_SUMS,
+		.may_read_once = reading->uses & REEL_READING_ONCE && !reading->strict,
+		.for_cut = reading->uses & REEL_READING_CUT,
+	};
+	REEL_TRY(reel_query_open(reading->recording, &query, &reading->query));
+	return check_damage(reading, false);
+}
+
 struct reel_error *reel_reading_open(struct reel_reading *reading)
 {
 	REEL_TRY(reel_reading_list_inputs(reading));
@@ -155,16 +172,14 @@ struct reel_error *reel_reading_open(struct reel_reading *reading)
 		part->input->meta->namer = reading->namer;
 	if (reading->prepare)
 		REEL_TRY(reading->prepare(reading));
-	if (reading->uses & REEL_READING_SYMBOLS)
-		REEL_TRY(reel_symbols_new(&reading->symbol_options, reel_console(), &reading->symbols));
-	const struct reel_query_options query = { &reading->selection,
-						  reading->spans.items,
-						  reading->spans.count,
-						  &reading->span_options,
-						  reading->uses & REEL_READING_SUMS,
-						  reading->uses & REEL_READING_CUT };
-	REEL_TRY(reel_query_open(reading->recording, &query, &reading->query));
-	return check_damage(reading, false);
+	return open_query(reading);
+}
+
+struct reel_error *reel_reading_start_again(struct reel_reading *reading)
+{
+	reel_symbols_free(REEL_TAKE(reading->symbols));
+	reel_query_free(REEL_TAKE(reading->query));
+	return open_query(reading);
 }
 
 struct reel_error *reel_reading_check_output(const struct reel_reading *reading, const char *path)

@@ -11,6 +11,7 @@ enum reel_reading_use {
 	REEL_READING_SPANS = 2,	  // Offers --span.
 	REEL_READING_SUMS = 8,	  // No pass asks for an order.
 	REEL_READING_CUT = 16,	  // What --time selects is written to a new recording.
+	REEL_READING_ONCE = 32,	  // With SUMS: the first pass may stand in for the scan. See reel_reading_start_again.
 	REEL_READING_STREAM =
 		4, // One pass is enough, so a pipe is delivered as it comes. Can be cleared before opening.
 };
@@ -44,6 +45,8 @@ struct reel_error *reel_reading_parse(struct reel_reading *reading, const struct
 struct reel_error *reel_reading_list_inputs(struct reel_reading *reading);
 /** Opens the recording and the query. With --strict, damage that is known by then is an error. */
 struct reel_error *reel_reading_open(struct reel_reading *reading);
+/** After a pass that failed with REEL_ERR_REPEAT: replaces the query and the symbols. */
+struct reel_error *reel_reading_start_again(struct reel_reading *reading);
 /** Refuses an output that is also an input. */
 struct reel_error *reel_reading_check_output(const struct reel_reading *reading, const char *path);
 /** After the last pass: warns of damage, losses, late records and missing symbols. With --strict, damage fails. */

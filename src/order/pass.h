@@ -3,6 +3,9 @@
 
 #include "order/gather.h"
 
+/** With its list of records, a bucket of this size stays in a core's own cache. */
+#define REEL_UNSORTED_BUCKET REEL_KIB(128)
+
 /** A pass under way. A stream's pass runs many agendas. */
 struct reel_run {
 	struct reel_recording *recording;

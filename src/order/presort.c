@@ -1,7 +1,5 @@
 #include "order/presort.h"
 
-/* With its list of records, a bucket of this size stays in a core's own cache. */
-#define UNSORTED_BUCKET REEL_KIB(128)
 #define PIECE_SIZE REEL_MIB(32)
 #define STRETCH_SIZE REEL_KIB(16)
 
@@ -70,7 +68,7 @@ struct reel_error *reel_run_stretches(struct reel_run *run)
 	REEL_LOCAL(reel_agenda) agenda = { 0 };
 	run->gathering.sorted = NULL;
 	if (!run->gathering.by_time)
-		REEL_TRY(reel_agenda_in_file_order(&agenda, &index->stretches, range, UNSORTED_BUCKET));
+		REEL_TRY(reel_agenda_in_file_order(&agenda, &index->stretches, range, REEL_UNSORTED_BUCKET));
 	else if (!index->sorted)
 		REEL_TRY(reel_agenda_in_time_order(&agenda, &index->stretches, range, true));
 	if (!agenda.buckets.count) {

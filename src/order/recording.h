@@ -80,6 +80,12 @@ struct reel_recording {
 	uint64_t late_records;			   // In a stream: delivered after later ones.
 	struct reel_recording_index *index;	   // Owned.
 	bool is_for_sums; // Set before the scan: no pass will need time order, so a coarser index will do.
+	/**
+	 * Set instead of scanning, if reel_recording_can_read_once. If the first pass is over all samples in any
+	 * order, with no serial stage, it runs along with the scan. It may fail with REEL_ERR_REPEAT: all that its
+	 * stages learnt is then void, and the recording is scanned as usual.
+	 */
+	bool reads_once;
 	bool is_scanned;
 	bool is_streaming; // The scan runs along with the one pass, so totals are final only after it.
 };
@@ -108,6 +114,8 @@ struct reel_error *reel_recording_skip_timelines(struct reel_recording *recordin
 struct reel_error *reel_recording_bounds(struct reel_recording *recording, uint64_t *first, uint64_t *last);
 /** With a time index, reads only what passes within `range` will need. Does nothing if the scan is done. */
 struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range);
+/** Whether a pass over samples can take the place of the scan; see `reads_once`. */
+bool reel_recording_can_read_once(const struct reel_recording *recording);
 /** Scans again if the scan left out part of `range`. That replaces the totals and the timelines. */
 struct reel_error *reel_recording_widen(struct reel_recording *recording, struct reel_range range);
 

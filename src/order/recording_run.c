@@ -2,6 +2,7 @@
 #include "format/counters.h"
 #include "order/presort.h"
 #include "order/rotation.h"
+#include "order/scan.h"
 #include "order/stream.h"
 
 /* Turns totals into steps. That needs every sample, so this stage does the pass's sieving too. */
@@ -33,10 +34,28 @@ static struct reel_error *step_counters(void *context, struct reel_batch *batch)
 	return NULL;
 }
 
+static bool can_be_early(const struct reel_pass *pass)
+{
+	for (size_t i = 0; i < REEL_MIN(pass->stage_count, REEL_MAX_STAGES); i++)
+		if (pass->stages[i].is_serial)
+			return false;
+	return pass->order == REEL_ORDER_ANY && pass->samples_only && !pass->range.start &&
+	       (!pass->range.end || pass->range.end == UINT64_MAX);
+}
+
+static struct reel_error *run_early(struct reel_run *run)
+{
+	REEL_LOCAL(reel_early_pass) early = { .run = run };
+	REEL_TRY(reel_scan_with_pass(run->recording, &early));
+	return reel_early_pass_finish(&early);
+}
+
 struct reel_error *reel_recording_run(struct reel_recording *recording, const struct reel_pass *pass)
 {
 	struct reel_range range = pass->range.end ? pass->range : REEL_ALL_TIME;
-	REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
+	bool is_early = recording->reads_once && !recording->is_scanned && can_be_early(pass);
+	if (!is_early)
+		REEL_TRY(reel_recording_scan(recording, REEL_ALL_TIME));
 	const struct reel_recording_index *index = recording->index;
 	if (pass->stage_count > REEL_MAX_STAGES || index->was_streamed ||
 	    (range.start < index->range.start && !pass->reaches_back) || range.end > index->range.end)
@@ -65,5 +84,7 @@ struct reel_error *reel_recording_run(struct reel_recording *recording, const st
 	}
 	for (size_t i = 0; i < pass->stage_count; i++)
 		stages[run.stage_count++] = pass->stages[i];
+	if (is_early)
+		return run_early(&run);
 	return recording->is_streaming ? reel_run_stream(&run) : reel_run_stretches(&run);
 }

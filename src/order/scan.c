@@ -19,6 +19,7 @@
 
 struct scan {
 	struct reel_recording *recording; // Borrowed.
+	struct reel_early_pass *early;	  // Borrowed; or NULL.
 	REEL_VEC(struct reel_block) blocks;
 	REEL_VEC(struct reel_survey) surveys; // By thread.
 	uint32_t stretch_size;
@@ -64,10 +65,23 @@ static void take_rounds(struct reel_part_index *index, const struct reel_survey 
 	index->newest_time = REEL_MAX(index->newest_time, survey->newest_time);
 }
 
+static void check_early_pass(struct reel_early_pass *early, const struct reel_part *part,
+			     const struct reel_survey *survey, const struct reel_block *block)
+{
+	bool is_confirmed = block->starts_at_record || survey->first == part->index->scanned_until;
+	if (!is_confirmed || survey->first >= block->end || survey->flaws.count || survey->descriptions.count ||
+	    survey->deferred.chains.count)
+		reel_early_pass_abandon(early);
+	REEL_EACH(record, &survey->changes.records)
+		reel_early_pass_check(early, part, record);
+}
+
 static struct reel_error *take_findings(struct scan *scan, struct reel_survey *survey, const struct reel_block *block)
 {
 	struct reel_part *part = &scan->recording->parts.items[block->part];
 	struct reel_part_index *index = part->index;
+	if (REEL_TAKE(survey->early))
+		check_early_pass(scan->early, part, survey, block);
 	if (!block->starts_at_record && index->is_lost) {
 		add_damage(part->input, (struct reel_flaw){ block->start, survey->first, REEL_DAMAGE_NO_RECORD });
 	} else if (!block->starts_at_record && (survey->first != index->scanned_until || survey->first >= block->end)) {
@@ -98,6 +112,8 @@ static struct reel_error *scan_block(void *context, const struct reel_job *job)
 	struct scan *scan = context;
 	const struct reel_block *block = &scan->blocks.items[job->number];
 	struct reel_survey *survey = &scan->surveys.items[job->thread];
+	survey->early = reel_early_pass_goes_on(scan->early) ? scan->early : NULL;
+	survey->samples.thread = job->thread;
 	REEL_TRY(reel_survey_block(survey, &scan->recording->parts.items[block->part], block, scan->stretch_size));
 	REEL_TRY(reel_job_enter(job, 0));
 	REEL_TRY(take_findings(scan, survey, block));
@@ -156,9 +172,20 @@ static struct reel_error *add_indexed_blocks(struct scan *scan, uint32_t number,
 	return NULL;
 }
 
-static struct reel_error *scan_parts(struct reel_recording *recording, struct reel_range range)
+static struct reel_error *add_all_blocks(struct scan *scan, uint32_t number)
 {
-	REEL_LOCAL(scan) scan = { .recording = recording };
+	REEL_EACH(segment, &scan->recording->parts.items[number].input->source->segments)
+		REEL_TRY(add_blocks(scan, (struct reel_block){ .part = number,
+							       .starts_at_record = true,
+							       .start = segment->position,
+							       .limit = segment->position + segment->size }));
+	return NULL;
+}
+
+static struct reel_error *scan_parts(struct reel_recording *recording, struct reel_range range,
+				     struct reel_early_pass *early)
+{
+	REEL_LOCAL(scan) scan = { .recording = recording, .early = early };
 	bool is_narrow = range.start || range.end != UINT64_MAX;
 	recording->index->range = REEL_ALL_TIME;
 	for (uint32_t number = 0; number < recording->parts.count; number++) {
@@ -166,14 +193,29 @@ static struct reel_error *scan_parts(struct reel_recording *recording, struct re
 		if (is_narrow && can_seek(input)) {
 			recording->index->range = range;
 			REEL_TRY(add_indexed_blocks(&scan, number, range));
-			continue;
+		} else {
+			REEL_TRY(add_all_blocks(&scan, number));
 		}
-		REEL_EACH(segment, &input->source->segments)
-			REEL_TRY(add_blocks(&scan, (struct reel_block){ .part = number,
-									.starts_at_record = true,
-									.start = segment->position,
-									.limit = segment->position + segment->size }));
 	}
+	return run_scan(&scan);
+}
+
+/* Scans the blocks where task records are to be expected: those that the index marks, or else the first few. */
+static struct reel_error *scan_for_tasks(struct reel_recording *recording)
+{
+	enum { LEADING_SHARE = 128 };
+	REEL_LOCAL(scan) scan = { .recording = recording };
+	const struct reel_input *input = recording->parts.items[0].input;
+	uint64_t size = reel_source_size(input->source);
+	if (input->has_index)
+		REEL_TRY(add_indexed_blocks(&scan, 0, (struct reel_range){ UINT64_MAX, UINT64_MAX }));
+	if (input->has_index && scan.total <= size / 2)
+		return run_scan(&scan);
+	scan.blocks.count = 0;
+	REEL_TRY(add_all_blocks(&scan, 0));
+	scan.blocks.count = scan.total = 0;
+	while (scan.total <= size / LEADING_SHARE)
+		scan.total = scan.blocks.items[scan.blocks.count++].end;
 	return run_scan(&scan);
 }
 
@@ -222,29 +264,30 @@ static void forget_scan(struct reel_recording *recording)
 	REEL_EACH(part, &recording->parts) {
 		reel_totals_release(&part->totals);
 		reel_batch_reset(&part->index->changes);
-		part->index->deferred.chains.count = 0;
+		part->index->deferred.chains.count = part->index->descriptions.count = 0;
 		part->input->damage.count = part->index->listed_damage;
 		part->input->damage_count = part->index->damage_count;
 		part->input->damaged_bytes = part->index->damaged_bytes;
 	}
 }
 
-struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range)
+static void note_earlier_damage(struct reel_recording *recording)
 {
-	if (recording->is_scanned || recording->is_streaming)
-		return NULL;
 	REEL_EACH(part, &recording->parts) {
 		part->index->listed_damage = part->input->damage.count;
 		part->index->damage_count = part->input->damage_count;
 		part->index->damaged_bytes = part->input->damaged_bytes;
 	}
-	REEL_TRY(scan_parts(recording, range));
+}
+
+static struct reel_error *finish_scan(struct reel_recording *recording, struct reel_range range)
+{
 	bool has_new_events = false;
 	REEL_EACH(part, &recording->parts)
 		REEL_TRY(apply_descriptions(part, &has_new_events));
 	if (has_new_events) {
 		forget_scan(recording);
-		REEL_TRY(scan_parts(recording, range));
+		REEL_TRY(scan_parts(recording, range, NULL));
 	}
 	REEL_EACH(part, &recording->parts) {
 		reel_deferred_sort(&part->index->deferred);
@@ -253,6 +296,28 @@ struct reel_error *reel_recording_scan(struct reel_recording *recording, struct 
 	REEL_TRY(reel_rotation_build_timelines(recording));
 	recording->is_scanned = true;
 	return reel_recording_list_events(recording);
+}
+
+struct reel_error *reel_recording_scan(struct reel_recording *recording, struct reel_range range)
+{
+	if (recording->is_scanned || recording->is_streaming)
+		return NULL;
+	note_earlier_damage(recording);
+	REEL_TRY(scan_parts(recording, range, NULL));
+	return finish_scan(recording, range);
+}
+
+struct reel_error *reel_scan_with_pass(struct reel_recording *recording, struct reel_early_pass *early)
+{
+	struct reel_part *part = &recording->parts.items[0];
+	note_earlier_damage(recording);
+	REEL_TRY(scan_for_tasks(recording));
+	REEL_TRY(reel_early_pass_start(early, part));
+	forget_scan(recording);
+	REEL_TRY(scan_parts(recording, REEL_ALL_TIME, early));
+	early->timeline = part->tasks;
+	REEL_TRY_ALLOC(part->tasks = reel_tasks_new(REEL_TASKS_HISTORY));
+	return finish_scan(recording, REEL_ALL_TIME);
 }
 
 struct reel_error *reel_recording_widen(struct reel_recording *recording, struct reel_range range)

@@ -24,6 +24,11 @@ struct walk {
 	bool has_stopped;
 };
 
+static struct reel_error *hand_over_samples(struct reel_survey *survey)
+{
+	return survey->early ? reel_early_pass_take(survey->early, &survey->samples) : NULL;
+}
+
 /* At least `wanted` bytes from walk->at on, or all that are left. */
 static struct reel_error *look(struct walk *walk, size_t wanted, struct reel_bytes *bytes)
 {
@@ -32,7 +37,10 @@ static struct reel_error *look(struct walk *walk, size_t wanted, struct reel_byt
 	if (walk->at + REEL_MIN(wanted, left) > walk->window_end) {
 		uint64_t useful = reel_sub_saturating(walk->block->end, walk->at) + REEL_KIB(4);
 		size_t size = REEL_MIN(REEL_MAX(wanted, REEL_MIN(useful, WINDOW_SIZE)), left);
+		REEL_TRY(hand_over_samples(walk->survey));
 		REEL_TRY_ALLOC(reel_buffer_room(window, size));
+		REEL_TRY_ALLOC(!walk->survey->early ||
+			       reel_vec_reserve(&walk->survey->samples.records, size / REEL_RECORD_HEADER_SIZE + 1));
 		REEL_TRY(reel_source_read(walk->part->input->source, &walk->survey->cache, walk->at, window->data,
 					  size));
 		walk->window_start = walk->at;
@@ -101,7 +109,11 @@ static struct reel_error *accept(struct walk *walk, struct reel_record *record)
 	record->key.position = (uint64_t)walk->block->part << REEL_PART_SHIFT | walk->at;
 	REEL_TRY(add_to_stretch(walk, record));
 	REEL_TRY_ALLOC(reel_totals_count(&survey->totals, record));
-	if (reel_record_changes_tasks(record->type) && !walk->part->lacks_timeline) {
+	if (record->type == REEL_RECORD_SAMPLE && survey->early) {
+		bool is_steady = reel_steady_sample(survey->early->steady.ids, record);
+		walk->open.has_samples_left |= !is_steady;
+		REEL_TRY_ALLOC(!is_steady || reel_vec_push(&survey->samples.records, *record));
+	} else if (reel_record_changes_tasks(record->type) && !walk->part->lacks_timeline) {
 		REEL_TRY(reel_batch_add_copy(&survey->changes, *record));
 	} else if (record->type == REEL_RECORD_CALLCHAIN_DEFERRED) {
 		REEL_TRY_ALLOC(reel_deferred_add(&survey->deferred, record, walk->at));
@@ -192,8 +204,11 @@ static struct reel_error *step(struct walk *walk)
 	return walk->has_stopped ? NULL : skip(walk, 0, is_sane ? REEL_DAMAGE_CUT_SHORT : REEL_DAMAGE_NO_RECORD);
 }
 
-/* The scan's fast path: counts ordinary samples until another record comes, or the open stretch is full. */
-static void take_plain_samples(struct walk *walk)
+/*
+ * The scan's fast path: counts ordinary samples until another record comes, or the open stretch is full. With
+ * `steady_ids`, it also lists them for the early pass.
+ */
+REEL_INLINE void take_plain_samples(struct walk *walk, const uint64_t *steady_ids)
 {
 	struct reel_stretch *open = &walk->open;
 	struct reel_totals *totals = &walk->survey->totals;
@@ -210,6 +225,9 @@ static void take_plain_samples(struct walk *walk)
 	struct reel_tally *events = totals->events.items;
 	struct reel_cpu_tally *cpus = totals->cpus.items;
 	const size_t cpu_count = totals->cpus.count;
+	struct reel_records *samples = &walk->survey->samples.records;
+	struct reel_record *listed = steady_ids ? samples->items + samples->count : NULL;
+	const uint64_t position = walk->at;
 	for (uint32_t size; data < stop_at; data += size) {
 		const struct reel_event *event = reel_frame_sample(&framer, data, end - data, &size);
 		if (REEL_UNLIKELY(!event || !event->layout.time ||
@@ -229,7 +247,18 @@ static void take_plain_samples(struct walk *walk)
 		}
 		reel_tally_add(&events[event->index], time, period);
 		last_time = REEL_MAX(last_time, time);
+		if (!steady_ids)
+			continue;
+		struct reel_record sample = {
+			data, event, { time, position + (data - start) }, size, REEL_RECORD_SAMPLE
+		};
+		if (REEL_LIKELY(reel_steady_sample(steady_ids, &sample)))
+			*listed++ = sample;
+		else
+			open->has_samples_left = true;
 	}
+	if (steady_ids)
+		samples->count = listed - samples->items;
 	open->last_time = last_time;
 	walk->at += data - start;
 }
@@ -241,8 +270,12 @@ static struct reel_error *walk_block(struct walk *walk)
 	walk->survey->first = walk->at;
 	while (walk->at < walk->block->end && !walk->has_stopped) {
 		REEL_TRY(step(walk));
-		take_plain_samples(walk);
+		if (walk->survey->early)
+			take_plain_samples(walk, walk->survey->early->steady.ids);
+		else
+			take_plain_samples(walk, NULL);
 	}
+	REEL_TRY(hand_over_samples(walk->survey));
 	walk->survey->next = walk->at;
 	return close_stretch(walk);
 }
@@ -266,6 +299,7 @@ struct reel_error *reel_survey_block(struct reel_survey *survey, const struct re
 	survey->newest_time = survey->rounds = survey->newest_at_round[0] = 0;
 	survey->is_lost = false;
 	reel_batch_reset(&survey->changes);
+	reel_batch_reset(&survey->samples);
 	REEL_TRY_ALLOC(reel_totals_start(&survey->totals, walk.meta->events.count));
 	REEL_AUTO(reel_error) error = walk_block(&walk);
 	if (!error || error->code != REEL_ERR_CORRUPT || !part->input->is_compressed || !part->input->has_index)
@@ -283,6 +317,7 @@ void reel_survey_release(struct reel_survey *survey)
 {
 	reel_vec_release(&survey->stretches);
 	reel_batch_release(&survey->changes);
+	reel_batch_release(&survey->samples);
 	reel_vec_release(&survey->deferred.chains);
 	reel_vec_release(&survey->descriptions);
 	reel_vec_release(&survey->flaws);

@@ -1,7 +1,7 @@
 /* Walks one block of a source, and notes all that the scan wants of it. */
 #pragma once
 
-#include "order/stretch.h"
+#include "order/early_pass.h"
 
 /** Positions here are those of the part's source. */
 struct reel_block {
@@ -31,6 +31,8 @@ struct reel_survey {
 	uint64_t newest_time;
 	uint64_t rounds, newest_at_round[2]; // The newest time in this block at its last marker, and at the one before.
 
+	const struct reel_early_pass *early; // Borrowed; set by the caller if that should get the samples.
+	struct reel_batch samples;	     // Those in the window that it is still to get.
 	struct reel_buffer window;
 	struct reel_source_cache cache;
 };

@@ -53,7 +53,11 @@ struct reel_error *reel_query_open(struct reel_recording *recording, const struc
 	REEL_TRY(reel_selection_range(selection, recording, &query->range));
 	bool has_margins = options->for_cut && reel_surroundings_matter(recording->parts.items->input->meta);
 	struct reel_range needed = has_margins ? reel_query_margins(query) : query->range;
-	REEL_TRY(reel_recording_scan(recording, has_spans(recording, options) ? REEL_ALL_TIME : needed));
+	// A condition can name frames, and those names outlive the query.
+	recording->reads_once = options->may_read_once && recording->is_for_sums && !selection->time &&
+				!selection->where && reel_recording_can_read_once(recording);
+	if (!recording->reads_once)
+		REEL_TRY(reel_recording_scan(recording, has_spans(recording, options) ? REEL_ALL_TIME : needed));
 	if (recording->kinds.count != kind_count) {
 		reel_selector_free(REEL_TAKE(query->selector));
 		REEL_TRY(reel_selector_new(selection, recording, &query->selector));

@@ -24,11 +24,12 @@ struct reel_query_options {
 	const char *const *spans;
 	size_t span_count;
 	const struct reel_span_options *span_options;
-	bool for_sums; // Its passes will all ask for REEL_ORDER_ANY.
-	bool for_cut;  // The records just outside its range will be wanted too.
+	bool for_sums;	    // Its passes will all ask for REEL_ORDER_ANY.
+	bool may_read_once; // It needs nothing from the scan before its first pass, and handles REEL_ERR_REPEAT.
+	bool for_cut;	    // The records just outside its range will be wanted too.
 };
 
-/** Adds the spans' events to the recording, and scans it unless it is streaming. */
+/** Adds the spans' events to the recording, and scans it unless it is streaming or reads once. */
 struct reel_error *reel_query_open(struct reel_recording *recording, const struct reel_query_options *options,
 				   struct reel_query **out);
 /**
