@@ -54,6 +54,7 @@ static struct reel_error *start_after_save(struct reel_recorder *recorder)
 	REEL_TRY_ALLOC(recorder->retention = reel_retention_new(settings->output));
 	struct reel_after_save *after_save = &recorder->after_save;
 	after_save->settings = settings;
+	after_save->meta = recorder->meta;
 	after_save->status = &recorder->status;
 	after_save->retention = recorder->retention;
 	after_save->keeper = recorder->keeper;

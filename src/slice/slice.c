@@ -25,6 +25,7 @@ struct reel_slicer {
 	struct reel_builds builds;
 	struct reel_notes notes;
 	struct reel_shown shown;
+	struct reel_usage_finder *usage; // Owned; or NULL.
 	struct reel_buffer scratch;
 };
 
@@ -41,6 +42,7 @@ struct reel_error *reel_slicer_new(const struct reel_slicer_options *options, st
 		made->options.sources = &made->present_source;
 		made->options.source_count = 1;
 	}
+	REEL_TRY_ALLOC(!options->finds_usage || (made->usage = reel_usage_finder_new(options->present)));
 	made->restates = made->options.writer.lists_build_ids = made->options.source_count > 0;
 	for (uint32_t i = 0; i < made->options.source_count; i++)
 		REEL_TRY(reel_builds_add_source(&made->builds, i, &made->options.sources[i]));
@@ -70,6 +72,7 @@ void reel_slicer_free(struct reel_slicer *slicer)
 	if (!slicer)
 		return;
 	abandon_file(slicer);
+	reel_usage_finder_free(slicer->usage);
 	reel_shown_release(&slicer->shown);
 	reel_notes_release(&slicer->notes);
 	reel_builds_release(&slicer->builds);
@@ -160,7 +163,11 @@ static struct reel_error *close_file(struct reel_slicer *slicer, uint64_t end)
 	slicer->coverage.range.end = REEL_MAX(end, slicer->coverage.range.start);
 	REEL_TRY(store_coverage(slicer));
 	REEL_TRY(reel_writer_finish(slicer->writer));
+	REEL_LOCAL(reel_usage) usage = { 0 };
+	if (slicer->usage)
+		REEL_TRY(reel_usage_finder_take(slicer->usage, &usage));
 	struct reel_slice slice = {
+		.usage = &usage,
 		.coverage = &slicer->coverage,
 		.totals = *reel_writer_totals(slicer->writer),
 		.size = reel_writer_size_bound(slicer->writer, 0),
@@ -261,6 +268,13 @@ static struct reel_error *count_loss(struct reel_slicer *slicer, const struct re
 	return slicer->coverage.losses.count == cpus ? NULL : store_coverage(slicer);
 }
 
+static struct reel_error *pass_to_writer(struct reel_slicer *slicer, const struct reel_record *records, size_t count)
+{
+	if (slicer->usage)
+		reel_usage_finder_add(slicer->usage, records, count);
+	return reel_writer_add_all(slicer->writer, records, count);
+}
+
 static struct reel_error *write_record(struct reel_slicer *slicer, const struct reel_record *record)
 {
 	REEL_TRY(make_room(slicer, record));
@@ -272,7 +286,7 @@ static struct reel_error *write_record(struct reel_slicer *slicer, const struct 
 		REEL_TRY(reel_counters_to_totals(&slicer->counters, record, slicer->scratch.data));
 	if (record->type == REEL_RECORD_LOST)
 		REEL_TRY(count_loss(slicer, record));
-	return reel_writer_add(slicer->writer, record);
+	return pass_to_writer(slicer, record, 1);
 }
 
 /** Counter values and spans are rewritten, in a copy. */
@@ -371,8 +385,8 @@ struct reel_error *reel_slicer_add(struct reel_slicer *slicer, const struct reel
 {
 	for (size_t done = 0; done < count;) {
 		size_t run = take_plain_run(slicer, records + done, count - done);
-		struct reel_error *error = run ? reel_writer_add_all(slicer->writer, records + done, run) :
-						 add_one(slicer, &records[done]);
+		struct reel_error *error =
+			run ? pass_to_writer(slicer, records + done, run) : add_one(slicer, &records[done]);
 		if (error)
 			return fail(slicer, error, records + done, count - done);
 		done += run ? run : 1;

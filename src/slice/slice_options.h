@@ -3,13 +3,14 @@
 
 #include "format/coverage.h"
 #include "store/writer.h"
-#include "tasks/tasks.h"
+#include "tasks/usage.h"
 
 /** A finished file. */
 struct reel_slice {
 	const struct reel_coverage *coverage; // Borrowed.
 	struct reel_writer_totals totals;
 	uint64_t size;
+	struct reel_usage *usage; // Borrowed, and may be taken. It is known if the options say `finds_usage`.
 };
 
 /** The caller names the files. One is open at a time. */
@@ -55,5 +56,6 @@ struct reel_slicer_options {
 	uint64_t interval;	// Files end at whole multiples of this after the start; 0 for never.
 	bool keeps_empty;	// A stretch with no records gets a file too.
 	bool has_clipped_spans; // To the coverage's range, by the caller.
+	bool finds_usage;	// Of each file. It needs `present`.
 	bool omits_unsampled;	// A process's task records are left out until another record has named it.
 };

@@ -164,10 +164,11 @@ def test_a_file_that_begins_during_a_wait_has_its_stack(mode):
 
 
 def test_a_tight_budget_holds_more_switches_than_would_fit_as_they_are():
-    perfreel("record", "-N", "--explain", "--window", "1m", "--budget", "16M", "--", workload("ping_pong"), 40_000)
+    perfreel("record", "-N", "--explain", "--window", "1m", "--budget", "16M", "--",
+             "taskset", "-c", min(os.sched_getaffinity(0)), workload("ping_pong"), 60_000)
     described = perfreel_json("info")
     switches = sum(event["samples"] for event in described["events"] if event["name"] == "sched:sched_switch")
-    assert Path("perf.data").stat().st_size > 16 << 20 and switches > 60_000
+    assert Path("perf.data").stat().st_size > 16 << 20 and switches > 90_000
 
 
 def test_brief_waits_are_all_timed_and_some_have_stacks():

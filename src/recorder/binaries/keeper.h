@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/observer.h"
-#include "tasks/tasks.h"
+#include "tasks/usage.h"
 
 #define REEL_KEEPER_DEFAULT_CACHE_LIMIT (UINT64_C(2) << 30)
 
@@ -38,7 +38,8 @@ void reel_keeper_see(struct reel_keeper *keeper, const struct reel_record *recor
  */
 void reel_keeper_sweep(struct reel_keeper *keeper, const struct reel_tasks *tasks, uint64_t oldest);
 /**
- * Reads the finished recording at `path`, and caches the binaries, vdso, kallsyms and JIT files that its samples need.
- * This waits for the disk. A failure costs only names, so it becomes a note.
+ * Caches the binaries, vdso, kallsyms and JIT files that the samples of the recording at `path` need. It reads the
+ * recording if `usage` is not known. This waits for the disk. A failure costs only names, so it becomes a note.
  */
-void reel_keeper_save(struct reel_keeper *keeper, const char *path);
+void reel_keeper_save(struct reel_keeper *keeper, const char *path, const struct reel_meta *meta,
+		      const struct reel_usage *usage);

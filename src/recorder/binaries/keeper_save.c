@@ -8,7 +8,7 @@
 #include "os/process.h"
 #include "recorder/binaries/cache_binary.h"
 #include "recorder/binaries/keeper.h"
-#include "recorder/binaries/usage.h"
+#include "recorder/binaries/read_usage.h"
 #include "symbols/files/cache_writer.h"
 #include "symbols/files/identity.h"
 
@@ -149,12 +149,10 @@ static struct reel_error *save_module(struct saving *saving, const struct reel_m
 	return reel_cache_put_bytes(&saving->writer, &key, reel_buffer_bytes(&lines));
 }
 
-static struct reel_error *save_kallsyms(struct saving *saving, const struct reel_tasks *tasks)
+static struct reel_error *save_kallsyms(struct saving *saving, const struct reel_mapping *core)
 {
-	const struct reel_mapping *core =
-		reel_kernel_core(reel_tasks_kernel(tasks, (struct reel_key){ UINT64_MAX, 0 }, NULL, NULL));
 	// Where the kernel hides its addresses from this user, the list has only zeros.
-	if (!core || !core->offset || !core->image->identity.build_id.size)
+	if (!core->image || !core->offset || !core->image->identity.build_id.size)
 		return NULL;
 	struct reel_label leaf = reel_cache_boot_leaf(core->offset);
 	struct reel_cache_key any_boot = { core->image->identity.build_id, REEL_KERNEL_NAME, REEL_LEAF_KALLSYMS };
@@ -186,18 +184,23 @@ static struct reel_error *save_image(struct saving *saving, const struct reel_ma
 	return image->path[0] == '/' ? reel_cache_binary(saving->keeper, &saving->writer, saving->meta, image) : NULL;
 }
 
-static struct reel_error *save_all(struct saving *saving, const char *path)
+static struct reel_error *save_all(struct saving *saving, const char *path, const struct reel_usage *usage)
+{
+	REEL_EACH(mapping, &usage->mappings)
+		note_failure(saving, mapping->image->path, save_image(saving, mapping));
+	if (saving->needs_kallsyms)
+		note_failure(saving, "kallsyms", save_kallsyms(saving, &usage->kernel_text));
+	return reel_cache_finish(&saving->writer, path, saving->keeper->saved++ % SAVES_PER_TIDYING == 0);
+}
+
+static struct reel_error *read_and_save_all(struct saving *saving, const char *path)
 {
 	REEL_AUTO(reel_recording) recording = NULL;
 	REEL_LOCAL(reel_usage) usage = { 0 };
 	REEL_TRY(reel_recording_open(&path, 1, &(struct reel_recording_options){ .threads = 1 }, &recording));
-	REEL_TRY(reel_usage_find(recording, &usage));
+	REEL_TRY(reel_usage_read(recording, &usage));
 	saving->meta = recording->parts.items->input->meta;
-	REEL_EACH(mapping, &usage)
-		note_failure(saving, mapping->image->path, save_image(saving, mapping));
-	if (saving->needs_kallsyms)
-		note_failure(saving, "kallsyms", save_kallsyms(saving, recording->parts.items->tasks));
-	return reel_cache_finish(&saving->writer, path, saving->keeper->saved++ % SAVES_PER_TIDYING == 0);
+	return save_all(saving, path, &usage);
 }
 
 static void report(struct saving *saving)
@@ -231,13 +234,15 @@ static void report(struct saving *saving)
 	reel_note(keeper->observer, "%s%s", saving->first_failure->message, reel_buffer_string(&more));
 }
 
-void reel_keeper_save(struct reel_keeper *keeper, const char *path)
+void reel_keeper_save(struct reel_keeper *keeper, const char *path, const struct reel_meta *meta,
+		      const struct reel_usage *usage)
 {
 	if (!keeper->cache)
 		return;
-	struct saving saving = { keeper, .writer = { keeper->cache, .limit = keeper->cache_limit } };
+	struct saving saving = { keeper, meta, .writer = { keeper->cache, .limit = keeper->cache_limit } };
 	pthread_mutex_lock(&keeper->saving);
-	note_failure(&saving, "the binaries of a recording", save_all(&saving, path));
+	note_failure(&saving, "the binaries of a recording",
+		     usage->is_known ? save_all(&saving, path, usage) : read_and_save_all(&saving, path));
 	report(&saving);
 	pthread_mutex_unlock(&keeper->saving);
 	reel_error_free(saving.first_failure);

@@ -65,6 +65,7 @@ static void delivery_free(struct reel_delivery *delivery)
 {
 	free(delivery->path);
 	reel_error_free(delivery->error);
+	reel_usage_release(&delivery->usage);
 	reel_vec_release(&delivery->waiters);
 	REEL_EACH(run, &delivery->runs)
 		reel_buffer_release(&run->variables);
@@ -248,7 +249,7 @@ static void make_durable(struct reel_work *work)
 		delivery->error = sync_file(delivery->path);
 	if (after_save->keeper && !delivery->error && !delivery->saved.is_stream &&
 	    !after_save->settings->no_buildid_cache)
-		reel_keeper_save(after_save->keeper, delivery->path);
+		reel_keeper_save(after_save->keeper, delivery->path, after_save->meta, &delivery->usage);
 	work->run = announce;
 	reel_work_queue_post(after_save->recorder, work);
 }

@@ -50,6 +50,7 @@ struct reel_delivery {
 	bool is_retained;		    // It has a timestamp, so --keep-if and the retention rules apply.
 	bool needs_sync;		    // Its writer has not waited for the disk.
 	int hold;			    // Owned; keeps it from being pruned until the last step. Or -1.
+	struct reel_usage usage;	    // Not known for a file that was left unfinished.
 	REEL_VEC(struct reel_save_callback) waiters;
 	REEL_VEC(struct reel_hook_run) runs; // Firings that share a rotated file have one each.
 };
@@ -63,6 +64,7 @@ struct reel_hook_runner {
 struct reel_after_save {
 	/* Set these, and zero the rest. All are borrowed. */
 	const struct reel_recorder_settings *settings;
+	const struct reel_meta *meta;
 	struct reel_status *status;
 	struct reel_retention *retention;
 	struct reel_keeper *keeper; // Or NULL.

@@ -155,6 +155,7 @@ static struct reel_error *close_file(void *context, const struct reel_slice *sli
 	delivery->saved.bytes = slice->size;
 	delivery->saved.samples = slice->totals.samples;
 	delivery->saved.is_stream = writer->is_stream;
+	delivery->usage = reel_usage_take(slice->usage);
 	bool keeps_name =
 		delivery->saved.kind == REEL_SAVED_FINAL && !settings->timestamp_names && !delivery->waiters.count;
 	delivery->needs_sync = !writer->is_stream;
@@ -414,6 +415,7 @@ struct reel_error *reel_rotating_writer_new(const struct reel_sink_context *sink
 		.coverage = { .recorder = sink_context->recorder, .range.start = start },
 		.max_size = sink_context->settings->switch_size,
 		.keeps_empty = true,
+		.finds_usage = !writer->is_stream && !sink_context->settings->no_buildid_cache,
 	};
 	options.writer.always_readable = true;
 	if (writer->is_stream)

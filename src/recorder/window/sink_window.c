@@ -76,6 +76,8 @@ static struct reel_error *write_snapshot(const struct reel_sink_context *sink_co
 	delivery->saved.range = range;
 	delivery->saved.bytes = result.bytes;
 	delivery->saved.samples = result.samples;
+	reel_usage_release(&delivery->usage); // Of an earlier try.
+	delivery->usage = reel_usage_take(&result.usage);
 	return name_file(sink_context, result.output, delivery);
 }
 

@@ -20,6 +20,7 @@ static struct reel_error *close_file(void *context, const struct reel_slice *sli
 	if (slice) {
 		result->bytes = slice->size;
 		result->samples = slice->totals.samples;
+		result->usage = reel_usage_take(slice->usage);
 	}
 	return NULL;
 }
@@ -65,6 +66,7 @@ static struct reel_error *write_once(struct reel_snapshot *snapshot, const char 
 		.present = tasks,
 		.coverage = snapshot->coverage,
 		.keeps_empty = true,
+		.finds_usage = true,
 	};
 	options.writer.form = result->output->form;
 	REEL_AUTO(reel_slicer) slicer = NULL;
@@ -117,4 +119,5 @@ void reel_snapshot_release(struct reel_snapshot *snapshot)
 void reel_snapshot_result_release(struct reel_snapshot_result *result)
 {
 	reel_output_free(REEL_TAKE(result->output));
+	reel_usage_release(&result->usage);
 }

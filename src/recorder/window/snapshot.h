@@ -5,6 +5,7 @@
 #include "order/chunk.h"
 #include "store/output.h"
 #include "store/writer.h"
+#include "tasks/usage.h"
 
 struct reel_snapshot {
 	const struct reel_meta *meta; // Borrowed.
@@ -18,6 +19,7 @@ struct reel_snapshot {
 struct reel_snapshot_result {
 	struct reel_output *output; // Owned; complete, and still to be committed.
 	uint64_t bytes, samples;
+	struct reel_usage usage;
 };
 
 /** `path` says where the file is to lie. In directory form the snapshot stays whole, and can be written again. */
