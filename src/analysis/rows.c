@@ -139,13 +139,11 @@ static bool catch_up(struct worker *worker, const struct reel_recording *recordi
 		const struct reel_record *records = &worker->waiting[done];
 		count = reel_resolve_batch(worker->resolver, reel_recording_tasks(recording, records), records,
 					   worker->waiting_count - done, &resolved);
-		for (size_t i = 0; i < count; i++)
-			__builtin_prefetch(&resolved.functions[i]->number);
 		for (size_t i = 0; i < count; i++) {
 			struct reel_row *row = &worker->row_batch.rows.items[worker->waiting_rows[done + i]];
 			row->comm = name_or_unknown(resolved.comms[i]);
-			row->stack = reel_stacks_add_lone(&worker->stacks, resolved.functions[i]);
-			if (REEL_UNLIKELY(row->stack == REEL_STACK_NONE))
+			row->stack = reel_stacks_find_lone(&worker->stacks, resolved.functions[i]);
+			if (REEL_UNLIKELY(row->stack == REEL_STACK_NONE) && !resolve(worker, recording, row))
 				return false;
 		}
 	}

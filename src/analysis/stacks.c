@@ -83,11 +83,12 @@ uint32_t reel_stacks_child(struct reel_stacks *stacks, uint32_t parent, uint32_t
 	return child->number;
 }
 
-uint32_t reel_stacks_add_lone_slowly(struct reel_stacks *stacks, const struct reel_function *function)
+uint32_t reel_stacks_add_lone(struct reel_stacks *stacks, const struct reel_function *function)
 {
-	if (!make_room(&stacks->lone_stacks, function->number))
-		return REEL_STACK_NONE;
-	uint32_t stack = reel_stacks_child(stacks, REEL_STACK_ROOT, plain_place(stacks, function));
+	uint32_t stack = reel_stacks_find_lone(stacks, function->number);
+	if (stack != REEL_STACK_NONE || !make_room(&stacks->lone_stacks, function->number))
+		return stack;
+	stack = reel_stacks_child(stacks, REEL_STACK_ROOT, plain_place(stacks, function));
 	stacks->lone_stacks.items[function->number] = stack + 1;
 	return stack;
 }

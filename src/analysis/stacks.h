@@ -47,14 +47,15 @@ struct reel_stacks {
 
 /** The frames that one set is given must all come from one reel_symbols. Imports may come from any. */
 uint32_t reel_stacks_add(struct reel_stacks *stacks, struct reel_stack stack);
-uint32_t reel_stacks_add_lone_slowly(struct reel_stacks *stacks, const struct reel_function *function);
 
 /** The stack that holds just this function. */
-static inline uint32_t reel_stacks_add_lone(struct reel_stacks *stacks, const struct reel_function *function)
+uint32_t reel_stacks_add_lone(struct reel_stacks *stacks, const struct reel_function *function);
+
+/** The same by the function's number, if it has been added; else REEL_STACK_NONE. */
+static inline uint32_t reel_stacks_find_lone(const struct reel_stacks *stacks, uint32_t number)
 {
-	if (REEL_LIKELY(function->number < stacks->lone_stacks.count && stacks->lone_stacks.items[function->number]))
-		return stacks->lone_stacks.items[function->number] - 1;
-	return reel_stacks_add_lone_slowly(stacks, function);
+	return REEL_LIKELY(number < stacks->lone_stacks.count) ? stacks->lone_stacks.items[number] - 1 :
+								 REEL_STACK_NONE;
 }
 
 /** The place of a function without a source line. */

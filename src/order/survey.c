@@ -229,6 +229,8 @@ REEL_INLINE void take_plain_samples(struct walk *walk, const uint64_t *steady_id
 	struct reel_record *listed = steady_ids ? samples->items + samples->count : NULL;
 	const uint64_t position = walk->at;
 	for (uint32_t size; data < stop_at; data += size) {
+		__builtin_prefetch(data + 1024);
+		__builtin_prefetch(data + 1088);
 		const struct reel_event *event = reel_frame_sample(&framer, data, end - data, &size);
 		if (REEL_UNLIKELY(!event || !event->layout.time ||
 				  reel_load32(data + size, false) - 1 >= REEL_RECORD_USER_END))

@@ -20,6 +20,7 @@ void reel_object_free(struct reel_object *object)
 		reel_jit_release(object->jit);
 	free(object->jit);
 	free(object->functions);
+	free(object->numbers);
 	free((char *)object->wanted.path);
 	reel_table_release(&object->sites);
 	reel_table_release(&object->inlined);
@@ -38,9 +39,15 @@ bool reel_object_name(struct reel_symbols *symbols, struct reel_object *object, 
 bool reel_object_use_table(struct reel_object *object, const struct reel_symtab *table)
 {
 	const struct reel_function **functions = calloc(table->owners.count, sizeof *functions);
-	if (!functions)
+	uint32_t *numbers = calloc(table->owners.count, sizeof *numbers);
+	if (!functions || !numbers) {
+		free(functions);
+		free(numbers);
 		return false;
+	}
 	free(object->functions);
+	free(object->numbers);
+	object->numbers = numbers;
 	object->functions = functions;
 	object->table = table;
 	object->index = table->index;
@@ -99,6 +106,7 @@ const struct reel_function *reel_object_function(struct reel_symbols *symbols, s
 	if (!function) {
 		function = name_owner(symbols, object, object->table->owners.items[range]);
 		__atomic_store_n(&object->functions[range], function, __ATOMIC_RELEASE);
+		__atomic_store_n(&object->numbers[range], function->number + 1, __ATOMIC_RELAXED);
 	}
 	*origin = object->table->origins.items[range];
 	return function;

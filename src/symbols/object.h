@@ -25,8 +25,9 @@ struct reel_kallsyms_key {
 struct reel_object {
 	struct reel_symtab_index index;
 	const struct reel_function **functions; // Owned; by range. Each is set, atomically, when it is first hit.
-	const struct reel_symtab *table;	// Borrowed.
-	const struct reel_function *unknown;	// Its dso is the object's.
+	uint32_t *numbers; // Owned; theirs plus one, likewise. Unlike the functions, these stay in the cache.
+	const struct reel_symtab *table;     // Borrowed.
+	const struct reel_function *unknown; // Its dso is the object's.
 	enum reel_object_kind kind;
 	struct reel_wanted wanted;
 	struct reel_binary *binary;	       // Borrowed; or NULL.

@@ -69,16 +69,15 @@ size_t reel_resolve_batch(struct reel_resolver *resolver, const struct reel_task
 	find_objects(resolver, tasks, records, subjects, count, resolved->comms, lookups);
 	for (size_t i = 0; i < count; i++) {
 		const struct reel_object *object = lookups[i].object;
+		uint32_t known =
+			object ? __atomic_load_n(&object->numbers[reel_symtab_find(&object->index, lookups[i].address)],
+						 __ATOMIC_RELAXED) :
+				 0;
+		// A function that is met for the first time, or whose name depends on the time, is not in the table.
 		resolved->functions[i] =
-			object ? __atomic_load_n(
-					 &object->functions[reel_symtab_find(&object->index, lookups[i].address)],
-					 __ATOMIC_ACQUIRE) :
-				 NULL;
+			REEL_LIKELY(known) ?
+				known - 1 :
+				reel_resolver_function(resolver, tasks, &records[i], &resolved->comms[i])->number;
 	}
-	// A function that is met for the first time, or whose name depends on the time, is not in the table.
-	for (size_t i = 0; i < count; i++)
-		if (REEL_UNLIKELY(!resolved->functions[i]))
-			resolved->functions[i] =
-				reel_resolver_function(resolver, tasks, &records[i], &resolved->comms[i]);
 	return count;
 }

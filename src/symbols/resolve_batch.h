@@ -7,7 +7,8 @@
 
 struct reel_resolved {
 	const char *comms[REEL_RESOLVE_BATCH];
-	const struct reel_function *functions[REEL_RESOLVE_BATCH];
+	uint32_t functions[REEL_RESOLVE_BATCH]; // Their numbers. For one that is new to it, the caller resolves the
+						// sample alone.
 };
 
 /** Resolves samples up to the first of another input, and at most REEL_RESOLVE_BATCH. Gives how many. */

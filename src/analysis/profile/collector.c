@@ -30,9 +30,18 @@ static struct reel_error *too_many_rows(void)
 			      "use fewer --sort keys, or select less of the recording");
 }
 
+static uint32_t label_new_function(struct reel_collector *collector, const struct reel_tasks *tasks,
+				   const struct reel_record *record)
+{
+	const char *comm;
+	struct reel_frame frame = { .function = reel_resolver_function(collector->resolver, tasks, record, &comm) };
+	return reel_label_code(&collector->labeller, &frame, false);
+}
+
 /* A large profile's sums do not fit the cache, so a group's sums are prefetched before any is used. */
-static struct reel_error *add_group(struct reel_collector *collector, const struct reel_record *records,
-				    const struct reel_resolved *resolved, size_t count)
+static struct reel_error *add_group(struct reel_collector *collector, const struct reel_tasks *timeline,
+				    const struct reel_record *records, const struct reel_resolved *resolved,
+				    size_t count)
 {
 	const unsigned id_keys = 1U << REEL_SORT_PID | 1U << REEL_SORT_TID | 1U << REEL_SORT_CPU;
 	const bool by_ids = collector->labeller.shared->sort.mask & id_keys;
@@ -44,9 +53,8 @@ static struct reel_error *add_group(struct reel_collector *collector, const stru
 		bool is_same = i && !by_ids && resolved->comms[i] == resolved->comms[i - 1];
 		tasks[i] = is_same ? tasks[i - 1] :
 				     reel_label_task(&collector->labeller, resolved->comms[i], NULL, &records[i]);
-		codes[i] = reel_label_function(&collector->labeller, resolved->functions[i]);
-	}
-	for (size_t i = 0; i < count; i++) {
+		uint32_t known = reel_label_known_function(&collector->labeller, resolved->functions[i]);
+		codes[i] = REEL_LIKELY(known) ? known - 1 : label_new_function(collector, timeline, &records[i]);
 		cells[i] = reel_grid_cell(&grid, records[i].event->kind, tasks[i], codes[i]);
 		if (cells[i])
 			__builtin_prefetch(cells[i], 1);
@@ -88,9 +96,9 @@ static struct reel_error *collect_flat(struct reel_collector *collector, const s
 	struct reel_resolved resolved;
 	for (size_t at = 0, count; at < records->count; at += count) {
 		const struct reel_record *group = &records->items[at];
-		count = reel_resolve_batch(collector->resolver, reel_recording_tasks(recording, group), group,
-					   records->count - at, &resolved);
-		REEL_TRY(add_group(collector, group, &resolved, count));
+		const struct reel_tasks *tasks = reel_recording_tasks(recording, group);
+		count = reel_resolve_batch(collector->resolver, tasks, group, records->count - at, &resolved);
+		REEL_TRY(add_group(collector, tasks, group, &resolved, count));
 	}
 	return resize_grid(collector, recording);
 }

@@ -95,13 +95,10 @@ uint32_t reel_label_task(struct reel_labeller *labeller, const char *comm, const
 /** The row that a frame belongs to, or with `as_frame` its line in a call tree. */
 uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame *frame, bool as_frame);
 
-/** Where the keys need neither address nor line, and the function is not inlined. */
-REEL_INLINE uint32_t reel_label_function(struct reel_labeller *labeller, const struct reel_function *function)
+/** One more than reel_label_code gave for the function of that number, without address, line or inlining; else 0. */
+REEL_INLINE uint32_t reel_label_known_function(const struct reel_labeller *labeller, uint32_t number)
 {
-	if (REEL_LIKELY(function->number < labeller->by_function[0].count &&
-			labeller->by_function[0].items[function->number]))
-		return labeller->by_function[0].items[function->number] - 1;
-	return reel_label_code(labeller, &(struct reel_frame){ .function = function }, false);
+	return REEL_LIKELY(number < labeller->by_function[0].count) ? labeller->by_function[0].items[number] : 0;
 }
 
 /** Alphabetical order, for labels whose equal texts are one pointer. */
