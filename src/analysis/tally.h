@@ -8,8 +8,8 @@
 struct reel_tally_table {
 	struct reel_stacks stacks;
 	struct reel_thread_groups groups;
-	REEL_VEC(struct reel_time_sum)
-		sums;		 // By ascending key, whose series is an event kind. `entered` counts samples.
+	/* By ascending key, whose series is an event kind. `entered` counts samples. */
+	REEL_VEC(struct reel_time_sum) sums;
 	struct reel_range range; // Of the samples with real times; zeroed if there are none.
 };
 

@@ -213,9 +213,10 @@ static struct reel_error *scan_for_tasks(struct reel_recording *recording)
 		return run_scan(&scan);
 	scan.blocks.count = 0;
 	REEL_TRY(add_all_blocks(&scan, 0));
-	scan.blocks.count = scan.total = 0;
-	while (scan.total <= size / LEADING_SHARE)
-		scan.total = scan.blocks.items[scan.blocks.count++].end;
+	size_t count = 0;
+	for (scan.total = 0; count < scan.blocks.count && scan.total <= size / LEADING_SHARE; count++)
+		scan.total += scan.blocks.items[count].end - scan.blocks.items[count].start;
+	scan.blocks.count = count;
 	return run_scan(&scan);
 }
 

@@ -73,6 +73,7 @@ void reel_span_engine_reset(struct reel_span_engine *engine)
 		.output = engine->output,
 		.rules = engine->rules,
 		.sched = engine->sched,
+		.looker = engine->looker,
 		.range = REEL_ALL_TIME,
 		.finish_after = UINT64_MAX,
 	};

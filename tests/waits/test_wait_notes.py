@@ -93,7 +93,8 @@ def test_a_profile_of_a_hung_process_has_its_waits(options):
     assert "on_mutex" in perfreel("script").stdout and "on_mutex" in perfreel("report", "-g").stdout
 
 
-def test_a_stack_whose_read_hangs_holds_up_neither_other_waits_nor_the_exit():
+def test_a_stack_whose_read_hangs_holds_up_neither_other_waits_nor_the_exit(monkeypatch):
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # The leak check waits for every thread to stop.
     with subprocess.Popen([workload("unreadable_stack")], stdout=subprocess.PIPE, text=True) as target:
         try:
             if target.stdout.readline() != "ready\n":
