@@ -43,6 +43,9 @@ target_link_libraries(reel_cli PUBLIC reel_core)
 
 add_executable(perfreel src/cli/main.c)
 target_link_libraries(perfreel PRIVATE reel_cli)
+if(PERFREEL_SANITIZE MATCHES "^address") # The tests start it thousands of times, and it has 280,000 relocations.
+  target_link_options(perfreel PRIVATE -no-pie)
+endif()
 
 include(cmake/library.cmake)
 include(cmake/install.cmake)

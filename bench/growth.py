@@ -30,7 +30,7 @@ class Cost:
 
 
 def measure(command: str, inputs: list[Path], output: Path) -> Cost:
-    destination = ["-o", output] if command in REWRITES or command == "view" else []
+    destination: harness.Command = ["-o", output] if command in REWRITES or command == "view" else []
     run = harness.run_once([harness.PERFREEL, *command.split(), *inputs, *destination],
                            output.with_suffix(".stdout") if destination else output)
     return Cost(max(run.cpu_seconds, LEAST_SECONDS), run.peak_mb, output.stat().st_size / 1e6)

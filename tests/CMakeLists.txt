@@ -36,8 +36,8 @@ endif()
 function(reel_describe_test source)
   file(STRINGS ${source} threaded REGEX "Threaded test")
   set_tests_properties(${source} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
-  if(threaded)
-    set_tests_properties(${source} PROPERTIES LABELS threaded)
+  if(threaded) # They take longest, so they go first.
+    set_tests_properties(${source} PROPERTIES LABELS threaded COST 1)
   endif()
 endfunction()
 

@@ -1,4 +1,4 @@
-"""Every export holds the same periods for the same threads and stacks. Threaded test."""
+"""Every export holds the same periods for the same threads and stacks."""
 import re
 import sqlite3
 import subprocess

@@ -156,6 +156,9 @@ static void order_equals_a_stable_sort_for_any_layout_and_threads(void **state)
 static void a_shuffled_file_is_presorted_and_exact(void **state)
 {
 	(void)state;
+#ifdef __SANITIZE_THREAD__
+	skip(); // Half a minute, for threads that the other cases start too.
+#endif
 	uint64_t seed = 1;
 	REEL_LOCAL(reel_fixture) fixture = reel_fixture_make(false);
 	REEL_LOCAL(list) truth = { 0 };

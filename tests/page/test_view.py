@@ -1,4 +1,4 @@
-"""The data in the page, against report, latency and made-up recordings. tests/slow has the browser. Threaded test."""
+"""The data in the page, against report, latency and made-up recordings. tests/slow has the browser."""
 import base64
 import hashlib
 import math

@@ -1,4 +1,4 @@
-"""Threaded test: every form of input gives the same samples, and what is no recording gets a message."""
+"""Every form of input gives the same samples, and what is no recording gets a message."""
 import gzip
 import json
 import os

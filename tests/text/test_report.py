@@ -1,4 +1,4 @@
-"""Threaded test: report against stock perf, and against sums that are known."""
+"""report against stock perf, and against sums that are known."""
 import collections
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""script, against stock perf and against recordings with known content. Threaded test."""
+"""script, against stock perf and against recordings with known content."""
 import re
 import select
 import signal

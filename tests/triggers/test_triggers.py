@@ -292,6 +292,8 @@ def test_a_recorder_that_was_held_up_saves_the_window_before_the_death(backgroun
     program, options = (INCIDENTS, "seek", 50), ("-e", SEEK, "--window", "200ms", "--trigger")
     environment = {"WAIT": "1"}
     if target == "command":
+        if os.environ.get("PERFREEL_SANITIZE") == "thread":
+            pytest.skip("TSan adds a thread to the held command, which ends before anything is recorded")
         recorder = victim = background.record(*options, "exit", "--", "sh", "-c", "read line; \"$@\"; exit 3", "sh",
                                               *program)
         [pid] = map(int, Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split())

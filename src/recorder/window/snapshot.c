@@ -86,6 +86,31 @@ static struct reel_error *write_copy(const struct reel_snapshot *snapshot, const
 	return write_once(&copy, path, result);
 }
 
+/** Takes each chunk's records to be spread evenly over its time. */
+static double bytes_within(const struct reel_chunks *chunks, uint64_t start, uint64_t end)
+{
+	double bytes = 0;
+	REEL_EACH(chunk, chunks) {
+		const struct reel_chunk_summary *summary = &(*chunk)->summary;
+		uint64_t first = summary->first_time, after = reel_add_saturating(summary->last_time, 1);
+		uint64_t inside = reel_sub_saturating(REEL_MIN(after, end), REEL_MAX(first, start));
+		bytes += inside ? summary->size * (double)inside / (double)(after - first) : 0;
+	}
+	return bytes;
+}
+
+/** A later start, from which that share of the range's bytes is left. Records come in bursts, so time would not do. */
+static uint64_t start_for_share(const struct reel_chunks *chunks, struct reel_range range, double share)
+{
+	double wanted = share * bytes_within(chunks, range.start, range.end);
+	uint64_t early = range.start, late = range.end;
+	while (wanted > 0 && late - early > 1) {
+		uint64_t middle = early + (late - early) / 2;
+		*(bytes_within(chunks, middle, range.end) > wanted ? &early : &late) = middle;
+	}
+	return late;
+}
+
 struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const char *path,
 				       struct reel_snapshot_result *result)
 {
@@ -101,9 +126,9 @@ struct reel_error *reel_snapshot_write(struct reel_snapshot *snapshot, const cha
 		if (range->start == range->end)
 			return reel_error_new(REEL_ERR_LIMIT,
 					      "its headers alone are larger than --switch-output allows");
-		// Where the records bunch at the end, equal steps would take too many tries.
+		// Where the estimate is poor, equal steps would take too many tries.
 		double share = (double)snapshot->max_size / (double)result->bytes / (1 + tries * SHRINK_MARGIN);
-		range->start = range->end - (uint64_t)((double)(range->end - range->start) * share);
+		range->start = start_for_share(&snapshot->chunks, *range, share);
 		if (snapshot->coverage.window)
 			snapshot->coverage.flags |= REEL_COVERAGE_SHORTENED;
 		reel_snapshot_result_release(result);

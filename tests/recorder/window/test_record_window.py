@@ -89,10 +89,11 @@ def test_overwrite_takes_perfs_command_line():
 @pytest.mark.parametrize("window", [("--overwrite",), ("--window", "1m")])
 def test_a_size_keeps_the_newest_part_of_a_window(window):
     count, limit = 30_000, 300 * 1024
-    perfreel("record", "-e", LSEEK, *window, "--switch-output=300K", "--", workload("numbered"), count, 100_000)
+    perfreel("record", "-e", LSEEK, *window, "--switch-output=300K", "--",
+             "sh", "-c", '"$@"; sleep 0.3', "sh", workload("numbered"), count, 100_000)
     [path] = stamped()
     numbers = lseek_numbers(path)
-    assert path.stat().st_size <= limit and numbers and numbers == list(range(count - len(numbers), count))
+    assert limit / 4 < path.stat().st_size <= limit and numbers == list(range(count - len(numbers), count))
 
 
 def test_a_running_process_is_named_from_proc():
