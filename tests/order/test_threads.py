@@ -1,4 +1,4 @@
-"""Threaded test: on an input of many buckets, each reading command gives the same bytes on one thread and on several."""
+"""Threaded test: on an input of many buckets, reading commands give the same bytes on one thread and on four."""
 import subprocess
 
 import pytest
