@@ -24,7 +24,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
 	struct settings settings = { .output = "-" };
-	REEL_LOCAL(reel_reading) reading = { 0 };
+	REEL_LOCAL(reel_reading) reading = { .uses = REEL_READING_CHECK };
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_info, options, &settings, argc, argv));
 	// The description of the damage is what this command is for, so --strict fails only after it.
 	bool strict = reading.strict;

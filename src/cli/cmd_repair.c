@@ -132,7 +132,8 @@ static struct reel_error *recover_spool(const struct repair *repair, const char 
 static struct reel_error *run(int argc, char **argv, int *status)
 {
 	(void)status;
-	REEL_LOCAL(repair) repair = { .writing.reading.prepare = describe, .writing.rewrite.approve = report };
+	REEL_LOCAL(repair) repair = { .writing.reading = { .uses = REEL_READING_CHECK, .prepare = describe },
+				      .writing.rewrite.approve = report };
 	struct reel_reading *reading = &repair.writing.reading;
 	reading->context = &repair;
 	REEL_TRY(reel_reading_parse(reading, &reel_command_repair, OPTIONS, &repair, argc, argv));

@@ -165,6 +165,7 @@ struct reel_error *reel_reading_open(struct reel_reading *reading)
 		.input = { .observer = reel_console(), .stand_in = reading->stand_in },
 		.threads = reading->threads,
 		.stream = reading->uses & REEL_READING_STREAM,
+		.trusts_indexes = !(reading->uses & REEL_READING_CHECK) && !reading->strict,
 	};
 	REEL_TRY(reel_recording_open(reading->inputs.items, reading->inputs.count, &options, &reading->recording));
 	REEL_TRY_ALLOC(reading->namer = reel_stack_namer_new(&reading->symbol_options, 0));

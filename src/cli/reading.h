@@ -9,11 +9,12 @@
 enum reel_reading_use {
 	REEL_READING_SYMBOLS = 1, // Offers the symbol options, and opens `symbols`.
 	REEL_READING_SPANS = 2,	  // Offers --span.
-	REEL_READING_SUMS = 8,	  // No pass asks for an order.
-	REEL_READING_CUT = 16,	  // What --time selects is written to a new recording.
-	REEL_READING_ONCE = 32,	  // With SUMS: the first pass may stand in for the scan. See reel_reading_start_again.
 	REEL_READING_STREAM =
-		4, // One pass is enough, so a pipe is delivered as it comes. Can be cleared before opening.
+		4,		// One pass is enough, so a pipe is delivered as it comes. May be cleared until opening.
+	REEL_READING_SUMS = 8,	// No pass asks for an order.
+	REEL_READING_CUT = 16,	// What --time selects is written to a new recording.
+	REEL_READING_ONCE = 32, // With SUMS: the first pass may stand in for the scan. See reel_reading_start_again.
+	REEL_READING_CHECK = 64, // The scan counts and checks every record, whatever an index says.
 };
 
 /** `REEL_LOCAL(reel_reading) reading = { .uses = ... };` then parse, open, reel_query_run and finish. */

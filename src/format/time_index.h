@@ -6,8 +6,13 @@
 #define REEL_TIME_INDEX_VERSION 1
 
 enum reel_index_flag {
-	REEL_INDEX_HAS_STATE =
-		1, // It holds a record that changes tasks, or one with no time, other than a round marker.
+	/** It holds a record that changes tasks, or one with no time, other than a round marker. */
+	REEL_INDEX_HAS_STATE = 1,
+	/**
+	 * It holds an event's first sample, the first switch record of a type, or any record but those and round
+	 * markers. An index in which no block has this flag does not tell.
+	 */
+	REEL_INDEX_IS_NOTABLE = 2,
 };
 
 /** A block starts at a record. In a compressed file it is COMPRESSED records that make up whole zstd frames. */

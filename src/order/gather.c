@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 #include "format/frame.h"
+#include "order/unseen.h"
 #include "store/describe.h"
 
 /* Stretches that lie side by side are read in one call, but walked while they are still in the cache. */
@@ -17,6 +18,8 @@ void reel_gatherer_release(struct reel_gatherer *gatherer)
 {
 	reel_batch_release(&gatherer->batch);
 	reel_source_cache_release(&gatherer->cache);
+	reel_vec_release(&gatherer->members);
+	reel_vec_release(&gatherer->flaws);
 	reel_pages_free(gatherer->bytes, gatherer->capacity);
 }
 
@@ -70,6 +73,7 @@ struct walk {
 	const uint8_t *start, *at, *end;
 	uint64_t position; // Of `start`.
 	uint64_t time;	   // Of the record before `at`.
+	const struct reel_stretch *stretch;
 };
 
 /*
@@ -83,6 +87,7 @@ static void take_plain_samples(const struct reel_framer *shared_framer, const st
 	const uint64_t first_edge = bounds->start.time, last_edge = bounds->end.time;
 	const uint64_t least = REEL_MAX(first_edge, sieve->range.start);
 	const uint64_t span = reel_sub_saturating(REEL_MIN(last_edge, sieve->range.end), least);
+	const uint64_t first_time = walk->stretch->first_time, length = walk->stretch->last_time - first_time;
 	const bool *kinds = sieve->kinds;
 	const uint8_t *at = walk->at, *end = walk->end;
 	struct reel_record *out = records->items + records->count;
@@ -94,7 +99,8 @@ static void take_plain_samples(const struct reel_framer *shared_framer, const st
 		__builtin_prefetch(at + FAR_AHEAD + 64);
 		__builtin_prefetch((char *)out + FAR_AHEAD, 1);
 		uint64_t time = reel_load64(at + event->layout.time, false);
-		if (REEL_UNLIKELY(!event->layout.time || time == first_edge || time == last_edge || time == UINT64_MAX))
+		if (REEL_UNLIKELY(!event->layout.time || time == first_edge || time == last_edge ||
+				  time - first_time > length))
 			break;
 		*out = (struct reel_record){ at, event, { time, position }, size, REEL_RECORD_SAMPLE };
 		out += (time - least < span) & (!kinds || kinds[event->kind]);
@@ -120,8 +126,9 @@ static struct reel_error *walk_stretch(const struct reel_gathering *gathering, s
 	const struct reel_part *part = &gathering->recording->parts.items[stretch->position >> REEL_PART_SHIFT];
 	const struct reel_framer framer = reel_framer_make(part->input->meta);
 	struct reel_records *records = &gatherer->batch.records;
-	struct walk walk = { bytes, bytes, bytes + stretch->size, stretch->position, stretch->first_time };
-	bool is_plain = has_plain_samples(gathering, part) && stretch->size < 2 * REEL_MIB(1);
+	struct walk walk = { bytes, bytes, bytes + stretch->size, stretch->position, stretch->first_time, stretch };
+	bool is_plain = has_plain_samples(gathering, part) && stretch->size < 2 * REEL_MIB(1) &&
+			stretch->last_time != UINT64_MAX;
 	while (walk.at < walk.end) {
 		if (is_plain) {
 			REEL_TRY_ALLOC(reel_vec_reserve(
@@ -132,7 +139,7 @@ static struct reel_error *walk_stretch(const struct reel_gathering *gathering, s
 		}
 		struct reel_record record;
 		enum reel_frame_status status = reel_framer_next(&framer, walk.at, walk.end - walk.at, &record);
-		if (status != REEL_FRAME_OK && status != REEL_FRAME_UNKNOWN_ID)
+		if (status != REEL_FRAME_OK && (status != REEL_FRAME_UNKNOWN_ID || stretch->is_unseen))
 			return changed_meanwhile(part);
 		record.key.position = walk.position + (walk.at - walk.start);
 		walk.at += record.size;
@@ -141,6 +148,8 @@ static struct reel_error *walk_stretch(const struct reel_gathering *gathering, s
 		if (!reel_record_inherits_time(&record))
 			walk.time = reel_time_shifted(record.key.time, part->shift);
 		record.key.time = walk.time;
+		if (stretch->is_unseen && !reel_stretch_allows(stretch, &record))
+			return changed_meanwhile(part);
 		if (is_inside(bounds, record.key))
 			REEL_TRY(offer(gathering, gatherer, record));
 	}
@@ -198,31 +207,46 @@ static size_t keep_bytes(struct reel_records *records, size_t first, uint8_t *by
 	return kept;
 }
 
+static struct reel_error *gather_stretches(const struct reel_gathering *gathering, struct reel_gatherer *gatherer,
+					   const struct bounds *bounds, const struct reel_stretches *stretches)
+{
+	uint8_t *bytes = gatherer->bytes;
+	reel_batch_reset(&gatherer->batch);
+	for (size_t at = 0, end = 0; at < stretches->count;) {
+		uint64_t position = stretches->items[at].position;
+		size_t size = 0, count = gatherer->batch.records.count;
+		for (;
+		     end < stretches->count && size < LONGEST_READ && stretches->items[end].position == position + size;
+		     end++)
+			size += stretches->items[end].size;
+		REEL_TRY(read_run(gathering, gatherer, position, bytes, size));
+		for (; at < end; at++) {
+			const struct reel_stretch *stretch = &stretches->items[at];
+			REEL_TRY((gathering->sorted ? walk_sorted : walk_stretch)(
+				gathering, gatherer, bounds, stretch, bytes + (stretch->position - position)));
+		}
+		bytes += keep_bytes(&gatherer->batch.records, count, bytes, size);
+	}
+	return NULL;
+}
+
 struct reel_error *reel_gather(const struct reel_gathering *gathering, size_t number, struct reel_gatherer *gatherer)
 {
 	const struct reel_agenda *agenda = gathering->agenda;
 	const struct reel_bucket *bucket = &agenda->buckets.items[number];
 	const struct bounds bounds = { bucket[0].start, gathering->by_time ? bucket[1].start : REEL_KEY_LAST };
-	const uint32_t *members = agenda->members.items;
-	reel_batch_reset(&gatherer->batch);
-	REEL_TRY_ALLOC(make_room(gatherer, agenda->largest_size));
-	uint8_t *bytes = gatherer->bytes;
-	for (size_t member = bucket[0].first_member; member < bucket[1].first_member; member++)
-		__builtin_prefetch(&agenda->stretches[members[member]]);
-	for (size_t member = bucket[0].first_member, end = member; member < bucket[1].first_member;) {
-		uint64_t position = agenda->stretches[members[member]].position;
-		size_t size = 0, count = gatherer->batch.records.count;
-		for (; end < bucket[1].first_member && size < LONGEST_READ &&
-		       agenda->stretches[members[end]].position == position + size;
-		     end++)
-			size += agenda->stretches[members[end]].size;
-		REEL_TRY(read_run(gathering, gatherer, position, bytes, size));
-		for (; member < end; member++) {
-			const struct reel_stretch *stretch = &agenda->stretches[members[member]];
-			REEL_TRY((gathering->sorted ? walk_sorted : walk_stretch)(
-				gathering, gatherer, &bounds, stretch, bytes + (stretch->position - position)));
-		}
-		bytes += keep_bytes(&gatherer->batch.records, count, bytes, size);
-	}
-	return NULL;
+	struct reel_stretches *members = &gatherer->members;
+	REEL_TRY_ALLOC(make_room(gatherer, agenda->largest_size) &&
+		       reel_vec_resize(members, bucket[1].first_member - bucket[0].first_member));
+	for (size_t i = 0; i < members->count; i++)
+		members->items[i] = agenda->stretches[agenda->members.items[bucket->first_member + i]];
+	REEL_AUTO(reel_error) error = gather_stretches(gathering, gatherer, &bounds, members);
+	if (!error || error->code != REEL_ERR_CORRUPT)
+		return REEL_TAKE(error);
+
+	// If no stretch is unseen, this fails in the same way.
+	__attribute__((cleanup(reel_vec_auto_free))) struct reel_stretches sound = { 0 };
+	REEL_EACH(member, members)
+		REEL_TRY(reel_unseen_survey(gathering->recording, member, &sound, &gatherer->flaws));
+	return gather_stretches(gathering, gatherer, &bounds, &sound);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "order/agenda.h"
+#include "order/survey.h"
 
 /** Which records a pass wants. */
 struct reel_sieve {
@@ -30,6 +31,8 @@ struct reel_gatherer {
 	uint8_t *bytes; // Owned.
 	size_t capacity;
 	struct reel_source_cache cache;
+	struct reel_stretches members; // Of the bucket.
+	struct reel_flaws flaws;       // In unseen stretches.
 	uint64_t late_records;
 	char apart[64]; // Keeps two threads' gatherers off one cache line.
 };

@@ -1,5 +1,6 @@
 #include "order/pass.h"
 
+#include "order/unseen.h"
 #include "os/parallel.h"
 
 /* Threads beyond two are used while their buckets fit in this much together. */
@@ -41,11 +42,21 @@ static struct reel_error *run_bucket(void *context, const struct reel_job *job)
 	return reel_progress(run->recording->observer, run->phase, done, agenda->size);
 }
 
+static struct reel_error *note_damage(struct reel_run *run)
+{
+	__attribute__((cleanup(reel_vec_auto_free))) struct reel_flaws flaws = { 0 };
+	REEL_EACH(gatherer, &run->gatherers)
+		while (gatherer->flaws.count)
+			REEL_TRY_ALLOC(reel_vec_push(&flaws, gatherer->flaws.items[--gatherer->flaws.count]));
+	return reel_unseen_note_damage(run->recording, &flaws);
+}
+
 struct reel_error *reel_run_agenda(struct reel_run *run, const struct reel_agenda *agenda)
 {
 	uint64_t affordable = REEL_MAX(BUCKET_MEMORY / (agenda->largest_size + 1), 2);
 	REEL_TRY_ALLOC(reel_vec_resize(&run->gatherers, run->recording->threads));
 	run->gathering.agenda = agenda;
-	return reel_parallel_run(REEL_MIN(run->recording->threads, affordable), agenda->buckets.count - 1, run_bucket,
-				 run);
+	REEL_TRY(reel_parallel_run(REEL_MIN(run->recording->threads, affordable), agenda->buckets.count - 1, run_bucket,
+				   run));
+	return note_damage(run);
 }

@@ -48,7 +48,11 @@ struct reel_cpu_tally {
 	uint64_t lost, throttles;
 };
 
-/** What the scan counted: in the whole input, unless a range let it seek. Selectors play no part. */
+/**
+ * What the scan counted: in the whole input, unless a range let it seek. Selectors play no part. With an `unseen_size`,
+ * the counts of samples, switches and round markers only tell whether there are any, and of the times only those of
+ * `all` are whole.
+ */
 struct reel_totals {
 	struct reel_tally all;
 	REEL_VEC(struct reel_tally) events;	// By event index.
@@ -56,6 +60,7 @@ struct reel_totals {
 	uint64_t records[REEL_RECORD_USER_END]; // By type.
 	uint64_t unknown_records;		// Of types that we do not know.
 	uint64_t orphan_records;		// With an id that no event has; passes leave them out.
+	uint64_t unseen_size;			// Bytes that the scan left to the passes; see `trusts_indexes`.
 	uint64_t lost_records, lost_samples;	// Summed from LOST and from LOST_SAMPLES; see reel_totals_lost.
 };
 
@@ -86,6 +91,7 @@ struct reel_recording {
 	 * stages learnt is then void, and the recording is scanned as usual.
 	 */
 	bool reads_once;
+	bool trusts_indexes; // As in the options.
 	bool is_scanned;
 	bool is_streaming; // The scan runs along with the one pass, so totals are final only after it.
 };
@@ -94,6 +100,8 @@ struct reel_recording_options {
 	struct reel_input_options input;
 	unsigned threads; // 0: all usable CPUs.
 	bool stream;	  // There will be one pass: for a lone pipe, deliver by rounds instead of waiting for its end.
+	/** The scan skips the blocks that a file's index describes well enough. Damage in them shows after a pass. */
+	bool trusts_indexes;
 };
 
 struct reel_error *reel_recording_open(const char *const *paths, size_t count,

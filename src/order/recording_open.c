@@ -21,6 +21,7 @@ void reel_recording_free(struct reel_recording *recording)
 	if (recording->index) {
 		reel_vec_release(&recording->index->stretches);
 		reel_vec_release(&recording->index->in_sorted);
+		reel_table_release(&recording->index->unseen_flaws);
 		reel_spill_free(recording->index->sorted);
 	}
 	reel_vec_release(&recording->parts);
@@ -72,6 +73,7 @@ struct reel_error *reel_recording_open(const char *const *paths, size_t count,
 	REEL_TRY_ALLOC(recording && (recording->index = calloc(1, sizeof *recording->index)));
 	recording->threads = options->threads ? REEL_MIN(options->threads, REEL_MAX_THREADS) : reel_usable_cpus();
 	recording->observer = options->input.observer;
+	recording->trusts_indexes = options->trusts_indexes;
 	recording->index->range = REEL_ALL_TIME;
 	for (size_t i = 0; i < count; i++)
 		REEL_TRY(add_part(recording, paths[i], &options->input, options->stream && count == 1));

@@ -5,8 +5,8 @@
 #include "order/scan.h"
 
 #include "order/rotation.h"
-#include "order/survey.h"
 #include "order/totals.h"
+#include "order/unseen.h"
 #include "os/parallel.h"
 #include "store/describe.h"
 #include "store/ending.h"
@@ -32,14 +32,6 @@ static void scan_release(struct scan *scan)
 		reel_survey_release(survey);
 	reel_vec_release(&scan->surveys);
 	reel_vec_release(&scan->blocks);
-}
-
-static void add_damage(struct reel_input *input, struct reel_flaw flaw)
-{
-	struct reel_damage damage = { .size = flaw.end - flaw.start, .reason = flaw.reason };
-	reel_source_locate(input->source, flaw.start, &damage.file, &damage.offset);
-	if (damage.size)
-		reel_input_add_damage(input, damage);
 }
 
 static struct reel_error *take_stretches(struct reel_stretches *all, const struct reel_survey *survey, uint32_t part)
@@ -80,10 +72,10 @@ static struct reel_error *take_findings(struct scan *scan, struct reel_survey *s
 {
 	struct reel_part *part = &scan->recording->parts.items[block->part];
 	struct reel_part_index *index = part->index;
-	if (REEL_TAKE(survey->early))
+	if (REEL_TAKE(survey->taker))
 		check_early_pass(scan->early, part, survey, block);
 	if (!block->starts_at_record && index->is_lost) {
-		add_damage(part->input, (struct reel_flaw){ block->start, survey->first, REEL_DAMAGE_NO_RECORD });
+		reel_flaw_note(part->input, (struct reel_flaw){ block->start, survey->first, REEL_DAMAGE_NO_RECORD });
 	} else if (!block->starts_at_record && (survey->first != index->scanned_until || survey->first >= block->end)) {
 		if (index->scanned_until >= block->end)
 			return NULL;
@@ -95,7 +87,7 @@ static struct reel_error *take_findings(struct scan *scan, struct reel_survey *s
 	index->scanned_until = survey->next;
 	index->is_lost = survey->is_lost;
 	REEL_EACH(flaw, &survey->flaws)
-		add_damage(part->input, *flaw);
+		reel_flaw_note(part->input, *flaw);
 	REEL_EACH(record, &survey->changes.records)
 		REEL_TRY(reel_batch_add_copy(&index->changes, *record));
 	REEL_EACH(chain, &survey->deferred.chains)
@@ -112,7 +104,7 @@ static struct reel_error *scan_block(void *context, const struct reel_job *job)
 	struct scan *scan = context;
 	const struct reel_block *block = &scan->blocks.items[job->number];
 	struct reel_survey *survey = &scan->surveys.items[job->thread];
-	survey->early = reel_early_pass_goes_on(scan->early) ? scan->early : NULL;
+	survey->taker = reel_early_pass_goes_on(scan->early) ? &scan->early->taker : NULL;
 	survey->samples.thread = job->thread;
 	REEL_TRY(reel_survey_block(survey, &scan->recording->parts.items[block->part], block, scan->stretch_size));
 	REEL_TRY(reel_job_enter(job, 0));
@@ -156,6 +148,12 @@ static bool can_seek(const struct reel_input *input)
 	return input->has_index;
 }
 
+static bool is_narrow(struct reel_range range)
+{
+	return range.start || range.end != UINT64_MAX;
+}
+
+/* Those that passes within a narrow range need, or else those that cannot go unseen. */
 static struct reel_error *add_indexed_blocks(struct scan *scan, uint32_t number, struct reel_range range)
 {
 	const struct reel_part *part = &scan->recording->parts.items[number];
@@ -166,7 +164,8 @@ static struct reel_error *add_indexed_blocks(struct scan *scan, uint32_t number,
 		bool has_state = block->flags & REEL_INDEX_HAS_STATE;
 		run.start = run.limit;
 		run.limit += block->plain_size;
-		if (first < range.end && (has_state || last >= range.start))
+		if (is_narrow(range) ? first < range.end && (has_state || last >= range.start) :
+				       !reel_block_can_go_unseen(block))
 			REEL_TRY(add_blocks(scan, run));
 	}
 	return NULL;
@@ -186,33 +185,27 @@ static struct reel_error *scan_parts(struct reel_recording *recording, struct re
 				     struct reel_early_pass *early)
 {
 	REEL_LOCAL(scan) scan = { .recording = recording, .early = early };
-	bool is_narrow = range.start || range.end != UINT64_MAX;
 	recording->index->range = REEL_ALL_TIME;
 	for (uint32_t number = 0; number < recording->parts.count; number++) {
-		const struct reel_input *input = recording->parts.items[number].input;
-		if (is_narrow && can_seek(input)) {
+		const struct reel_part *part = &recording->parts.items[number];
+		if (is_narrow(range) ? can_seek(part->input) : reel_part_can_go_unseen(recording, part)) {
 			recording->index->range = range;
 			REEL_TRY(add_indexed_blocks(&scan, number, range));
 		} else {
 			REEL_TRY(add_all_blocks(&scan, number));
 		}
 	}
-	return run_scan(&scan);
+	REEL_TRY(run_scan(&scan));
+	return is_narrow(range) ? NULL : reel_unseen_add_stretches(recording);
 }
 
-/* Scans the blocks where task records are to be expected: those that the index marks, or else the first few. */
+/* Scans the first few blocks, where a recorder describes the tasks that were there before it. */
 static struct reel_error *scan_for_tasks(struct reel_recording *recording)
 {
 	enum { LEADING_SHARE = 128 };
 	REEL_LOCAL(scan) scan = { .recording = recording };
-	const struct reel_input *input = recording->parts.items[0].input;
-	uint64_t size = reel_source_size(input->source);
-	if (input->has_index)
-		REEL_TRY(add_indexed_blocks(&scan, 0, (struct reel_range){ UINT64_MAX, UINT64_MAX }));
-	if (input->has_index && scan.total <= size / 2)
-		return run_scan(&scan);
-	scan.blocks.count = 0;
 	REEL_TRY(add_all_blocks(&scan, 0));
+	uint64_t size = scan.total;
 	size_t count = 0;
 	for (scan.total = 0; count < scan.blocks.count && scan.total <= size / LEADING_SHARE; count++)
 		scan.total += scan.blocks.items[count].end - scan.blocks.items[count].start;

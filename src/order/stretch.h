@@ -11,7 +11,17 @@ struct reel_stretch {
 	uint32_t size;
 	bool is_untimed;       // Until the scan has placed it: none of its records has a time of its own.
 	bool has_samples_left; // That an early pass did not take (order/early_pass.h).
+	bool is_unseen;	       // It is a block of the file's index, which the scan has not read (order/unseen.h).
 };
+
+/** Whether the record, with its shifted time, is one that the index allows in that unseen stretch. */
+static inline bool reel_stretch_allows(const struct reel_stretch *stretch, const struct reel_record *record)
+{
+	if (record->type != REEL_RECORD_SAMPLE && record->type != REEL_RECORD_SWITCH &&
+	    record->type != REEL_RECORD_SWITCH_CPU_WIDE)
+		return record->type == REEL_RECORD_FINISHED_ROUND;
+	return stretch->first_time <= record->key.time && record->key.time <= stretch->last_time;
+}
 
 struct reel_stretches {
 	struct reel_stretch *items; // Owned; a vector as in base/vec.h, in order of position.
@@ -51,5 +61,6 @@ struct reel_recording_index {
 	struct reel_range range;	 // Passes must stay within it.
 	struct reel_spill *sorted;	 // Owned; for a shuffled recording, see order/presort.h.
 	struct reel_stretches in_sorted; // Their positions are offsets in that spill.
+	struct reel_table unseen_flaws;	 // The positions of those that passes have found.
 	bool was_streamed;
 };

@@ -26,7 +26,11 @@ struct walk {
 
 static struct reel_error *hand_over_samples(struct reel_survey *survey)
 {
-	return survey->early ? reel_early_pass_take(survey->early, &survey->samples) : NULL;
+	const struct reel_sample_taker *taker = survey->taker;
+	if (taker)
+		REEL_TRY(taker->stage.run(taker->stage.context, &survey->samples));
+	reel_batch_reset(&survey->samples);
+	return NULL;
 }
 
 /* At least `wanted` bytes from walk->at on, or all that are left. */
@@ -39,7 +43,7 @@ static struct reel_error *look(struct walk *walk, size_t wanted, struct reel_byt
 		size_t size = REEL_MIN(REEL_MAX(wanted, REEL_MIN(useful, WINDOW_SIZE)), left);
 		REEL_TRY(hand_over_samples(walk->survey));
 		REEL_TRY_ALLOC(reel_buffer_room(window, size));
-		REEL_TRY_ALLOC(!walk->survey->early ||
+		REEL_TRY_ALLOC(!walk->survey->taker ||
 			       reel_vec_reserve(&walk->survey->samples.records, size / REEL_RECORD_HEADER_SIZE + 1));
 		REEL_TRY(reel_source_read(walk->part->input->source, &walk->survey->cache, walk->at, window->data,
 					  size));
@@ -109,8 +113,8 @@ static struct reel_error *accept(struct walk *walk, struct reel_record *record)
 	record->key.position = (uint64_t)walk->block->part << REEL_PART_SHIFT | walk->at;
 	REEL_TRY(add_to_stretch(walk, record));
 	REEL_TRY_ALLOC(reel_totals_count(&survey->totals, record));
-	if (record->type == REEL_RECORD_SAMPLE && survey->early) {
-		bool is_steady = reel_steady_sample(survey->early->steady.ids, record);
+	if (record->type == REEL_RECORD_SAMPLE && survey->taker) {
+		bool is_steady = reel_steady_sample(survey->taker->ids, record);
 		walk->open.has_samples_left |= !is_steady;
 		REEL_TRY_ALLOC(!is_steady || reel_vec_push(&survey->samples.records, *record));
 	} else if (reel_record_changes_tasks(record->type) && !walk->part->lacks_timeline) {
@@ -159,6 +163,12 @@ static struct reel_error *skip(struct walk *walk, size_t size, const char *reaso
 	return NULL;
 }
 
+static bool is_allowed(const struct walk *walk, struct reel_record record)
+{
+	record.key.time = reel_time_shifted(record.key.time, walk->part->shift);
+	return reel_stretch_allows(walk->block->unseen, &record);
+}
+
 /* Accepts a whole record or skips it as damage. One that no sane header follows must look sound itself. */
 static struct reel_error *judge(struct walk *walk, struct reel_record *record, enum reel_frame_status status,
 				struct reel_bytes after)
@@ -173,6 +183,8 @@ static struct reel_error *judge(struct walk *walk, struct reel_record *record, e
 		return skip(walk, record->size, "a malformed record");
 	if (record->type == REEL_RECORD_COMPRESSED || record->type == REEL_RECORD_COMPRESSED2)
 		return skip(walk, record->size, "a compressed record in a recording that is not compressed");
+	if (walk->block->unseen && (status != REEL_FRAME_OK || !is_allowed(walk, *record)))
+		return skip(walk, record->size, "a record that contradicts the file's index");
 	if (status == REEL_FRAME_OK)
 		return accept(walk, record);
 	// The record stays in its stretch, where passes step over it.
@@ -198,7 +210,7 @@ static struct reel_error *step(struct walk *walk)
 	if (status != REEL_FRAME_SHORT)
 		return judge(walk, &record, status,
 			     (struct reel_bytes){ bytes.data + record.size, bytes.size - record.size });
-	if (record.size <= walk->block->limit - walk->at)
+	if (record.size <= walk->block->limit - walk->at && !walk->block->unseen)
 		return accept(walk, &record); // Only its payload lies beyond the window.
 	walk->has_stopped = walk->block->may_grow && is_sane;
 	return walk->has_stopped ? NULL : skip(walk, 0, is_sane ? REEL_DAMAGE_CUT_SHORT : REEL_DAMAGE_NO_RECORD);
@@ -206,7 +218,7 @@ static struct reel_error *step(struct walk *walk)
 
 /*
  * The scan's fast path: counts ordinary samples until another record comes, or the open stretch is full. With
- * `steady_ids`, it also lists them for the early pass.
+ * `steady_ids`, it also lists them for the taker.
  */
 REEL_INLINE void take_plain_samples(struct walk *walk, const uint64_t *steady_ids)
 {
@@ -229,8 +241,6 @@ REEL_INLINE void take_plain_samples(struct walk *walk, const uint64_t *steady_id
 	struct reel_record *listed = steady_ids ? samples->items + samples->count : NULL;
 	const uint64_t position = walk->at;
 	for (uint32_t size; data < stop_at; data += size) {
-		__builtin_prefetch(data + 1024);
-		__builtin_prefetch(data + 1088);
 		const struct reel_event *event = reel_frame_sample(&framer, data, end - data, &size);
 		if (REEL_UNLIKELY(!event || !event->layout.time ||
 				  reel_load32(data + size, false) - 1 >= REEL_RECORD_USER_END))
@@ -272,9 +282,9 @@ static struct reel_error *walk_block(struct walk *walk)
 	walk->survey->first = walk->at;
 	while (walk->at < walk->block->end && !walk->has_stopped) {
 		REEL_TRY(step(walk));
-		if (walk->survey->early)
-			take_plain_samples(walk, walk->survey->early->steady.ids);
-		else
+		if (walk->survey->taker)
+			take_plain_samples(walk, walk->survey->taker->ids);
+		else if (!walk->block->unseen)
 			take_plain_samples(walk, NULL);
 	}
 	REEL_TRY(hand_over_samples(walk->survey));
@@ -313,6 +323,14 @@ struct reel_error *reel_survey_block(struct reel_survey *survey, const struct re
 		reel_vec_push(&survey->flaws, (struct reel_flaw){ block->start, block->end,
 								  "a compressed block that cannot be decoded" }));
 	return NULL;
+}
+
+void reel_flaw_note(struct reel_input *input, struct reel_flaw flaw)
+{
+	struct reel_damage damage = { .size = flaw.end - flaw.start, .reason = flaw.reason };
+	reel_source_locate(input->source, reel_position_in_source(flaw.start), &damage.file, &damage.offset);
+	if (damage.size)
+		reel_input_add_damage(input, damage);
 }
 
 void reel_survey_release(struct reel_survey *survey)

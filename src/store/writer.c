@@ -77,6 +77,7 @@ struct reel_error *reel_writer_open(int fd, const char *name, const struct reel_
 		REEL_TRY(reel_description_set(&made->description, REEL_FEATURE_BUILD_ID, (struct reel_bytes){ 0 }));
 	REEL_TRY(reel_description_set(&made->description, REEL_FEATURE_COVERAGE, options->coverage));
 	REEL_TRY(make_files(made, meta));
+	REEL_TRY_ALLOC(reel_vec_resize(&made->has_samples, meta->events.count));
 	REEL_TRY(reel_writer_start_form(made));
 	*writer = REEL_TAKE(made);
 	return NULL;
@@ -94,6 +95,7 @@ void reel_writer_free(struct reel_writer *writer)
 	}
 	reel_vec_release(&writer->files);
 	reel_vec_release(&writer->aux_records);
+	reel_vec_release(&writer->has_samples);
 	reel_blocks_release(&writer->blocks);
 	reel_description_release(&writer->description);
 	free(writer->name);
@@ -151,6 +153,14 @@ REEL_INLINE void note_time(struct reel_index_block *block, uint64_t time)
 	block->first_time = earlier(block->first_time, time);
 	block->last_time = REEL_MAX(block->last_time, time);
 	block->flags |= time ? 0 : REEL_INDEX_HAS_STATE;
+}
+
+REEL_INLINE void note_if_first(struct reel_index_block *block, bool *has_come)
+{
+	if (REEL_UNLIKELY(!*has_come)) {
+		block->flags |= REEL_INDEX_IS_NOTABLE;
+		*has_come = true;
+	}
 }
 
 /** Copies the record to the end of the file's block, where it will take `size` bytes. */
@@ -275,6 +285,10 @@ static struct reel_error *add_other(struct reel_writer *writer, struct reel_bloc
 	if (reel_record_changes_tasks(record->type) || record->type == REEL_RECORD_CGROUP ||
 	    record->type == REEL_RECORD_NAMESPACES)
 		file->block.flags |= REEL_INDEX_HAS_STATE;
+	if (record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE)
+		note_if_first(&file->block, &writer->has_switches[record->type == REEL_RECORD_SWITCH_CPU_WIDE]);
+	else
+		file->block.flags |= REEL_INDEX_IS_NOTABLE;
 	return NULL;
 }
 
@@ -289,6 +303,7 @@ REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct ree
 		reel_record_patch_id(record, copy, stable_id(writer, record));
 	uint64_t time = record->event->layout.time ? record->key.time : 0;
 	note_time(&file->block, time);
+	note_if_first(&file->block, &writer->has_samples.items[record->event->index]);
 	writer->totals.samples++;
 	if (REEL_LIKELY(time < REEL_FAKE_TIME)) {
 		writer->totals.first_sample_time = earlier(writer->totals.first_sample_time, time);

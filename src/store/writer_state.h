@@ -18,6 +18,8 @@ struct reel_writer {
 	size_t filling_files;			// That have something buffered.
 	bool has_open_round;			// Records came after the last flush.
 	bool is_finished;
+	REEL_VEC(bool) has_samples; // By event.
+	bool has_switches[2];	    // Of a task, and of a CPU.
 
 	struct reel_extent attrs; // For as long as the table's place is not known, its size with the ids.
 	uint64_t data_offset;

@@ -1,13 +1,12 @@
 """Threaded test: report sums samples while it scans, and still names each as the whole recording says."""
 import collections
-import os
 import random
 import struct
 
 import pytest
 
 import perfdata
-from harness import PERFREEL, perfreel, perfreel_json, run
+from harness import perfreel, perfreel_json, times_read
 from perfdata import Recording
 
 CODE = 0x10000
@@ -32,12 +31,6 @@ def rows(*arguments):
     return {(row["comm"], row["dso"]): row["samples"] for row in event["rows"]}
 
 
-def reads(path):
-    """How many times over report reads the file. The shell's count includes that of its ended child."""
-    text = run("sh", "-c", '"$0" report -i "$1" >/dev/null; cat /proc/$$/io', PERFREEL, path).stdout
-    return int(text.split()[1]) / os.path.getsize(path)
-
-
 def test_tasks_that_come_and_go_cost_no_second_read(tmp_path):
     recording = server()
     many(recording, 3 * HALF, 10)
@@ -55,7 +48,7 @@ def test_tasks_that_come_and_go_cost_no_second_read(tmp_path):
     path = recording.save(tmp_path / "a.data")
     assert rows(path) == {("server", "server"): 4 * HALF + 1, ("cron", "cron"): 1, ("helper", "server"): 1}
     assert rows(path, "--comm", "cron") == {("cron", "cron"): 1}
-    assert reads(path) < 1.3
+    assert times_read(path, "report") < 1.3
 
 
 LATE_CHANGES = {
@@ -92,7 +85,7 @@ def test_with_an_index_a_change_costs_no_second_read(tmp_path):
     plain, indexed = recording.save(tmp_path / "a.data"), tmp_path / "indexed.data"
     perfreel("cut", "-i", plain, "-o", indexed)
     assert rows(indexed) == {("server", "server"): 2 * HALF, ("other", "server"): 2 * HALF}
-    assert reads(indexed) < 1.3 < 2 < reads(plain)
+    assert times_read(indexed, "report") < 1.3 < 2 < times_read(plain, "report")
 
 
 def test_damage_is_counted_once_and_costs_no_other_sample(tmp_path):

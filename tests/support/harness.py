@@ -92,3 +92,9 @@ def corpus_cases(keep=lambda row: True):
     with open(corpus("manifest.tsv")) as manifest:
         rows = [dict(row, file=corpus(row["path"])) for row in csv.DictReader(manifest, delimiter="\t")]
     return [pytest.param(row, id=row["path"]) for row in rows if keep(row)]
+
+
+def times_read(path, *command):
+    """How many times over a command reads the file. The shell's count includes that of its ended child."""
+    text = run("sh", "-c", '"$@" >/dev/null; cat /proc/$$/io', "sh", PERFREEL, *command, "-i", path).stdout
+    return int(text.split()[1]) / os.path.getsize(path)

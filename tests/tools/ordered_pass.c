@@ -31,7 +31,8 @@ static struct reel_error *read_batch(void *context, struct reel_batch *batch)
 static struct reel_error *read_all(const char *const *paths, size_t count, struct reader *reader)
 {
 	REEL_AUTO(reel_recording) recording = NULL;
-	REEL_TRY(reel_recording_open(paths, count, &(struct reel_recording_options){ 0 }, &recording));
+	REEL_TRY(reel_recording_open(paths, count, &(struct reel_recording_options){ .trusts_indexes = true },
+				     &recording));
 	struct reel_pass pass = { .order = REEL_ORDER_TIME };
 	reel_pass_add(&pass, (struct reel_stage){ read_batch, reader, true });
 	return reel_recording_run(recording, &pass);
