@@ -101,18 +101,6 @@ static uint64_t sort_key(const struct ordering *ordering, const struct reel_prof
 					      row->inclusive.period);
 }
 
-/* Moves each row to its place, cycle by cycle, so that no second array of rows is needed. */
-static void permute_rows(struct reel_profile_row *rows, struct reel_pair *order, size_t count)
-{
-	for (size_t first = 0; first < count; first++) {
-		struct reel_profile_row displaced = rows[first];
-		for (size_t at = first, from; (from = order[at].value) != at; at = from) {
-			order[at].value = at;
-			rows[at] = from == first ? displaced : rows[from];
-		}
-	}
-}
-
 static struct reel_error *sort_rows(const struct ordering *ordering, struct reel_profile_event *event)
 {
 	size_t count = event->rows.count;
@@ -125,7 +113,13 @@ static struct reel_error *sort_rows(const struct ordering *ordering, struct reel
 			order[i].key = sort_key(ordering, &event->rows.items[order[i].value], criterion);
 		REEL_TRY_ALLOC(reel_radix_sort(order, count));
 	}
-	permute_rows(event->rows.items, order, count);
+	struct reel_profile_row *sorted = reallocarray(NULL, count + 1, sizeof *sorted);
+	REEL_TRY_ALLOC(sorted);
+	for (size_t i = 0; i < count; i++)
+		sorted[i] = event->rows.items[order[i].value];
+	free(event->rows.items);
+	event->rows.items = sorted;
+	event->rows.capacity = count + 1;
 	return NULL;
 }
 
@@ -152,9 +146,11 @@ static struct reel_grid extent_of_grids(const struct reel_profile *profile)
 static struct reel_error *add_grid_rows(struct reel_profile *profile, const struct reel_inline_table *own,
 					uint32_t kind)
 {
+	enum { AHEAD = 16 };
 	struct reel_grid extent = extent_of_grids(profile);
 	for (uint32_t task = 0; task < extent.tasks; task++) {
 		for (uint32_t code = 0; code < extent.codes; code++) {
+			reel_sums_prefetch(own, reel_sum_key(kind, task, code + AHEAD));
 			struct reel_profile_row row = {
 				kind, task, code, .own = reel_sums_slot(own, reel_sum_key(kind, task, code))->cost
 			};
