@@ -182,6 +182,21 @@ static void still_held(void)
 	stay("still_held");
 }
 
+static void give_up(void)
+{
+	innocent_sleep(2 * length);
+	printf("given_up %d %d 0 0\n", shared->victim, shared->culprit);
+	exit(0);
+}
+/** A watchdog ends the process, which wakes every thread. */
+static void given_up(void)
+{
+	thread("culprit", hold_forever);
+	thread("victim", wait_forever);
+	await_ready(2);
+	thread("watchdog", give_up);
+}
+
 /* The stage */
 
 static void idle(void)
@@ -218,7 +233,7 @@ static const struct {
 	       SCENE(loopback),	   SCENE(pipe_read),	 SCENE(pipe_write),
 	       SCENE(proxy),	   SCENE(tcp_proxy),	 SCENE(child),
 	       SCENE(grandchild),  SCENE(join),		 SCENE(requests_of_which_one_is_slow),
-	       SCENE(deadlock),	   SCENE(still_held) };
+	       SCENE(deadlock),	   SCENE(still_held),	 SCENE(given_up) };
 
 int main(int argc, char **argv)
 {

@@ -21,7 +21,7 @@ struct reel_interval {
 	uint8_t waker_kind;   // An enum reel_waker_kind.
 	uint8_t wait_kind;    // An enum reel_wait_kind. Set by analysis/critical_path/waits.h, as is is_borrowed.
 	char letter;	      // As the thread left its CPU; or 0.
-	bool is_open : 1;     // It lasts beyond what was read.
+	bool is_open : 1;     // It lasts beyond what was read, or until the process was killed.
 	bool is_birth : 1;    // The thread did not exist yet, and the waker made it.
 	bool is_borrowed : 1; // The stack is that of a like wait nearby.
 	bool is_doubtful : 1; // A timer ended it, and only a stack could tell a sleep from a piece of a longer wait.
@@ -42,6 +42,7 @@ struct reel_wait_sighting {
 	uint32_t device_number; // As the kernel's tracepoints have it; or 0.
 	uint8_t kind, object;	// As in a note.
 	bool is_note, is_frozen;
+	bool is_private; // On a futex that no other process can wake.
 };
 
 struct reel_thread_history {
@@ -49,7 +50,9 @@ struct reel_thread_history {
 	const char *name; // From scheduler events, for a thread that the recording does not describe; or NULL.
 	uint64_t acted;	  // When it last woke a thread; or 0.
 	uint64_t died;	  // Or 0.
-	bool is_recorded;
+	uint64_t killed;  // When a fatal signal from `killer` reached its process; or 0. Set with is_kill_known.
+	uint32_t killer;
+	bool is_recorded, is_kill_known;
 	bool is_prepared;			   // See reel_waits_prepare.
 	REEL_VEC(struct reel_interval) intervals;  // In time order, as are the next two.
 	REEL_VEC(struct reel_timed_stack) samples; // On a CPU.

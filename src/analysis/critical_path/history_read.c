@@ -1,5 +1,7 @@
 #include "analysis/critical_path/history_read.h"
 
+#include <linux/futex.h>
+
 #include "analysis/rows.h"
 #include "base/units.h"
 #include "format/facts.h"
@@ -64,6 +66,8 @@ static bool see_note(struct reel_history *history, const struct reel_record *rec
 							.object = note.object,
 							.is_note = true,
 							.is_frozen = note.is_frozen };
+		sighting.is_private =
+			!strncmp(note.call, "futex", strlen("futex")) && note.arguments[1] & FUTEX_PRIVATE_FLAG;
 	}
 	return add_sighting(history, record, sighting);
 }

@@ -1,5 +1,6 @@
 #include "analysis/critical_path/waits.h"
 
+#include "analysis/critical_path/kills.h"
 #include "analysis/critical_path/own_frames.h"
 
 /** A wait without a stack looks this many intervals to either side for one to borrow. */
@@ -292,6 +293,7 @@ const struct reel_thread_history *reel_waits_prepare(struct reel_history *histor
 		REEL_EACH(wait, &thread->intervals)
 			if (is_wait(wait))
 				reel_wait_describe(history, thread, wait);
+		reel_kills_reopen_wait(history, thread);
 		share_piece_stacks(history, thread);
 		join_pieces(history, thread);
 		borrow_stacks(thread);

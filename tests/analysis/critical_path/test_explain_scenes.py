@@ -2,6 +2,7 @@
 import json
 import os
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from harness import need_recording, perf, perfreel, perfreel_json, workload
 from planted import (SCENES, check_scene, check_sums, explain, explain_stretch, first_cause, hurry, is_whole, played,
                      seconds)
+from running import background  # noqa: F401
 
 CAUSES = workload("causes")
 
@@ -129,6 +131,22 @@ def test_attach_names_the_owner_of_a_lock_that_is_still_held():
         cause = found["causes"][0]
         assert (found["tid"], cause["kind"], cause["tid"]) == (scene.victim, "timer", scene.culprit)
         assert "guilty_sleep" in cause["stack"]
+
+
+@pytest.mark.parametrize("name, kind", [("deadlock", "deadlock"), ("still_held", "timer")])
+def test_whoever_kills_a_hung_process_is_not_its_cause(background, name, kind):  # noqa: F811
+    with stuck(name) as (pid, scene):
+        recorder = background.record("--explain", "--window", "60s", "-m", "4M", "-p", pid)
+        time.sleep(1)
+    recorder.finish()
+    cause = first_cause(explain("--tid", scene.victim)[0])
+    assert (cause["kind"], cause["tid"]) == (kind, scene.culprit)
+
+
+def test_the_thread_that_ends_a_hung_process_is_not_its_cause():
+    scene = play("given_up", ms=200)["given_up"]
+    cause = first_cause(explain("--tid", scene.victim)[0])
+    assert (cause["kind"], cause["tid"]) == ("timer", scene.culprit)
 
 
 @pytest.mark.parametrize("words, message", [
