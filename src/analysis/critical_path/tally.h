@@ -13,8 +13,9 @@ struct reel_hop {
 	uint32_t thread;
 	uint32_t depth;
 	const struct reel_interval *wait;
-	bool is_guessed;   // Its owner is a process, of which the next thread is only the likeliest.
-	bool reaches_back; // The next thread is followed to before this wait began.
+	bool is_guessed;     // Its owner is a process, of which the next thread is only the likeliest.
+	bool is_before_hole; // The recording misses a part of what the thread did between this wait and its reply.
+	bool reaches_back;   // The next thread is followed to before this wait began.
 };
 
 /** A stretch of time, and its cause. */

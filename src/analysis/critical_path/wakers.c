@@ -268,14 +268,17 @@ enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_
 		return REEL_REACH_NEXT;
 	if (!hop->outer || wait->start <= start)
 		return REEL_REACH_OWN;
+	if (wait->letter == 'I') // A kernel worker's jobs have nothing to do with each other.
+		return REEL_REACH_NEXT;
 	// The holder of a lock answers for all of its own time, and so does a child that is waited for.
 	const struct reel_interval *outer = hop->outer->wait;
 	if (!outer->is_borrowed && (outer->wait_kind == REEL_WAIT_LOCK || outer->wait_kind == REEL_WAIT_CHILD))
 		return REEL_REACH_OWN;
 	if (!is_idle_wait(wait) && wait->wait_kind != REEL_WAIT_UNKNOWN)
 		return REEL_REACH_OWN;
+	enum reel_reach onward = hop->is_before_hole ? REEL_REACH_HIDDEN : REEL_REACH_NEXT;
 	if (reel_wait_is_polling(history, thread, wait))
-		return REEL_REACH_NEXT;
+		return onward;
 	// A short wait for work can also be a brush with a lock inside a library, in the middle of a slow job.
 	if (was_held_up_itself(thread, wait, start))
 		return REEL_REACH_OWN;
@@ -284,7 +287,7 @@ enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_
 		first = first->outer;
 	struct reel_range whole = { REEL_MIN(start, request_time(history, first)), wait->end };
 	if (wait->wait_kind == REEL_WAIT_WORK || was_asked_by(history, next, hop->thread, whole, LONGEST_RELAY))
-		return REEL_REACH_NEXT;
+		return onward;
 	size_t losses = reel_count_before(&history->losses, after, wait->end);
 	if (losses && history->losses.items[losses - 1].before >= whole.start)
 		return REEL_REACH_LOST;

@@ -12,6 +12,7 @@ enum reel_owner_certainty {
 enum reel_reach {
 	REEL_REACH_OWN,	   // The waiting thread's.
 	REEL_REACH_NEXT,   // The next thread's: the waiting one only passed its work or its lock on.
+	REEL_REACH_HIDDEN, // The wake-up that led to the reply may be a later one, which the recording misses.
 	REEL_REACH_LOST,   // The events that would tell were lost.
 	REEL_REACH_UNSURE, // Only the wait's stack would tell.
 };

@@ -158,6 +158,12 @@ static struct progress explain_wait(struct reel_cause_tally *tally, struct reel_
 		if (resumer)
 			return (struct progress){ range.end, resumer };
 		reach = is_woken ? reel_wait_reach(history, hop, next, range.start) : REEL_REACH_OWN;
+		if (reach == REEL_REACH_HIDDEN) {
+			reel_tally_finding(tally, hop->outer,
+					   (struct reel_attribution){ REEL_CAUSE_UNKNOWN, REEL_GAP_NO_WAKER, range,
+								      hop->thread, .stack = wait->stack });
+			return (struct progress){ range.start, NULL };
+		}
 		hop->reaches_back = reach == REEL_REACH_NEXT;
 		progress = follow_holders(tally, hop, next, hop->reaches_back ? range : finding.range);
 	}
@@ -178,15 +184,19 @@ static struct progress walk(struct reel_cause_tally *tally, const struct reel_ho
 			    struct reel_range range)
 {
 	const struct reel_thread_history *thread = reel_waits_prepare(tally->history, number);
+	bool has_hole = false;
 	while (range.end > range.start && !tally->history->failed) {
 		const struct reel_interval *interval = reel_interval_before(thread, range.end);
 		if (!interval || interval->end < range.end) {
 			uint64_t start = REEL_MAX(range.start, interval ? interval->end : 0);
 			add_gap(tally, outer, number, (struct reel_range){ start, range.end });
+			has_hole |= !thread->died || thread->died > start;
 			range.end = start;
 			continue;
 		}
-		struct reel_hop hop = { outer, number, outer ? outer->depth + 1 : 0, .wait = interval };
+		struct reel_hop hop = { outer, number, outer ? outer->depth + 1 : 0, .wait = interval,
+					.is_before_hole = has_hole };
+		has_hole |= interval->state == REEL_SCHED_BLOCKED && !interval->waker_kind && !interval->is_open;
 		struct reel_range part = { REEL_MAX(range.start, interval->start), range.end };
 		struct progress progress = { part.start, NULL };
 		if (interval->state == REEL_SCHED_RUNNING)

@@ -171,6 +171,42 @@ def test_a_proxy_is_passed_through_if_it_forwarded_the_request_before_the_client
         (kind, tid) for _, _, kind, tid in schedule.truth}
 
 
+@pytest.mark.parametrize("missing", [1, 2])
+def test_a_proxys_other_client_is_not_blamed_if_the_wake_up_by_the_backend_is_missing(missing):
+    """Without the switch that follows it too, or with that. No record tells of the loss."""
+    schedule = Schedule()
+    proxy, client = schedule.start(False), schedule.start(False)
+    schedule.arrive(START // 2, VICTIM)
+    schedule.wake(START, VICTIM, proxy)
+    schedule.leave(START, VICTIM)
+    schedule.leave(START + 10, proxy)
+    for time in range(START + 5 * MS, 2 * START, 10 * MS):
+        schedule.wake(time, schedule.start(True), client, HARDIRQ)
+        schedule.wake(time + 10, client, proxy)
+        schedule.leave(time + 20, client)
+        schedule.wake(time + 30, proxy, client)
+        schedule.leave(time + 40, proxy)
+        schedule.leave(time + 50, client)
+    if missing == 1:
+        schedule.arrive(2 * START - 10, proxy)
+    schedule.wake(2 * START, proxy, VICTIM)
+    schedule.leave(2 * START + 10, proxy)
+    cause = explain_stretch(schedule.save(), VICTIM, START, 2 * START)["causes"][0]
+    assert cause["kind"] == "unknown" and cause["ns"] > 900 * MS
+
+
+def test_a_kernel_workers_earlier_jobs_are_no_cause():
+    schedule = Schedule()
+    worker, typist = schedule.start(True), schedule.start(True)
+    schedule.arrive(START // 2, VICTIM)
+    schedule.leave(START, VICTIM)
+    schedule.sleep(worker, START + MS, START + 900 * MS, 0, "D")
+    schedule.leave(START + 901 * MS, worker, "I")
+    schedule.wake(2 * START - 10, typist, worker)
+    schedule.wake(2 * START, worker, VICTIM)
+    assert explain_stretch(schedule.save(), VICTIM, START, 2 * START)["causes"][0]["tid"] == typist
+
+
 def test_the_sentence_counts_cpu_waits_that_are_spread_over_many_holders():
     schedule = Schedule()
     schedule.arrive(START // 2, VICTIM)
