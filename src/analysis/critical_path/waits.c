@@ -158,6 +158,25 @@ static struct reel_interval *first_piece(struct reel_history *history, const str
 	return first;
 }
 
+/** A signal that cuts a sleep short is no cause if the thread only goes back to sleep. */
+static void ignore_signals_in_sleeps(struct reel_history *history, struct reel_thread_history *thread)
+{
+	const struct reel_interval *end = thread->intervals.items + thread->intervals.count;
+	REEL_EACH(wait, &thread->intervals) {
+		if (!is_wait(wait) || wait->wait_kind != REEL_WAIT_SLEEP || wait->waker_kind != REEL_WAKER_TASK)
+			continue;
+		uint64_t running = 0;
+		const struct reel_interval *next = wait + 1;
+		for (; next < end && next->state != REEL_SCHED_BLOCKED; next++)
+			running += next->state == REEL_SCHED_RUNNING ? length_of(next) : 0;
+		if (next < end && running <= RECHECK_TIME + length_of(wait) / 10 &&
+		    (next->stack ? have_one_stack(history, wait, next) : reel_waker_may_be_timer(next->waker_kind))) {
+			wait->waker = REEL_NO_THREAD;
+			wait->waker_kind = REEL_WAKER_TIMER;
+		}
+	}
+}
+
 /** Whether two waits could have had the same timeout. */
 static bool have_one_length(const struct reel_interval *a, const struct reel_interval *b)
 {
@@ -294,6 +313,7 @@ const struct reel_thread_history *reel_waits_prepare(struct reel_history *histor
 			if (is_wait(wait))
 				reel_wait_describe(history, thread, wait);
 		reel_kills_reopen_wait(history, thread);
+		ignore_signals_in_sleeps(history, thread);
 		share_piece_stacks(history, thread);
 		join_pieces(history, thread);
 		borrow_stacks(thread);

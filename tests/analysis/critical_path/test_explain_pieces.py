@@ -12,8 +12,9 @@ from spandata import Traced
 MS, HARDIRQ = 10**6, 0x08
 START, VICTIM, HOLDER, BYSTANDER = 1000 * MS, 100, 101, 102
 BASE, SIZE = 0xffffffff81000000, 0x100
-FUNCTIONS = ["_text", "futex_wait", "do_syscall_64", "pthread_cond_timedwait", "pthread_mutex_timedlock", "_etext"]
-CONDITION, LOCK = FUNCTIONS[1:4], [*FUNCTIONS[1:3], FUNCTIONS[4]]
+FUNCTIONS = ["_text", "futex_wait", "do_syscall_64", "pthread_cond_timedwait", "pthread_mutex_timedlock",
+             "__x64_sys_nanosleep", "_etext"]
+CONDITION, LOCK, SLEEP = FUNCTIONS[1:4], [*FUNCTIONS[1:3], FUNCTIONS[4]], [FUNCTIONS[5]]
 
 
 def recorded(*waits):
@@ -66,6 +67,15 @@ def test_sleeps_before_a_wait_that_outlasts_their_timeout_stay_sleeps():
 def test_a_wait_for_a_lock_whose_last_piece_times_out_is_one_wait():
     [case] = explain(*recorded((70, [], False), (70, LOCK, False), (70, [], False)))
     assert [step["ns"] // MS for step in case["path"] if step["ns"] > MS] == [210]
+
+
+@pytest.mark.parametrize("stack", [SLEEP, []])
+def test_a_signal_is_no_cause_of_a_sleep_that_goes_on(stack):
+    assert milliseconds((390, SLEEP, True), (10, stack, False)) == {("timer", VICTIM): 400}
+
+
+def test_a_signal_that_ends_a_sleep_is_followed():
+    assert milliseconds((390, SLEEP, True), (70, CONDITION, False)) == {("running", HOLDER): 390, ("timer", VICTIM): 70}
 
 
 def test_the_text_leaves_out_the_frames_that_every_wait_has():
