@@ -23,12 +23,17 @@ enum end { END_READ, END_WRITE, END_SOCKET, ENDS };
 
 /* The index */
 
-/** A child inherits its parent's descriptors, and is taken to be the one that uses them. */
+/**
+ * A child inherits its parent's descriptors, and is taken to be the one that uses them. An entry has that pid in its
+ * lower half, and in the upper one the parent's, if that has the descriptor too.
+ */
 static void add_holder(struct reel_peers *peers, uint64_t inode, enum end end, uint32_t pid, uint32_t parent)
 {
 	union reel_value *holder = reel_table_put(&peers->holders, inode * ENDS + end);
-	if (holder)
-		holder->number = !holder->number || holder->number == pid || holder->number == parent ? pid : SEVERAL;
+	if (!holder || (uint32_t)holder->number == pid)
+		return;
+	uint32_t known = (uint32_t)holder->number;
+	holder->number = !known || known == parent ? (uint64_t)known << 32 | pid : SEVERAL;
 }
 
 static void add_process(struct reel_peers *peers, uint32_t pid, struct reel_names *names)
@@ -68,17 +73,21 @@ static void renew(struct reel_peers *peers)
 	peers->stale_at = reel_clock_now(CLOCK_MONOTONIC) + REEL_MAX(MIN_INDEX_AGE, spent * AGE_PER_COST);
 }
 
-static uint32_t holder_of(struct reel_peers *peers, uint64_t inode, enum end end)
+static uint32_t holder_of(struct reel_peers *peers, uint64_t inode, enum end end, uint32_t waiter)
 {
 	if (reel_clock_now(CLOCK_MONOTONIC) >= peers->stale_at)
 		renew(peers);
 	const union reel_value *holder = reel_table_find(&peers->holders, inode * ENDS + end);
-	return holder && holder->number != SEVERAL ? (uint32_t)holder->number : 0;
+	if (!holder || holder->number == SEVERAL)
+		return 0;
+	// A child that has not closed the other end is still waiting for its parent.
+	uint32_t pid = (uint32_t)holder->number, parent = (uint32_t)(holder->number >> 32);
+	return pid == waiter && parent ? parent : pid;
 }
 
-uint32_t reel_peers_of_pipe(struct reel_peers *peers, uint64_t inode, bool wants_writer)
+uint32_t reel_peers_of_pipe(struct reel_peers *peers, uint32_t pid, uint64_t inode, bool wants_writer)
 {
-	return holder_of(peers, inode, wants_writer ? END_WRITE : END_READ);
+	return holder_of(peers, inode, wants_writer ? END_WRITE : END_READ, pid);
 }
 
 void reel_peers_release(struct reel_peers *peers)
@@ -173,7 +182,8 @@ static void print_address(const char *end, char *out, size_t room)
 		snprintf(out, room, is_old ? "%s:%u" : "[%s]:%u", text, (uint16_t)strtoul(port + 1, NULL, 16));
 }
 
-struct reel_socket_peer reel_peers_of_socket(struct reel_peers *peers, uint32_t pid, const char *link, uint64_t inode)
+struct reel_socket_peer reel_peers_of_socket(struct reel_peers *peers, uint32_t pid, uint32_t tid, const char *link,
+					     uint64_t inode)
 {
 	struct reel_socket_peer peer = { 0 };
 	struct connection ours = { .inode = inode }, theirs = { 0 };
@@ -182,12 +192,12 @@ struct reel_socket_peer reel_peers_of_socket(struct reel_peers *peers, uint32_t 
 	if (!strncmp(protocol, "UNIX", strlen("UNIX"))) {
 		peer.is_local = true;
 		theirs.inode = unix_peer(inode);
-	} else if (!strncmp(protocol, "TCP", strlen("TCP")) && find_connection(pid, &ours)) {
+	} else if (!strncmp(protocol, "TCP", strlen("TCP")) && find_connection(tid, &ours)) {
 		print_address(ours.remote, peer.address, sizeof peer.address);
 		memcpy(theirs.local, ours.remote, sizeof theirs.local);
 		memcpy(theirs.remote, ours.local, sizeof theirs.remote);
-		peer.is_local = find_connection(pid, &theirs);
+		peer.is_local = find_connection(tid, &theirs);
 	}
-	peer.pid = theirs.inode ? holder_of(peers, theirs.inode, END_SOCKET) : 0;
+	peer.pid = theirs.inode ? holder_of(peers, theirs.inode, END_SOCKET, pid) : 0;
 	return peer;
 }

@@ -19,8 +19,12 @@ struct reel_socket_peer {
 	char address[64]; // Of a TCP peer; or "".
 };
 
-/** The process that can write to the pipe, or else read from it. 0 if there is none, or several unrelated ones. */
-uint32_t reel_peers_of_pipe(struct reel_peers *peers, uint64_t inode, bool wants_writer);
+/**
+ * The process that can write to the pipe that `pid` waits on, or else read from it. 0 if there is none, or several
+ * unrelated ones.
+ */
+uint32_t reel_peers_of_pipe(struct reel_peers *peers, uint32_t pid, uint64_t inode, bool wants_writer);
 /** `link` is the socket's path under /proc/PID. */
-struct reel_socket_peer reel_peers_of_socket(struct reel_peers *peers, uint32_t pid, const char *link, uint64_t inode);
+struct reel_socket_peer reel_peers_of_socket(struct reel_peers *peers, uint32_t pid, uint32_t tid, const char *link,
+					     uint64_t inode);
 void reel_peers_release(struct reel_peers *peers);

@@ -220,10 +220,11 @@ static void find_descriptor(const struct search *search, uint64_t fd, enum use u
 	if (use == USE_LOCK) {
 		find_lock_holder(search, file.stx_ino);
 	} else if (S_ISFIFO(file.stx_mode)) {
-		set_owner(search, reel_peers_of_pipe(&objects->peers, file.stx_ino, use == USE_READ), REEL_NO_ID);
+		uint32_t peer = reel_peers_of_pipe(&objects->peers, search->thread->pid, file.stx_ino, use == USE_READ);
+		set_owner(search, peer, REEL_NO_ID);
 	} else {
-		struct reel_socket_peer peer =
-			reel_peers_of_socket(&objects->peers, search->thread->tid, link, file.stx_ino);
+		struct reel_socket_peer peer = reel_peers_of_socket(&objects->peers, search->thread->pid,
+								    search->thread->tid, link, file.stx_ino);
 		note->object = peer.is_local ? REEL_ON_LOCAL : REEL_ON_REMOTE;
 		note->path = memcpy(objects->path, peer.address, sizeof peer.address);
 		set_owner(search, peer.pid, REEL_NO_ID);

@@ -2,6 +2,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -131,6 +132,28 @@ def test_attach_names_the_owner_of_a_lock_that_is_still_held():
         cause = found["causes"][0]
         assert (found["tid"], cause["kind"], cause["tid"]) == (scene.victim, "timer", scene.culprit)
         assert "guilty_sleep" in cause["stack"]
+
+
+@contextmanager
+def python_program(text):
+    """It prints a pid once it is set up, and ends with its standard input."""
+    need_recording()
+    with subprocess.Popen([sys.executable, "-c", "import os, socket, threading, time\n" + text], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield process.pid, int(process.stdout.readline())
+
+
+@pytest.mark.parametrize("ends", ["os.pipe()", "[end.detach() for end in socket.socketpair()]"])
+def test_a_child_that_has_both_ends_waits_for_its_parent_and_is_in_no_deadlock(ends):
+    with python_program(f"""
+inner, outer = {ends}
+if not os.fork():
+    print(os.getpid(), flush=True)
+    os._exit(len(os.read(inner, 1)))
+os.read(0, 1)
+os.write(outer, b"x")""") as (parent, child):
+        [case] = explain("--attach", f"{parent},{child}", "--for", "1s", "--tid", child)
+    assert "deadlock" not in case["summary"] and parent in [step["tid"] for step in case["path"] if step["depth"] == 1]
 
 
 @pytest.mark.parametrize("name, kind", [("deadlock", "deadlock"), ("still_held", "timer")])
