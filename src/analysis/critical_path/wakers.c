@@ -163,6 +163,24 @@ static bool was_occupied(struct reel_history *history, uint32_t number, struct r
 	return busy > (range.end - range.start) / 10;
 }
 
+/** Whether the thread does little else than to sleep again and again, as one for a program's chores does. */
+static bool is_ticking(const struct reel_thread_history *thread, struct reel_range range)
+{
+	enum { OFTEN = 2 };
+	size_t seen = 0, ticks = 0;
+	uint64_t running = 0;
+	for (const struct reel_interval *at = reel_interval_before(thread, range.end);
+	     at && at->end > range.start && seen++ < SEARCH_LIMIT; at = reel_interval_previous(thread, at)) {
+		if (at->state == REEL_SCHED_BLOCKED && reel_wait_kind_is_stall(at->wait_kind) &&
+		    reel_overlap_of(at->start, at->end, range) > (range.end - range.start) / 10)
+			return false;
+		running += at->state == REEL_SCHED_RUNNING ? reel_overlap_of(at->start, at->end, range) : 0;
+		ticks +=
+			at->state == REEL_SCHED_BLOCKED && reel_waker_may_be_timer(at->waker_kind) && at->letter != 'D';
+	}
+	return ticks >= OFTEN && running <= (range.end - range.start) / 10;
+}
+
 uint32_t reel_wait_owner(struct reel_history *history, const struct reel_wait_sighting *note, struct reel_range range,
 			 enum reel_owner_certainty *certainty)
 {
@@ -188,6 +206,8 @@ uint32_t reel_wait_owner(struct reel_history *history, const struct reel_wait_si
 			found = i;
 		}
 	}
+	if (threads > 1 && occupied == 1 && is_ticking(history->threads.items[found], range))
+		occupied = 0;
 	// A file lock is given up by the code that took it, while any thread may write to a pipe.
 	if (threads > 1 && (occupied != 1 || note->object != REEL_ON_FILE_LOCK))
 		*certainty = occupied == 1 ? REEL_OWNER_LIKELY : REEL_OWNER_VAGUE;

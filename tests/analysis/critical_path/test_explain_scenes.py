@@ -156,6 +156,20 @@ os.write(outer, b"x")""") as (parent, child):
     assert "deadlock" not in case["summary"] and parent in [step["tid"] for step in case["path"] if step["depth"] == 1]
 
 
+def test_a_thread_that_only_ticks_is_not_taken_for_the_writer_of_its_processs_pipe():
+    with python_program("""
+def tick():
+    while True:
+        time.sleep(0.06)
+threading.Thread(target=tick, daemon=True).start()
+reader = threading.Thread(target=os.read, args=(os.pipe()[0], 1), daemon=True)
+reader.start()
+print(reader.native_id, flush=True)
+os.read(0, 1)""") as (pid, reader):
+        [case] = explain("--attach", pid, "--for", "1s", "--tid", reader)
+    assert first_cause(case)["kind"] == "unknown", case["summary"]
+
+
 @pytest.mark.parametrize("name, kind", [("deadlock", "deadlock"), ("still_held", "timer")])
 def test_whoever_kills_a_hung_process_is_not_its_cause(background, name, kind):  # noqa: F811
     with stuck(name) as (pid, scene):
