@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,8 +48,19 @@ static struct reel_error *choose_path(struct reel_live_recording *live)
 	return NULL;
 }
 
+/** `old` is zeroed if there was no such file. */
+static bool is_new_file(const char *path, const struct stat *old)
+{
+	struct stat now;
+	return stat(path, &now) == 0 && (now.st_ino != old->st_ino || now.st_mtim.tv_sec != old->st_mtim.tv_sec ||
+					 now.st_mtim.tv_nsec != old->st_mtim.tv_nsec);
+}
+
 static struct reel_error *run_recorder(struct reel_live_recording *live, const struct reel_words_list *words)
 {
+	struct stat old;
+	if (stat(live->path, &old) != 0)
+		old = (struct stat){ 0 };
 	posix_spawn_file_actions_t actions;
 	REEL_TRY_ALLOC(!posix_spawn_file_actions_init(&actions));
 	int failure = live->frees_output ? posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO) : 0;
@@ -73,7 +85,7 @@ static struct reel_error *run_recorder(struct reel_live_recording *live, const s
 	if (failure)
 		return reel_error_system(failure, "cannot run the recorder");
 	live->status = WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
-	if (access(live->path, F_OK) != 0 || (live->pids && live->status))
+	if (!is_new_file(live->path, &old) || (live->pids && live->status))
 		return reel_error_new(REEL_ERR_UNSUPPORTED, "nothing was recorded, so there is nothing to explain");
 	return NULL;
 }

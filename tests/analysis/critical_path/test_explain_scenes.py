@@ -106,6 +106,14 @@ def test_a_command_is_explained_from_start_to_end_and_keeps_its_status():
     assert "noise" in done.stderr and not list(Path().glob("perfreel-explain-*"))
 
 
+def test_a_command_that_cannot_run_is_not_explained_by_an_older_recording():
+    need_recording()
+    for _ in range(2):
+        perfreel("explain", "--keep", "kept.data", "--", "true")
+    done = perfreel("explain", "--keep", "kept.data", "--", "./missing", status=1)
+    assert not done.stdout and "nothing was recorded" in done.stderr
+
+
 @contextmanager
 def stuck(name):
     need_recording()
