@@ -19,6 +19,7 @@ SCENES = {
     "pipe_read": ("running", "guilty_work"), "pipe_write": ("timer", "guilty_sleep"),
     "proxy": ("timer", "guilty_sleep"), "tcp_proxy": ("timer", "guilty_sleep"), "child": ("running", "guilty_work"),
     "grandchild": ("timer", "guilty_sleep"), "join": ("running", "guilty_work"),
+    "signalled_pipe": ("timer", "guilty_sleep"), "signalled_futex": ("timer", "guilty_sleep"),
 }
 
 

@@ -8,7 +8,7 @@ import perfdata
 from harness import perf, perfreel, perfreel_json
 from perfdata import CALLCHAIN, CONTEXT_USER, RAW, USUAL
 
-STATES = {"R": 0, "S": 1, "D": 2, "X": 0x10, "Z": 0x20, "R+": 0x100, "I": 0x80}
+STATES = {"R": 0, "S": 1, "D": 2, "T": 4, "X": 0x10, "Z": 0x20, "R+": 0x100, "I": 0x80}
 TYPES = {"pid_t": "i", "int": "i", "long": "q", "u64": "Q", "char[16]": "16s", "u64[6]": "48s"}
 EVENTS = {
     "sched:sched_switch": "pid_t prev_pid, long prev_state, pid_t next_pid",

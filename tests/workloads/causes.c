@@ -81,6 +81,52 @@ static void stopped(void)
 	kill(child, SIGCONT);
 }
 
+static void ignore(int number)
+{
+	(void)number;
+}
+static void end_soon(void)
+{
+	innocent_sleep(length * 2);
+}
+static void post_late(void)
+{
+	guilty_sleep(length * 3);
+	sem_post(&replies);
+}
+static void write_late(void)
+{
+	guilty_sleep(length * 3);
+	put(back[1]);
+}
+/** The end of an innocent child interrupts the wait, after most of it. */
+static void signalled(bool is_on_pipe)
+{
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = ignore, .sa_flags = SA_RESTART }, NULL);
+	process("innocent", end_soon);
+	if (is_on_pipe && pipe(back) != 0)
+		err(1, "pipe");
+	if (is_on_pipe)
+		process("culprit", write_late);
+	else
+		thread("culprit", post_late);
+	begin();
+	if (is_on_pipe)
+		get(back[0]);
+	else
+		sem_wait(&replies);
+	end();
+	signal(SIGCHLD, SIG_DFL);
+}
+static void signalled_pipe(void)
+{
+	signalled(true);
+}
+static void signalled_futex(void)
+{
+	signalled(false);
+}
+
 static void disk(void)
 {
 	int fd = scratch(0);
@@ -223,17 +269,18 @@ static void bystander(void)
 static const struct {
 	const char *name;
 	void (*play)(void);
-} scenes[] = { SCENE(running),	   SCENE(sleeping),	 SCENE(interrupted),
-	       SCENE(starvation),  SCENE(stopped),	 SCENE(disk),
-	       SCENE(page_fault),  SCENE(mutex_running), SCENE(mutex_sleeping),
-	       SCENE(mutex_queue), SCENE(mutex_chain),	 SCENE(mutex_brush),
-	       SCENE(rwlock),	   SCENE(timed_pieces),	 SCENE(long_timed_pieces),
-	       SCENE(file_lock),   SCENE(record_lock),	 SCENE(condvar),
-	       SCENE(short_waits), SCENE(job_queue),	 SCENE(unix_socket),
-	       SCENE(loopback),	   SCENE(pipe_read),	 SCENE(pipe_write),
-	       SCENE(proxy),	   SCENE(tcp_proxy),	 SCENE(child),
-	       SCENE(grandchild),  SCENE(join),		 SCENE(requests_of_which_one_is_slow),
-	       SCENE(deadlock),	   SCENE(still_held),	 SCENE(given_up) };
+} scenes[] = { SCENE(running),	      SCENE(sleeping),	     SCENE(interrupted),
+	       SCENE(starvation),     SCENE(stopped),	     SCENE(disk),
+	       SCENE(page_fault),     SCENE(mutex_running),  SCENE(mutex_sleeping),
+	       SCENE(mutex_queue),    SCENE(mutex_chain),    SCENE(mutex_brush),
+	       SCENE(rwlock),	      SCENE(timed_pieces),   SCENE(long_timed_pieces),
+	       SCENE(file_lock),      SCENE(record_lock),    SCENE(condvar),
+	       SCENE(short_waits),    SCENE(job_queue),	     SCENE(unix_socket),
+	       SCENE(loopback),	      SCENE(pipe_read),	     SCENE(pipe_write),
+	       SCENE(proxy),	      SCENE(tcp_proxy),	     SCENE(child),
+	       SCENE(grandchild),     SCENE(join),	     SCENE(requests_of_which_one_is_slow),
+	       SCENE(deadlock),	      SCENE(still_held),     SCENE(given_up),
+	       SCENE(signalled_pipe), SCENE(signalled_futex) };
 
 int main(int argc, char **argv)
 {

@@ -14,17 +14,18 @@
 /** One state of one thread. Time that no interval covers is unknown. */
 struct reel_interval {
 	uint64_t start, end;
-	uint32_t waker;	      // Blocked: the task that woke it, or that a softirq ran in; or REEL_NO_THREAD.
-	uint32_t stack;	      // Blocked: REEL_STACK_ROOT if it has none.
-	uint16_t cpu;	      // Runnable: that it last ran on. UINT16_MAX if not known.
-	uint8_t state;	      // An enum reel_sched_state.
-	uint8_t waker_kind;   // An enum reel_waker_kind.
-	uint8_t wait_kind;    // An enum reel_wait_kind. Set by analysis/critical_path/waits.h, as is is_borrowed.
-	char letter;	      // As the thread left its CPU; or 0.
-	bool is_open : 1;     // It lasts beyond what was read, or until the process was killed.
-	bool is_birth : 1;    // The thread did not exist yet, and the waker made it.
-	bool is_borrowed : 1; // The stack is that of a like wait nearby.
-	bool is_doubtful : 1; // A timer ended it, and only a stack could tell a sleep from a piece of a longer wait.
+	uint32_t waker;		 // Blocked: the task that woke it, or that a softirq ran in; or REEL_NO_THREAD.
+	uint32_t stack;		 // Blocked: REEL_STACK_ROOT if it has none.
+	uint16_t cpu;		 // Runnable: that it last ran on. UINT16_MAX if not known.
+	uint8_t state;		 // An enum reel_sched_state.
+	uint8_t waker_kind;	 // An enum reel_waker_kind.
+	uint8_t wait_kind;	 // An enum reel_wait_kind. Set by analysis/critical_path/waits.h, as is is_borrowed.
+	char letter;		 // As the thread left its CPU; or 0.
+	bool is_open : 1;	 // It lasts beyond what was read, or until the process was killed.
+	bool is_birth : 1;	 // The thread did not exist yet, and the waker made it.
+	bool is_borrowed : 1;	 // The stack is that of a like wait nearby.
+	bool is_interrupted : 1; // A signal ended it, and its sender has been dropped as the waker.
+	bool is_doubtful : 1;	 // A timer ended it, and only a stack could tell a sleep from a piece of a longer wait.
 };
 
 struct reel_timed_stack {

@@ -2,6 +2,7 @@
 
 #include "analysis/critical_path/kills.h"
 #include "analysis/critical_path/own_frames.h"
+#include "analysis/critical_path/wakers.h"
 
 /** A wait without a stack looks this many intervals to either side for one to borrow. */
 enum { BORROW_REACH = 2048 };
@@ -102,7 +103,7 @@ static uint64_t length_of(const struct reel_interval *interval)
 	return interval->end - interval->start;
 }
 
-/** The wait before `later`, if a timer ended it and the thread only rechecked something before it waited again. */
+/** The wait before `later`, if a timer or a signal ended it and the thread only rechecked something in between. */
 static struct reel_interval *earlier_piece(const struct reel_thread_history *thread, struct reel_interval *later)
 {
 	uint64_t running = 0;
@@ -112,7 +113,7 @@ static struct reel_interval *earlier_piece(const struct reel_thread_history *thr
 			running += length_of(at);
 		if (at->state != REEL_SCHED_BLOCKED)
 			continue;
-		bool is_timed = reel_waker_may_be_timer(at->waker_kind) ||
+		bool is_timed = reel_waker_may_be_timer(at->waker_kind) || at->is_interrupted ||
 				(at->waker_kind == REEL_WAKER_SOFTIRQ && at->wait_kind == REEL_WAIT_LOCK);
 		bool fits = is_wait(at) && is_timed && at->letter != 'D' && at->wait_kind != REEL_WAIT_SLEEP &&
 			    running <= RECHECK_TIME + length_of(at) / 10 &&
@@ -158,21 +159,40 @@ static struct reel_interval *first_piece(struct reel_history *history, const str
 	return first;
 }
 
-/** A signal that cuts a sleep short is no cause if the thread only goes back to sleep. */
-static void ignore_signals_in_sleeps(struct reel_history *history, struct reel_thread_history *thread)
+/** Whether a task ended the wait only by a signal, as the thread's next wait shows. */
+static bool was_interrupted(struct reel_history *history, const struct reel_thread_history *thread,
+			    const struct reel_interval *wait, const struct reel_interval *next)
+{
+	if (next->wait_kind == REEL_WAIT_STOPPED) // A tracer, though, stops a thread after any system call.
+		return next->letter != 't' && wait->wait_kind != REEL_WAIT_STOPPED && wait->letter != 'D';
+	if (wait->wait_kind == REEL_WAIT_SLEEP)
+		return next->stack ? have_one_stack(history, wait, next) : reel_waker_may_be_timer(next->waker_kind);
+	const struct reel_wait_sighting *note = wait->stack ? reel_wait_note(thread, wait, wait->end) : NULL;
+	if (!note || !next->stack || !have_one_stack(history, wait, next))
+		return false;
+	if (note->is_private)
+		return history->threads.items[wait->waker]->pid != thread->pid;
+	return wait->wait_kind != REEL_WAIT_LOCK && next->waker_kind == REEL_WAKER_TASK &&
+	       next->waker != REEL_NO_THREAD && reel_note_names(history, note, next->waker) &&
+	       !reel_note_names(history, note, wait->waker);
+}
+
+/** The sender of a signal is no cause of a wait that goes on afterwards. */
+static void ignore_signals(struct reel_history *history, struct reel_thread_history *thread)
 {
 	const struct reel_interval *end = thread->intervals.items + thread->intervals.count;
 	REEL_EACH(wait, &thread->intervals) {
-		if (!is_wait(wait) || wait->wait_kind != REEL_WAIT_SLEEP || wait->waker_kind != REEL_WAKER_TASK)
+		if (!is_wait(wait) || wait->waker_kind != REEL_WAKER_TASK || wait->waker == REEL_NO_THREAD)
 			continue;
 		uint64_t running = 0;
 		const struct reel_interval *next = wait + 1;
 		for (; next < end && next->state != REEL_SCHED_BLOCKED; next++)
 			running += next->state == REEL_SCHED_RUNNING ? length_of(next) : 0;
 		if (next < end && running <= RECHECK_TIME + length_of(wait) / 10 &&
-		    (next->stack ? have_one_stack(history, wait, next) : reel_waker_may_be_timer(next->waker_kind))) {
+		    was_interrupted(history, thread, wait, next)) {
 			wait->waker = REEL_NO_THREAD;
-			wait->waker_kind = REEL_WAKER_TIMER;
+			wait->waker_kind = wait->wait_kind == REEL_WAIT_SLEEP ? REEL_WAKER_TIMER : REEL_WAKER_NONE;
+			wait->is_interrupted = true;
 		}
 	}
 }
@@ -313,7 +333,7 @@ const struct reel_thread_history *reel_waits_prepare(struct reel_history *histor
 			if (is_wait(wait))
 				reel_wait_describe(history, thread, wait);
 		reel_kills_reopen_wait(history, thread);
-		ignore_signals_in_sleeps(history, thread);
+		ignore_signals(history, thread);
 		share_piece_stacks(history, thread);
 		join_pieces(history, thread);
 		borrow_stacks(thread);

@@ -195,6 +195,18 @@ def test_a_proxys_other_client_is_not_blamed_if_the_wake_up_by_the_backend_is_mi
     assert cause["kind"] == "unknown" and cause["ns"] > 900 * MS
 
 
+def test_whoever_stops_a_waiting_thread_is_no_cause_of_its_wait():
+    schedule = Schedule()
+    shell = schedule.start(True)
+    schedule.arrive(START // 2, VICTIM)
+    schedule.leave(START, VICTIM)
+    schedule.wake(START + 900 * MS, shell, VICTIM)
+    schedule.leave(START + 900 * MS + 10, VICTIM, "T")
+    schedule.wake(2 * START, shell, VICTIM)
+    causes = explain_stretch(schedule.save(), VICTIM, START, 2 * START)["causes"]
+    assert [(cause["kind"], cause["tid"]) for cause in causes[:2]] == [("unknown", VICTIM), ("stopped", VICTIM)]
+
+
 def test_a_kernel_workers_earlier_jobs_are_no_cause():
     schedule = Schedule()
     worker, typist = schedule.start(True), schedule.start(True)
