@@ -179,7 +179,11 @@ static void take_chain(struct reel_cause_tally *tally, const struct reel_pool *p
 		};
 	}
 	cause->chain = links;
-	cause->chain_length = pool->chain.count;
+	// A wait that the walk could not follow is the cause itself, and no link to it.
+	const struct reel_hop *last = pool->chain.count ? reel_vec_last(&pool->chain) : NULL;
+	bool ends_in_cause = last && cause->kind == REEL_CAUSE_UNKNOWN && last->thread == pool->longest.thread &&
+			     last->wait->state == REEL_SCHED_BLOCKED;
+	cause->chain_length = pool->chain.count - ends_in_cause;
 }
 
 /** The first cause gets at least `least`, which the pool has. */

@@ -247,8 +247,9 @@ def test_a_long_chain_is_followed_to_its_end_and_told_briefly():
 
 
 def test_a_chain_past_the_limit_is_unknown():
-    cause = chain_of(2100)[0]["causes"][0]
-    assert cause["kind"] == "unknown" and "2,000" in cause["missing"]
+    case, _ = chain_of(2100)
+    assert case["causes"][0]["kind"] == "unknown" and "2,000" in case["causes"][0]["missing"]
+    assert "through 1998 more threads" in case["summary"]  # The last does not wait for itself.
 
 
 @pytest.mark.parametrize("has_asked, kind, tid", [(False, "network", VICTIM), (True, "running", VICTIM + 1)])
