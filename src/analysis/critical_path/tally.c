@@ -124,7 +124,8 @@ struct reel_named_stack reel_tally_stack(struct reel_cause_tally *tally, uint32_
 	uint32_t own = reel_own_stack(history, stack);
 	for (size_t i = 0; i < count; i++, stack = reel_stack_parent(history, stack)) {
 		const struct reel_function *function = reel_stack_function(history, stack);
-		const char *version = strstr(function->name, "@@"); // As in memcpy@@GLIBC_2.14.
+		// As in memcpy@@GLIBC_2.14, and memcpy@GLIBC_2.2.5 for an older version.
+		const char *version = strstr(function->name, "@@") ?: strstr(function->name, "@GLIBC_");
 		frames[i].name = reel_explanation_text(
 			tally->explanation,
 			version ? reel_history_text(history, function->name, version - function->name) :

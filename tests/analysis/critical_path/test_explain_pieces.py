@@ -13,7 +13,7 @@ MS, HARDIRQ = 10**6, 0x08
 START, VICTIM, HOLDER, BYSTANDER = 1000 * MS, 100, 101, 102
 BASE, SIZE = 0xffffffff81000000, 0x100
 FUNCTIONS = ["_text", "futex_wait", "do_syscall_64", "pthread_cond_timedwait", "pthread_mutex_timedlock",
-             "__x64_sys_nanosleep", "_etext"]
+             "__x64_sys_nanosleep", "read@GLIBC_2.2.5", "_etext"]
 CONDITION, LOCK, SLEEP = FUNCTIONS[1:4], [*FUNCTIONS[1:3], FUNCTIONS[4]], [FUNCTIONS[5]]
 
 
@@ -81,3 +81,8 @@ def test_a_signal_that_ends_a_sleep_is_followed():
 def test_the_text_leaves_out_the_frames_that_every_wait_has():
     text = perfreel("explain", *recorded((70, CONDITION, False))).stdout
     assert "futex_wait < pthread_cond_timedwait" in text
+
+
+def test_a_function_is_named_without_its_version():
+    [case] = explain(*recorded((70, [FUNCTIONS[6]], False)))
+    assert case["causes"][0]["stack"] == ["read"]
