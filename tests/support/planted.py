@@ -66,6 +66,12 @@ def explain_stretch(path, tid, start, end):
     return case
 
 
+def has_blind_spot(case, least=20e6):
+    """Whether the recording lacks the events or the stacks of that many nanoseconds. A kernel may drop some unsaid."""
+    return sum(cause["ns"] for cause in case["causes"]
+               if cause["kind"] == "unknown" or (cause["kind"] == "timer" and "missing" in cause)) > least
+
+
 def first_cause(case):
     """The largest, but for waits for a CPU, which other tasks on a busy machine cause, and rightly answer for."""
     return next(cause for cause in case["causes"] if cause["kind"] != "cpu-wait")

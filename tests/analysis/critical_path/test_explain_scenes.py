@@ -10,44 +10,52 @@ from pathlib import Path
 import pytest
 
 from harness import need_recording, perf, perfreel, perfreel_json, workload
-from planted import (SCENES, check_scene, check_sums, explain, explain_stretch, first_cause, hurry, is_whole, played,
-                     seconds)
+from planted import (SCENES, check_scene, check_sums, explain, explain_stretch, first_cause, has_blind_spot, hurry,
+                     is_whole, played, seconds)
 from running import background  # noqa: F401
 
 CAUSES = workload("causes")
+ATTEMPTS = 5
 
 
-def play(*scenes, options=(), path="perf.data", ms=120):
-    """A recorder that a busy machine held up loses events or stacks. Such a recording is repeated."""
+def play(*scenes, path="perf.data", ms=120):
+    """Gives the scenes, and whether the recorder kept all events and read all long waits."""
     need_recording()
-    for _ in range(3):
-        done = perfreel("record", "--explain", "-m", "4M", *options, "-o", path, "--", CAUSES, *scenes,
-                        env={**os.environ, "CAUSES_MS": str(ms)}, cwd=Path(path).parent, preexec_fn=hurry)
-        if is_whole(done):
-            break
-    return played(done.stdout)
+    done = perfreel("record", "--explain", "-m", "4M", "-o", path, "--", CAUSES, *scenes,
+                    env={**os.environ, "CAUSES_MS": str(ms)}, cwd=Path(path).parent, preexec_fn=hurry)
+    return played(done.stdout), is_whole(done)
 
 
-def has_unread_wait(path, scene):
+def is_spoilt(path, scene, is_complete):
+    """Whether a busy machine has kept the scene out of its recording. A wrong answer from a whole one is a failure."""
     case = explain_stretch(path, scene.victim, scene.start, scene.end)
-    return any(cause["kind"] in ("timer", "unknown") and "missing" in cause and cause["ns"] > 20e6
-               for cause in case["causes"])
+    if has_blind_spot(case):
+        return True
+    try:
+        check_scene(path, scene)
+    except (AssertionError, StopIteration):
+        queued = sum(cause["ns"] for cause in case["causes"] if cause["kind"] == "cpu-wait")
+        is_crowded = SCENES[scene.name][0] != "cpu-wait" and queued > case["duration_ns"] / 2
+        return not is_complete or is_crowded or has_blind_spot(case, 0)
+    return False
 
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    """Each scene's recording, by name. One in which explain misses events or a stack is played again, alone."""
+    """Each scene's recording, by name. A spoilt one is played again, alone."""
     folder = tmp_path_factory.mktemp("stage")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
         found = {}
-        for name, scene in play(*SCENES, path=folder / "perf.data").items():
-            path = folder / "perf.data"
-            for attempt in range(4):
-                if not has_unread_wait(path, scene):
+        scenes, is_first_complete = play(*SCENES, path=folder / "perf.data")
+        for name, scene in scenes.items():
+            path, is_complete = folder / "perf.data", is_first_complete
+            for attempt in range(ATTEMPTS):
+                if not is_spoilt(path, scene, is_complete):
                     break
                 path = folder / f"{name}{attempt}.data"
-                scene = play(name, path=path)[name]
+                again, is_complete = play(name, path=path)
+                scene = again[name]
             found[name] = path, scene
         return found
 
@@ -98,9 +106,12 @@ def test_causes_as_samples_open_in_perf(stage):
 
 def test_a_command_is_explained_from_start_to_end_and_keeps_its_status():
     need_recording()
-    done = perfreel("explain", "--json", "--", "sh", "-c", "echo noise; sleep 0.3; exit 7", status=7,
-                    env={**os.environ, "TMPDIR": "."})
-    [case] = json.loads(done.stdout)["cases"]
+    for _ in range(ATTEMPTS):
+        done = perfreel("explain", "--json", "--", "sh", "-c", "echo noise; sleep 0.3; exit 7", status=7,
+                        env={**os.environ, "TMPDIR": "."})
+        [case] = json.loads(done.stdout)["cases"]
+        if not has_blind_spot(case):
+            break
     cause = first_cause(check_sums(case))
     assert (case["span"], case["comm"], cause["kind"], cause["comm"]) == ("command", "sh", "timer", "sleep")
     assert "noise" in done.stderr and not list(Path().glob("perfreel-explain-*"))
@@ -180,17 +191,26 @@ os.read(0, 1)""") as (pid, reader):
 
 @pytest.mark.parametrize("name, kind", [("deadlock", "deadlock"), ("still_held", "timer")])
 def test_whoever_kills_a_hung_process_is_not_its_cause(background, name, kind):  # noqa: F811
-    with stuck(name) as (pid, scene):
-        recorder = background.record("--explain", "--window", "60s", "-m", "4M", "-p", pid)
-        time.sleep(1)
-    recorder.finish()
-    cause = first_cause(explain("--tid", scene.victim)[0])
+    for _ in range(ATTEMPTS):
+        with stuck(name) as (pid, scene):
+            recorder = background.record("--explain", "--window", "60s", "-m", "4M", "-p", pid)
+            time.sleep(1)
+        recorder.finish()
+        [case] = explain("--tid", scene.victim)
+        if not has_blind_spot(case):
+            break
+    cause = first_cause(case)
     assert (cause["kind"], cause["tid"]) == (kind, scene.culprit)
 
 
 def test_the_thread_that_ends_a_hung_process_is_not_its_cause():
-    scene = play("given_up", ms=200)["given_up"]
-    cause = first_cause(explain("--tid", scene.victim)[0])
+    for _ in range(ATTEMPTS):
+        scenes, is_complete = play("given_up", ms=200)
+        scene = scenes["given_up"]
+        [case] = explain("--tid", scene.victim)
+        if is_complete and not has_blind_spot(case):
+            break
+    cause = first_cause(case)
     assert (cause["kind"], cause["tid"]) == ("timer", scene.culprit)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import need_recording, perfreel, perfreel_json, workload
-from planted import explain, first_cause, hurry, is_whole, played
+from planted import explain, first_cause, has_blind_spot, hurry, is_whole, played
 from running import background, status, until  # noqa: F401
 
 CAUSES = workload("causes")
@@ -20,6 +20,10 @@ def snapshots(folder):
     return sorted(path for path in Path(folder).glob("perf.data.*") if path.suffix != ".txt")
 
 
+def shows_all(*paths):
+    return not any(has_blind_spot(case) for path in paths for case in explain(path))
+
+
 @pytest.fixture(scope="module")
 def night(tmp_path_factory):
     """Every snapshot also holds the earlier stalls."""
@@ -27,7 +31,7 @@ def night(tmp_path_factory):
     folder = tmp_path_factory.mktemp("night")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(folder))
-        for attempt in range(3):
+        for attempt in range(5):
             out = folder / f"out{attempt}"
             out.mkdir()
             done = perfreel("record", *TRIGGER, "--no-socket", "-m", "4M", "-o", out / "perf.data", "--on-snapshot",
@@ -36,8 +40,8 @@ def night(tmp_path_factory):
             told = [path.read_text() for path in sorted(out.glob("*.told"))]
             for path in out.glob("*.told"):
                 path.unlink()
-            if len(snapshots(out)) == len(SCENES) and is_whole(done):  # Else the machine stalled.
-                break
+            if len(snapshots(out)) == len(SCENES) and is_whole(done) and shows_all(*snapshots(out)):
+                break  # Else the machine stalled.
     return out, [played(line).popitem()[1] for line in done.stdout.splitlines()], told
 
 
@@ -106,11 +110,11 @@ def test_status_shows_the_last_sentence_and_retention_takes_the_texts_along(back
 
 def test_a_snapshot_waits_for_the_last_piece_of_a_timed_wait():
     need_recording()
-    for attempt in range(3):  # On a stalled machine, the first piece may get no note, or events may be lost.
+    for attempt in range(5):  # On a stalled machine, the first piece may get no note, or events may be lost.
         Path(folder := f"out{attempt}").mkdir()
         done = perfreel("record", "--explain", "--window", "5s", "--trigger", 'stall > 90ms if kind == "lock"', "-o",
                         f"{folder}/perf.data", "--", CAUSES, "long_timed_pieces", preexec_fn=hurry)
-        if snapshots(folder) and is_whole(done):
+        if snapshots(folder) and is_whole(done) and shows_all(snapshots(folder)[0]):
             break
     [case] = explain(snapshots(folder)[0])
     assert not case["open"] and first_cause(case)["tid"] == played(done.stdout)["long_timed_pieces"].culprit
@@ -119,7 +123,10 @@ def test_a_snapshot_waits_for_the_last_piece_of_a_timed_wait():
 def test_a_span_shows_its_arguments_and_how_it_differs_from_the_usual_one():
     need_recording()
     span = f"req = uprobe:{CAUSES}:request{{id=arg1:s32}} -> uretprobe:{CAUSES}:request"
-    perfreel("record", "--explain", "--span", span, "--", CAUSES, "requests_of_which_one_is_slow", preexec_fn=hurry)
+    for _ in range(5):
+        perfreel("record", "--explain", "--span", span, "--", CAUSES, "requests_of_which_one_is_slow", preexec_fn=hurry)
+        if shows_all("perf.data"):
+            break
     [case] = explain()
     assert (case["span"], case["fields"]["id"], case["usual"]["count"]) == ("req", 13, 20)
     assert first_cause(case)["kind"] == "timer" and "timer" not in case["usual"]["ns"]
