@@ -158,6 +158,11 @@ static struct reel_error *on_wake(struct reel_sched *sched, const struct reel_sc
 		.source = source,
 		.fields = fields,
 	};
+	// The last thread of a process has given its id back when it wakes the parent.
+	if (REEL_UNLIKELY(reel_sample_tid(record) == REEL_NO_ID) && change.waker.kind == REEL_WAKER_TASK) {
+		uint32_t waker = reel_pid_map_local(&sched->pids, reel_sched_id(fields->common_pid, raw));
+		change.waker.tid = waker ? waker : REEL_NO_ID;
+	}
 	REEL_TRY(reel_sched_thread(sched, source, REEL_NO_ID, tid, &change.thread));
 	if (REEL_UNLIKELY(reader->use == REEL_SCHED_WAKES_NEW) && change.thread->state != REEL_SCHED_RUNNING) {
 		change.thread->is_new = true;

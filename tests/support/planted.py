@@ -20,6 +20,7 @@ SCENES = {
     "proxy": ("timer", "guilty_sleep"), "tcp_proxy": ("timer", "guilty_sleep"), "child": ("running", "guilty_work"),
     "grandchild": ("timer", "guilty_sleep"), "join": ("running", "guilty_work"),
     "signalled_pipe": ("timer", "guilty_sleep"), "signalled_futex": ("timer", "guilty_sleep"),
+    "ticking_child": ("timer", "guilty_sleep"), "busy_child": ("timer", "guilty_sleep"),
 }
 
 

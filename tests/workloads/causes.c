@@ -262,6 +262,35 @@ static void bystander(void)
 		innocent_work(2 * MS);
 }
 
+static void exit_among(void (*company)(void))
+{
+	thread("company", company);
+	guilty_sleep(length);
+}
+static void exit_among_ticks(void)
+{
+	exit_among(ticker);
+}
+static void exit_among_work(void)
+{
+	exit_among(hog);
+}
+/** Any of the child's threads may be the last, which wakes the parent. */
+static void await_threaded(void (*function)(void))
+{
+	begin();
+	waitpid(process("culprit", function), NULL, 0);
+	end();
+}
+static void ticking_child(void)
+{
+	await_threaded(exit_among_ticks);
+}
+static void busy_child(void)
+{
+	await_threaded(exit_among_work);
+}
+
 #define SCENE(name)                                                                                                    \
 	{                                                                                                              \
 #name, name                                                                                            \
@@ -269,18 +298,43 @@ static void bystander(void)
 static const struct {
 	const char *name;
 	void (*play)(void);
-} scenes[] = { SCENE(running),	      SCENE(sleeping),	     SCENE(interrupted),
-	       SCENE(starvation),     SCENE(stopped),	     SCENE(disk),
-	       SCENE(page_fault),     SCENE(mutex_running),  SCENE(mutex_sleeping),
-	       SCENE(mutex_queue),    SCENE(mutex_chain),    SCENE(mutex_brush),
-	       SCENE(rwlock),	      SCENE(timed_pieces),   SCENE(long_timed_pieces),
-	       SCENE(file_lock),      SCENE(record_lock),    SCENE(condvar),
-	       SCENE(short_waits),    SCENE(job_queue),	     SCENE(unix_socket),
-	       SCENE(loopback),	      SCENE(pipe_read),	     SCENE(pipe_write),
-	       SCENE(proxy),	      SCENE(tcp_proxy),	     SCENE(child),
-	       SCENE(grandchild),     SCENE(join),	     SCENE(requests_of_which_one_is_slow),
-	       SCENE(deadlock),	      SCENE(still_held),     SCENE(given_up),
-	       SCENE(signalled_pipe), SCENE(signalled_futex) };
+} scenes[] = { SCENE(running),
+	       SCENE(sleeping),
+	       SCENE(interrupted),
+	       SCENE(starvation),
+	       SCENE(stopped),
+	       SCENE(disk),
+	       SCENE(page_fault),
+	       SCENE(mutex_running),
+	       SCENE(mutex_sleeping),
+	       SCENE(mutex_queue),
+	       SCENE(mutex_chain),
+	       SCENE(mutex_brush),
+	       SCENE(rwlock),
+	       SCENE(timed_pieces),
+	       SCENE(long_timed_pieces),
+	       SCENE(file_lock),
+	       SCENE(record_lock),
+	       SCENE(condvar),
+	       SCENE(short_waits),
+	       SCENE(job_queue),
+	       SCENE(unix_socket),
+	       SCENE(loopback),
+	       SCENE(pipe_read),
+	       SCENE(pipe_write),
+	       SCENE(proxy),
+	       SCENE(tcp_proxy),
+	       SCENE(child),
+	       SCENE(grandchild),
+	       SCENE(join),
+	       SCENE(requests_of_which_one_is_slow),
+	       SCENE(deadlock),
+	       SCENE(still_held),
+	       SCENE(given_up),
+	       SCENE(signalled_pipe),
+	       SCENE(signalled_futex),
+	       SCENE(ticking_child),
+	       SCENE(busy_child) };
 
 int main(int argc, char **argv)
 {

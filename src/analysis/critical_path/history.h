@@ -51,9 +51,9 @@ struct reel_thread_history {
 	const char *name; // From scheduler events, for a thread that the recording does not describe; or NULL.
 	uint64_t acted;	  // When it last woke a thread; or 0.
 	uint64_t died;	  // Or 0.
-	uint64_t killed;  // When a fatal signal from `killer` reached its process; or 0. Set with is_kill_known.
-	uint32_t killer;
-	bool is_recorded, is_kill_known;
+	uint32_t killer;  // The thread whose fatal signal ended its last wait; or 0.
+	struct reel_interval *last_wait; // Valid only while analysis/critical_path/kills.h does its work.
+	bool is_recorded;
 	bool is_prepared;			   // See reel_waits_prepare.
 	REEL_VEC(struct reel_interval) intervals;  // In time order, as are the next two.
 	REEL_VEC(struct reel_timed_stack) samples; // On a CPU.
@@ -88,6 +88,7 @@ struct reel_history {
 	size_t size;			// In intervals.
 	uint64_t end;			// Of the recording.
 	bool sees_all_switches;		// Otherwise only the recorded threads'.
+	bool knows_kills;		// See analysis/critical_path/kills.h.
 	bool failed;			// Memory ran out.
 };
 

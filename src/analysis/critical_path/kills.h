@@ -1,7 +1,11 @@
-/* Tells the signal that ends a process from a wake-up by the task that a thread was waiting for. */
+/* The end of a process wakes threads without being what they waited for. */
 #pragma once
 
 #include "analysis/critical_path/history.h"
 
-/** If a fatal signal ended the thread's last wait, makes that a wait which never ended. Its sender is no cause. */
-void reel_kills_reopen_wait(struct reel_history *history, struct reel_thread_history *thread);
+/**
+ * Makes each wait that a fatal signal ended one that never ended, as the sender is no cause. And whichever thread of
+ * an exiting process happens to be last wakes its parent and its peers: their waker becomes the one that called exit.
+ * Call it once, when the history has been read.
+ */
+void reel_kills_correct_wakers(struct reel_history *history);

@@ -326,13 +326,15 @@ static void borrow_stacks(struct reel_thread_history *thread)
 
 const struct reel_thread_history *reel_waits_prepare(struct reel_history *history, uint32_t number)
 {
+	if (!history->knows_kills)
+		reel_kills_correct_wakers(history);
+	history->knows_kills = true;
 	struct reel_thread_history *thread = history->threads.items[number];
 	if (!thread->is_prepared) {
 		thread->is_prepared = true;
 		REEL_EACH(wait, &thread->intervals)
 			if (is_wait(wait))
 				reel_wait_describe(history, thread, wait);
-		reel_kills_reopen_wait(history, thread);
 		ignore_signals(history, thread);
 		share_piece_stacks(history, thread);
 		join_pieces(history, thread);
