@@ -1,7 +1,6 @@
 #include "analysis/critical_path/kills.h"
 
-#include "analysis/critical_path/waits.h"
-#include "analysis/critical_path/wakers.h"
+#include "analysis/critical_path/notes.h"
 
 /** A fatal signal wakes all threads of a process within this time. */
 #define KILL_TIME REEL_MS(10)

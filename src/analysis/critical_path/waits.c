@@ -2,12 +2,9 @@
 
 #include "analysis/critical_path/kills.h"
 #include "analysis/critical_path/own_frames.h"
-#include "analysis/critical_path/wakers.h"
 
 /** A wait without a stack looks this many intervals to either side for one to borrow. */
 enum { BORROW_REACH = 2048 };
-/** No more of one wait's notes are searched. */
-enum { MOST_NOTES = 256 };
 /** Between two pieces of one wait, a thread runs for no longer than this, plus a tenth of the earlier piece. */
 #define RECHECK_TIME REEL_US(500)
 /** The recorder notes every wait that is longer, so a longer one without a stack is not like its neighbours. */
@@ -57,25 +54,6 @@ static enum reel_wait_kind kind_of_note(struct reel_history *history, const stru
 						     .is_frozen = note->is_frozen,
 						     .is_held = is_held,
 						     .call = *note->call ? note->call : NULL });
-}
-
-const struct reel_wait_sighting *reel_wait_note(const struct reel_thread_history *thread,
-						const struct reel_interval *wait, uint64_t time)
-{
-	size_t first = reel_count_before(&thread->sightings, time, wait->start);
-	size_t end = reel_count_before(&thread->sightings, time, wait->end + wait->is_open);
-	size_t split = reel_count_before(&thread->sightings, time, time);
-	// Not every note repeats the search for what is waited on. Only a lock's owner changes meanwhile.
-	const struct reel_wait_sighting *found = NULL;
-	for (size_t n = 0, before = reel_sub_saturating(REEL_MIN(split, end), first); first + n < end && n < MOST_NOTES;
-	     n++) {
-		const struct reel_wait_sighting *note =
-			&thread->sightings.items[n < before ? first + before - 1 - n : first + n];
-		if (note->is_note && (note->object || note->kind == REEL_WAIT_LOCK))
-			return note;
-		found = found || !note->is_note ? found : note;
-	}
-	return found;
 }
 
 static bool is_wait(const struct reel_interval *interval)

@@ -1,16 +1,13 @@
 /* Gives a thread's waits their stacks and kinds, and joins the timed pieces of one wait. */
 #pragma once
 
-#include "analysis/critical_path/history.h"
+#include "analysis/critical_path/notes.h"
 
 /** Sets the kind of a wait, and its stack if it was seen meanwhile. */
 void reel_wait_describe(struct reel_history *history, const struct reel_thread_history *thread,
 			struct reel_interval *wait);
 /** Does its work once for each thread, and must come before the thread's intervals are read. */
 const struct reel_thread_history *reel_waits_prepare(struct reel_history *history, uint32_t number);
-/** The latest note of a wait that was taken before `time`, or else its first. NULL if it has none. */
-const struct reel_wait_sighting *reel_wait_note(const struct reel_thread_history *thread,
-						const struct reel_interval *wait, uint64_t time);
 /** Whether the wait is known to be an event loop's, which waits on many things at once. */
 bool reel_wait_is_polling(const struct reel_history *history, const struct reel_thread_history *thread,
 			  const struct reel_interval *wait);

@@ -32,13 +32,6 @@ static bool was_asked_by(struct reel_history *history, uint32_t thread, uint32_t
 	       was_asked_by(history, latest->waker, asker, (struct reel_range){ range.start, latest->end }, relays - 1);
 }
 
-bool reel_note_names(const struct reel_history *history, const struct reel_wait_sighting *note, uint32_t thread)
-{
-	const struct reel_thread_history *known = history->threads.items[thread];
-	return note->owner_tid != REEL_NO_ID ? note->owner_tid == known->tid :
-					       note->owner_pid != REEL_NO_ID && note->owner_pid == known->pid;
-}
-
 static bool is_kernel_worker(const struct reel_history *history, uint32_t thread, uint64_t time)
 {
 	static const char *const names[] = { "kworker/",      "ksoftirqd/", "jbd2/",	 "irq/",

@@ -25,8 +25,6 @@ uint32_t reel_wait_judge(struct reel_history *history, const struct reel_hop *ho
  */
 uint32_t reel_wait_owner(struct reel_history *history, const struct reel_wait_sighting *note, struct reel_range range,
 			 enum reel_owner_certainty *certainty);
-/** Whether the note names this thread, or its process. */
-bool reel_note_names(const struct reel_history *history, const struct reel_wait_sighting *note, uint32_t thread);
 /** Whose the time before the wait is, back to `start`. */
 enum reel_reach reel_wait_reach(struct reel_history *history, const struct reel_hop *hop, uint32_t next,
 				uint64_t start);
