@@ -155,9 +155,13 @@ static bool leave_by_rule(struct walker *walker, const struct reel_cfi_rule *rul
 		cpu->registers[cpu->stack_register] =
 			cpu->registers[cpu->frame_register] - rule->record_offset - rule->offset;
 	walker->has_true_sp = true;
-	for (size_t i = 0; i < rule->count; i++)
-		walker->knows_fp |= rule->saved[i].number == cpu->frame_register;
-	return reel_cpu_step(cpu, rule);
+	if (!reel_cpu_step(cpu, rule))
+		return false;
+	// In an epilogue the rule still names a slot that has been popped, and the copy does not have it.
+	for (const struct reel_saved_register *saved = rule->saved; saved < rule->saved + rule->count; saved++)
+		walker->knows_fp |= saved->number == cpu->frame_register &&
+				    !reel_cpu_was_popped(cpu, cpu->registers[cpu->stack_register] + saved->offset);
+	return true;
 }
 
 /** For a rule on the stack pointer: passes over pushed words, until the return address is one in code. */
