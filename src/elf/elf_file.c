@@ -1,5 +1,6 @@
 #include "elf/elf_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
 #include <lzma.h>
@@ -37,8 +38,9 @@ static bool read_segments(struct reel_elf *file)
 		return true;
 	for (size_t i = 0; i < REEL_MIN(count, MAX_SEGMENTS); i++) {
 		GElf_Phdr header;
+		errno = 0;
 		if (!gelf_getphdr(file->handle, (int)i, &header))
-			break;
+			return errno != ENOMEM;
 		if (header.p_type == PT_NOTE)
 			read_notes(file, header.p_offset, header.p_filesz);
 		struct reel_elf_segment segment = { header.p_offset, header.p_filesz,	    header.p_vaddr,

@@ -1,5 +1,7 @@
 #include "elf/elf_symbols.h"
 
+#include <errno.h>
+
 struct reel_elf_table reel_elf_table_open(const struct reel_elf *file, Elf_Scn *section)
 {
 	GElf_Shdr header;
@@ -93,7 +95,10 @@ static enum reel_binding binding_of(const GElf_Sym *symbol)
 
 bool reel_elf_add_symbols(const struct reel_elf *file, uint32_t type, struct reel_symtab *table)
 {
+	errno = 0; // Only errno tells libelf's lack of memory from a file's lack of symbols.
 	struct reel_elf_table source = reel_elf_table_open(file, reel_elf_section_of_type(file, type, NULL));
+	if (!source.strings.size && errno == ENOMEM)
+		return false;
 	REEL_LOCAL(placements) placements = { 0 };
 	if (!place_sections(file, &placements) ||
 	    !reel_vec_reserve(&table->symbols, table->symbols.count + source.count))

@@ -194,6 +194,7 @@ static void add_remedies(const struct reel_explained_case *item, struct reel_buf
 		is_told[gap] = true;
 		REEL_LOCAL(reel_buffer) remedy = { 0 };
 		reel_phrase_remedy(item, cause, &remedy);
+		out->failed |= remedy.failed;
 		if (!remedy.size)
 			continue;
 		reel_buffer_printf(out, "\nFor %s of ", reel_format_duration(cause->ns).text);
@@ -230,6 +231,7 @@ static void add_group(const struct reel_cause_group *group, struct reel_buffer *
 	reel_buffer_printf(out, "\n  Example  %s\n           perfreel explain ", example->summary);
 	REEL_LOCAL(reel_buffer) word = { 0 };
 	reel_escape_shell(&word, example->file);
+	out->failed |= word.failed;
 	reel_escape_name(out, reel_buffer_string(&word));
 	reel_buffer_char(out, '\n');
 	add_stack(out, example->causes.items[0].party.stack, strlen("  Example  "));

@@ -89,8 +89,11 @@ void reel_tally_finding(struct reel_cause_tally *tally, const struct reel_hop *o
 	if (length_of(finding.range) <= length_of(pool->longest.range))
 		return;
 	pool->longest = finding;
-	history->failed |= !reel_vec_resize(&pool->chain, depth);
-	for (const struct reel_hop *hop = outer; hop && !history->failed; hop = hop->outer)
+	if (!reel_vec_resize(&pool->chain, depth)) {
+		history->failed = true;
+		return;
+	}
+	for (const struct reel_hop *hop = outer; hop; hop = hop->outer)
 		pool->chain.items[hop->depth] = *hop;
 }
 
