@@ -100,7 +100,8 @@ def test_calls_deeper_than_64_are_all_matched():
 
 
 def test_system_calls_are_counted_by_name():
-    record("-g", "--span", "syscall", "--", WAITS, "syscalls", status=7)
+    # Copies this small let the ring hold the whole burst of calls, however late the recorder reads it.
+    record("--call-graph", "whole,1024", "-m", "8M", "--span", "syscall", "--", WAITS, "syscalls", status=7)
     calls = {group["key"]["name"]: group for group in latency("--by", "name")["groups"]}
     assert calls["getppid"]["count"] == 1000 and calls["clock_nanosleep"]["min_ns"] >= 50 * MS
     assert sum("syscalls" in stack for _, period, stack in perf_stacks("perf.data", "span:syscall")
