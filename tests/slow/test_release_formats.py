@@ -43,7 +43,7 @@ def test_every_form_of_file(form):
     run("sh", "-c", f"{release_perfreel()} record -e {LSEEK} -g {form} -- {workload('numbered')} {CALLS}")
     assert same_text("script", "-i", "out", "-F", "trace").count("fd: 0xffffffff") == CALLS
     same_text("script", "-i", "out", *FIELDS)
-    same_text("script", "-i", "out", "--time", "40%,60%", *FIELDS)  # By the time index, where there is one.
+    same_text("script", "-i", "out", "--time", "50%,100%", *FIELDS)  # By the time index, where there is one.
     assert same_keys("out", "samples", "lost", "complete")["complete"]
 
 
@@ -51,7 +51,9 @@ def test_a_snapshot_with_its_coverage_mark_and_trigger():
     with old_recorder("-e", LSEEK, "--window", "5s", "--no-final-snapshot", "--", workload("incidents"), "seek", 10**9,
                       1000) as recorder:
         wait_until(lambda: released("ctl", "mark", "deploy started", status=None).returncode == 0, "the socket")
-        first, second = recorder.snapshot(), recorder.snapshot()
+        released("ctl", "snapshot")  # One that a signal asks for has no trigger.
+        wait_until(lambda: recorder.dumps, "the snapshot")
+        first, second = recorder.dumps[0], recorder.snapshot()
         recorder.stop()
     same_text("script", "-i", first, *FIELDS)
     old, new = json.loads(released("info", "--json", first).stdout), perfreel_json("info", first)
