@@ -209,8 +209,11 @@ static int compare_rows(const void *left, const void *right)
 	return order ? order : reel_label_compare(&a->label, &b->label);
 }
 
-static void judge_row(struct reel_diff_row *row, bool are_spans, size_t judged)
+static void judge_row(const struct reel_diff_event *event, struct reel_diff_row *row, size_t judged)
 {
+	bool are_spans = reel_span_role(event->event);
+	for (enum reel_diff_side side = 0; side < REEL_DIFF_SIDES; side++)
+		row->sides[side].weight = event->total.sides[side].sum / fmax(event->total.sides[side].count, 1);
 	row->is_significant = reel_noise_can_judge(row->sides[REEL_BEFORE], row->sides[REEL_AFTER]) &&
 			      reel_noise_chance(row->sides[REEL_BEFORE], row->sides[REEL_AFTER], are_spans) <
 				      reel_noise_threshold(judged);
@@ -218,13 +221,12 @@ static void judge_row(struct reel_diff_row *row, bool are_spans, size_t judged)
 
 static void judge(struct reel_diff_event *event)
 {
-	bool are_spans = reel_span_role(event->event);
 	size_t judged = 0;
 	REEL_EACH(row, &event->rows)
 		judged += reel_noise_can_judge(row->sides[REEL_BEFORE], row->sides[REEL_AFTER]);
 	REEL_EACH(row, &event->rows)
-		judge_row(row, are_spans, judged);
-	judge_row(&event->total, are_spans, judged);
+		judge_row(event, row, judged);
+	judge_row(event, &event->total, judged);
 	reel_vec_sort(&event->rows, compare_rows);
 }
 

@@ -21,10 +21,26 @@ static double chance_of(double before, double after, double variance)
 	return variance > 0 ? erfc(fabs(after - before) / sqrt(2 * variance)) : 1;
 }
 
-/* A count of n varies by the root of n, and so does the sum that it stands for. */
-static double counting_variance(struct reel_observation seen, double sum)
+static double step_of(struct reel_observation seen)
 {
-	return seen.count ? square(sum / seen.divisor) / seen.count : 0;
+	return (seen.count ? seen.sum / seen.count : seen.weight) / seen.divisor;
+}
+
+/*
+ * A count of n varies by the root of n, and so does the sum that it stands for. Where a sample weighs more on one side,
+ * that side may have few or none by chance, so the counts that equal costs would have given are considered too.
+ */
+static double chance_of_counts(struct reel_observation before, struct reel_observation after)
+{
+	double old_step = step_of(before), new_step = step_of(after);
+	double as_seen = before.count * square(old_step) + after.count * square(new_step);
+	double if_equal = (before.count + after.count) * old_step * new_step;
+	return chance_of(before.sum / before.divisor, after.sum / after.divisor, fmax(as_seen, if_equal));
+}
+
+static struct reel_observation number_alone(struct reel_observation spans)
+{
+	return (struct reel_observation){ spans.count, spans.count, .weight = 1, .divisor = spans.divisor };
 }
 
 /* A few spans tell their own spread badly, which the second factor allows for, as Student's t does. */
@@ -36,16 +52,14 @@ static double variance_of_mean(struct reel_observation seen)
 
 double reel_noise_chance(struct reel_observation before, struct reel_observation after, bool are_spans)
 {
-	double old = before.sum / before.divisor, new = after.sum / after.divisor;
 	if (!are_spans)
-		return chance_of(old, new, counting_variance(before, before.sum) + counting_variance(after, after.sum));
+		return chance_of_counts(before, after);
 	// The total of spans changes with their number or with their mean, and must itself have changed too.
-	double cause = chance_of(before.count / before.divisor, after.count / after.divisor,
-				 counting_variance(before, before.count) + counting_variance(after, after.count));
+	double cause = chance_of_counts(number_alone(before), number_alone(after));
 	if (fmin(before.count, after.count) >= LEAST_SPANS_FOR_A_MEAN)
 		cause = fmin(cause, chance_of(before.sum / before.count, after.sum / after.count,
 					      variance_of_mean(before) + variance_of_mean(after)));
-	return fmax(2 * cause, chance_of(old, new, 0));
+	return fmax(2 * cause, chance_of(before.sum / before.divisor, after.sum / after.divisor, 0));
 }
 
 bool reel_noise_can_judge(struct reel_observation before, struct reel_observation after)

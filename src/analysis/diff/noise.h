@@ -8,6 +8,7 @@
 struct reel_observation {
 	double count, sum;
 	double squares; // Of each span's duration; 0 for samples.
+	double weight;	// What one sample of the event stands for there, for a row that has none; or 0.
 	double divisor; // Seconds or spans that the recording covers; 1 if totals are compared.
 };
 

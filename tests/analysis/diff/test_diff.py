@@ -12,15 +12,15 @@ from programs import BASE, function_addresses, recording
 MS = 1_000_000
 
 
-def make(path, counts, program=workload("stages"), event="cpu-clock", gap=MS):
-    """Each sample weighs a millisecond, and is called from main."""
+def make(path, counts, program=workload("stages"), event="cpu-clock", gap=MS, period=MS):
+    """Each sample is called from main."""
     made, places = recording(more=perfdata.CALLCHAIN), function_addresses(program)
     made.events = (event,)
     made.comm(1, 7, "app")
     made.mmap(1, 7, BASE, 1 << 20, program)
     names = [name for name, count in counts.items() for _ in range(count)]
     for number, name in enumerate(names):
-        made.sample(10**9 + number * gap, pid=7, ip=places[name], period=MS,
+        made.sample(10**9 + number * gap, pid=7, ip=places[name], period=period,
                     chain=(perfdata.CONTEXT_USER, places[name], places["main"] + 8))
     return made.save(path)
 
@@ -72,6 +72,14 @@ def test_two_stretches_of_one_file_for_each_second():
     make("perf.data", {"compute": 1000, "parse": 3001}, gap=2 * MS)
     assert rows("--baseline-time", "+0s,+4s", "--time", "+4s,+6s", "--per", "second") == [
         ("parse", 250 * MS, 500 * MS, 250 * MS, True), ("compute", 250 * MS, 0, -250 * MS, True)]
+
+
+def test_a_row_that_the_sparser_side_misses_by_chance_is_noise():
+    make("perf.data.old", {"compute": 2000, "parse": 1000, "reply": 50})
+    make("perf.data", {"compute": 61}, period=50 * MS)
+    assert {row[0]: row[4] for row in rows()}.items() >= {("parse", True), ("reply", False)}
+    make("perf.data", {"reply": 50, "compute": 3001})
+    assert not rows("--baseline-time", "+0s,+3s", "--time", "+3s,", "--per", "second", "--significant")
 
 
 def requests(path, durations):
