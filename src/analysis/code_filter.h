@@ -1,4 +1,4 @@
-/* --dsos and --symbols: chooses samples by the file and the function that their own address lies in. */
+/* --dsos and --symbols: chooses samples or frames by the file and the function that their address lies in. */
 #pragma once
 
 #include "base/intern.h"

@@ -10,7 +10,7 @@ import programs
 from harness import PERFREEL, corpus_cases, perf, perfreel, run, workload
 from perfdata import Recording
 from programs import BASE, function_addresses
-from report_text import check_corpus_file, is_comparable, same_as_perf
+from report_text import check_corpus_file, is_comparable, same_as_perf, tables
 
 LAYOUTS = ["", "-n --no-children", "--show-total-period -g none", "-g callee", "-g fractal,0.5,caller -s dso,comm",
            "-g fractal --no-children", "-g graph,5,count", "--no-children -s sym", "-s pid,sym,dso -g none",
@@ -43,6 +43,14 @@ def test_every_layout():
         ours, theirs = (sorted(line for line in reader("report", "--stdio", *options.split()).stdout.split("\n")
                                if "Tip:" not in line) for reader in (perfreel, perf))
         assert ours == theirs and "spin" in "".join(ours), options
+
+
+@pytest.mark.parametrize("names", ["main,light", "heavy,recurse"])
+def test_chosen_functions_have_the_rows_and_trees_of_the_whole_report(names):
+    make_calls()
+    [(_, whole)], [(_, chosen)] = (tables(perfreel("report", "--stdio", *more).stdout) for more in ([], ["-S", names]))
+    assert [(row.split(), tree) for row, tree in chosen] == [
+        (row.split(), tree) for row, tree in whole if row.split()[-1] in names.split(",")] != []
 
 
 @pytest.mark.parametrize("case", corpus_cases(lambda row: is_comparable(row) and int(row["samples"]) < 200))

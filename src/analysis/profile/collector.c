@@ -103,12 +103,29 @@ static struct reel_error *collect_flat(struct reel_collector *collector, const s
 	return resize_grid(collector, recording);
 }
 
+/* A function's inclusive cost holds what it calls, whether or not the filter names that too. */
+static bool chooses_frames(const struct reel_profile_options *options)
+{
+	return options->children && options->code_filter;
+}
+
+static bool has_any_row(struct reel_collector *collector)
+{
+	REEL_EACH(level, &collector->levels)
+		if (level->code != reel_label_left_out(&collector->labeller))
+			return true;
+	return false;
+}
+
 static bool add_level(const struct reel_collecting *collecting, struct reel_collector *collector,
 		      const struct reel_frame *frame)
 {
+	const struct reel_profile_options *options = &collecting->profile->options;
+	bool has_row = !chooses_frames(options) || reel_code_filter_keeps(options->code_filter, frame->function);
 	struct reel_level level = {
-		.code = reel_label_code(&collector->labeller, frame, false),
-		.frame = collecting->profile->options.trees ? reel_label_code(&collector->labeller, frame, true) : 0,
+		.code = has_row ? reel_label_code(&collector->labeller, frame, false) :
+				  reel_label_left_out(&collector->labeller),
+		.frame = options->trees ? reel_label_code(&collector->labeller, frame, true) : 0,
 	};
 	return level.code != REEL_LABEL_LIMIT && level.frame != REEL_LABEL_LIMIT &&
 	       reel_vec_push(&collector->levels, level);
@@ -200,7 +217,7 @@ static struct reel_error *collect_one(const struct reel_collecting *collecting, 
 		const struct reel_function *function = own_frame(collector, tasks, record).function;
 		if (options->code_filter->needs_name && !function->is_known)
 			return NULL;
-		is_hidden |= !reel_code_filter_keeps(options->code_filter, function);
+		is_hidden |= !chooses_frames(options) && !reel_code_filter_keeps(options->code_filter, function);
 	}
 	uint32_t task = 0, place = 0;
 	if (!is_hidden) {
@@ -208,6 +225,7 @@ static struct reel_error *collect_one(const struct reel_collecting *collecting, 
 		task = reel_label_task(&collector->labeller,
 				       reel_resolver_task(collector->resolver, tasks, record)->comm, detail, record);
 		place = number_place(collecting, collector, tasks, record);
+		is_hidden = chooses_frames(options) && !has_any_row(collector);
 	}
 	if (task == REEL_LABEL_LIMIT || place == REEL_LABEL_LIMIT || collector->detail.failed)
 		return too_many_rows();

@@ -81,8 +81,8 @@ static uint32_t number_locked(struct reel_labels *labels, struct reel_label_set 
 				 (uintptr_t)label.sym,
 				 (uintptr_t)label.srcline,
 				 (uint64_t)label.pid << 32 | label.tid,
-				 (uint64_t)label.cpu << 3 | label.is_unnamed << 2 | label.is_kernel << 1 |
-					 label.is_inlined,
+				 (uint64_t)label.cpu << 4 | label.is_left_out << 3 | label.is_unnamed << 2 |
+					 label.is_kernel << 1 | label.is_inlined,
 				 label.address };
 	uint32_t number = reel_intern_add(&set->keys, key, sizeof key);
 	if (number == set->labels.count)
@@ -218,6 +218,15 @@ uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame
 	if (own == labeller->code_numbers.count)
 		(void)reel_vec_push(&labeller->code_numbers, number_code(labels, frame, keys, as_frame));
 	return own < labeller->code_numbers.count ? labeller->code_numbers.items[own] : REEL_LABEL_LIMIT;
+}
+
+uint32_t reel_label_left_out(struct reel_labeller *labeller)
+{
+	struct reel_labels *labels = labeller->shared;
+	if (!labeller->left_out)
+		labeller->left_out =
+			number_label(labels, &labels->code, (struct reel_row_label){ .is_left_out = true }) + 1;
+	return labeller->left_out - 1;
 }
 
 int reel_label_compare(const struct reel_row_label *a, const struct reel_row_label *b)

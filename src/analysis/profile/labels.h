@@ -43,6 +43,7 @@ struct reel_row_label {
 	uint32_t pid, tid, cpu;				 // REEL_NO_ID if not recorded.
 	uint64_t address;
 	bool is_inlined;
+	bool is_left_out;	    // It stands for all the code that a filter leaves out, and gets no row.
 	bool is_kernel, is_unnamed; // In perf's style alone. An unnamed function has its address.
 };
 
@@ -87,6 +88,7 @@ struct reel_labeller {
 	struct reel_intern task_keys, code_keys, details;
 	REEL_VEC(uint32_t) task_numbers, code_numbers; // By the numbers of those keys.
 	REEL_VEC(uint32_t) by_function[4]; // Numbers plus one: of code and of frame labels, then both inlined.
+	uint32_t left_out;		   // Likewise.
 };
 
 /** `detail` is the text for the keys trace and span; else NULL. */
@@ -94,6 +96,8 @@ uint32_t reel_label_task(struct reel_labeller *labeller, const char *comm, const
 			 const struct reel_record *record);
 /** The row that a frame belongs to, or with `as_frame` its line in a call tree. */
 uint32_t reel_label_code(struct reel_labeller *labeller, const struct reel_frame *frame, bool as_frame);
+/** The code label that has `is_left_out`. */
+uint32_t reel_label_left_out(struct reel_labeller *labeller);
 
 /** One more than reel_label_code gave for the function of that number, without address, line or inlining; else 0. */
 REEL_INLINE uint32_t reel_label_known_function(const struct reel_labeller *labeller, uint32_t number)

@@ -126,7 +126,7 @@ static struct reel_error *sort_rows(const struct ordering *ordering, struct reel
 static struct reel_error *add_row(struct reel_profile *profile, struct reel_profile_row row)
 {
 	struct reel_profile_event *event = &profile->events.items[row.kind];
-	REEL_TRY_ALLOC(reel_vec_push(&event->rows, row));
+	REEL_TRY_ALLOC(profile->labels.code.labels.items[row.code].is_left_out || reel_vec_push(&event->rows, row));
 	reel_cost_add(&event->total, row.own);
 	return NULL;
 }

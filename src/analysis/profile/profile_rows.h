@@ -22,7 +22,10 @@ struct reel_profile_options {
 	unsigned max_stack;   // Further frames are left out; 0 for no limit.
 	bool keeps_outermost; // Those frames count from the outermost caller.
 	bool sums_squares;    // A sample weighs the square of its period in thousands, which gives a variance.
-	/* Samples that these two refuse have no rows, and are summed as hidden. Both are borrowed, and may be NULL. */
+	/*
+	 * Samples that these two refuse have no rows, and are summed as hidden. Both are borrowed, and may be NULL.
+	 * With `children`, the code filter chooses among a stack's frames, and refuses a sample if it takes none.
+	 */
 	const struct reel_code_filter *code_filter;
 	const struct reel_selector *task_filter;
 	reel_payload_fn *print_payload; // For the key trace.

@@ -60,6 +60,11 @@ def test_stacks_threads_and_inclusive_costs(pair):
     assert ("main", 3540 * MS, 3753 * MS) in [row[:3] for row in rows("--children")]
 
 
+def test_a_chosen_function_keeps_the_cost_of_what_it_calls(pair):
+    assert [row[:3] for row in rows("--children", "-S", "main")] == [("main", 3540 * MS, 3753 * MS)]
+    assert [row[:3] for row in rows("--children", "-S", "parse")] == [("parse", 1500 * MS, 1800 * MS)]
+
+
 def test_functions_match_across_builds(tmp_path):
     shutil.copy(workload("stages"), "app-2.0")
     run("objcopy", "--redefine-sym", "parse=parse.constprop.0", "--strip-debug", "-R", ".note.gnu.build-id", "app-2.0")
