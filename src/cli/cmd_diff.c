@@ -128,6 +128,9 @@ static struct reel_error *apply_defaults(struct request *request, struct reel_re
 		return reel_error_new(REEL_ERR_USAGE, "a pipe cannot be read twice; save it to a file");
 	if (given->inputs.count == 1 && !given->selection.time)
 		return reel_error_new(REEL_ERR_USAGE, "name the stretch to compare with the baseline by --time");
+	if (request->folded && request->json)
+		return reel_error_new(REEL_ERR_USAGE,
+				      "--folded and --json exclude each other; --sort stack gives JSON the stacks");
 	diff->by_stack |= request->folded;
 	if (diff->by_stack && diff->children)
 		return reel_error_new(REEL_ERR_USAGE, "a whole stack has no inclusive cost; leave out --children");
@@ -208,6 +211,18 @@ static struct reel_error *open_side(struct request *request, const struct reel_r
 	return NULL;
 }
 
+/* Without stacks a function has only its own cost, so it would seem to have changed by all that it calls. */
+static void note_missing_stacks(const struct request *request, const struct reel_diff_event *event)
+{
+	const struct reel_diff_options *diff = &request->diff.options;
+	for (enum reel_diff_side side = 0; side < REEL_DIFF_SIDES; side++)
+		if ((diff->children || diff->by_stack) && event->sides_with_stacks == 1U << !side)
+			reel_note(
+				reel_console(),
+				"%s has no stacks for %s, so these rows do not compare like with like; record both with -g",
+				request->sides[side].inputs.items[0], event->event->name);
+}
+
 /* Notes the events that cannot be compared, and gives the first that can. */
 static struct reel_error *check_events(const struct request *request, const struct reel_diff_event **first)
 {
@@ -215,6 +230,7 @@ static struct reel_error *check_events(const struct request *request, const stru
 	REEL_EACH(event, &request->diff.events) {
 		if (event->rows.count && !compared++)
 			*first = event;
+		note_missing_stacks(request, event);
 		if (!event->rows.count)
 			reel_note(reel_console(), "only %s has the event %s, so it is left out",
 				  request->sides[event->sides >> REEL_AFTER].inputs.items[0], event->event->name);
@@ -250,7 +266,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 	REEL_TRY(check_events(&request, &first));
 	REEL_LOCAL(reel_buffer) text = { 0 };
 	if (request.folded)
-		reel_diff_folded(&request.diff, first, &text);
+		reel_diff_folded(&request.diff, first, &request.style, &text);
 	else
 		(request.json ? reel_diff_json : reel_diff_print)(&request.diff, &request.style, &text);
 	REEL_TRY(reel_io_flush(output->fd, output->name, &text));

@@ -229,10 +229,12 @@ void reel_diff_json(const struct reel_diff *diff, const struct reel_diff_style *
 
 /* Folded stacks */
 
-void reel_diff_folded(const struct reel_diff *diff, const struct reel_diff_event *event, struct reel_buffer *out)
+void reel_diff_folded(const struct reel_diff *diff, const struct reel_diff_event *event,
+		      const struct reel_diff_style *style, struct reel_buffer *out)
 {
 	const struct reel_sort *sort = &diff->options.sort;
-	REEL_EACH(row, &event->rows) {
+	uint64_t shown = 0;
+	for (const struct reel_diff_row *row = NULL; (row = next_row(event, style, row, &shown));) {
 		for (size_t i = 0; i < sort->count; i++) {
 			if (!has_column(diff, sort->keys[i]))
 				continue;

@@ -14,4 +14,5 @@ struct reel_diff_style {
 void reel_diff_print(const struct reel_diff *diff, const struct reel_diff_style *style, struct reel_buffer *out);
 void reel_diff_json(const struct reel_diff *diff, const struct reel_diff_style *style, struct reel_buffer *out);
 /** "STACK BEFORE AFTER" lines, as flamegraph.pl reads them. The diff is by stack. */
-void reel_diff_folded(const struct reel_diff *diff, const struct reel_diff_event *event, struct reel_buffer *out);
+void reel_diff_folded(const struct reel_diff *diff, const struct reel_diff_event *event,
+		      const struct reel_diff_style *style, struct reel_buffer *out);

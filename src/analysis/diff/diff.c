@@ -111,7 +111,7 @@ static struct reel_diff_row *find_row(struct matching *matching, struct reel_dif
 	};
 	if (!label.comm || !label.detail || !label.dso || !label.sym || !label.srcline)
 		return NULL;
-	bool needs_file = !*label.sym || is_in_both(matching, label.dso);
+	bool needs_file = !*label.sym || strcmp(label.sym, UNKNOWN) == 0 || is_in_both(matching, label.dso);
 	const uint64_t key[] = { (uintptr_t)label.comm,
 				 (uintptr_t)label.detail,
 				 needs_file ? (uintptr_t)label.dso : 0,
@@ -150,6 +150,8 @@ static struct reel_error *add_rows(struct matching *matching, struct reel_diff_e
 	const struct reel_row_label *tasks = profile->labels.tasks.labels.items;
 	struct reel_diff_row *found;
 	add_cost(&event->total, side, profile, from->total);
+	if (from->event->attr.sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER))
+		event->sides_with_stacks |= 1U << side;
 	if (!matching->diff->options.by_stack) {
 		REEL_EACH(row, &from->rows) {
 			REEL_TRY_ALLOC(found = find_row(matching, event, &tasks[row->task],

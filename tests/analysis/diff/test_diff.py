@@ -73,6 +73,30 @@ def test_functions_match_across_builds(tmp_path):
     assert rows() == [("parse", 10 * MS, 12 * MS, 2 * MS, False)]
 
 
+def test_code_without_a_name_is_a_row_for_each_file():
+    for path, files in (("perf.data.old", ["/none/a", "/none/b"]), ("perf.data", ["/none/c"])):
+        made = recording()
+        for pid, file in enumerate(files, 7):
+            made.mmap(1, pid, BASE, 1 << 20, file)
+            made.sample(2, pid=pid, ip=BASE, period=pid)
+        made.save(path)
+    assert sorted(row[:3] for row in rows(key="dso")) == [("a", 7, 0), ("b", 8, 0), ("c", 0, 7)]
+
+
+def test_folded_stacks_take_the_options_that_leave_out_rows(pair):
+    for options, stacks in (("--top 1", ["main;parse"]), ("--significant", ["main;parse", "main;reply"])):
+        assert perfreel("diff", "--folded", *options.split()).stdout.split()[::3] == stacks
+
+
+def test_a_side_without_stacks_is_named(pair):
+    made = recording()
+    made.events = ("cpu-clock",)
+    made.sample(1)
+    made.save("flat.data")
+    assert "flat.data has no stacks" in perfreel("diff", "--children", "flat.data").stderr
+    assert "no stacks" not in perfreel("diff", "flat.data").stderr + perfreel("diff", "--children").stderr
+
+
 def test_two_stretches_of_one_file_for_each_second():
     make("perf.data", {"compute": 1000, "parse": 3001}, gap=2 * MS)
     assert rows("--baseline-time", "+0s,+4s", "--time", "+4s,+6s", "--per", "second") == [
@@ -129,6 +153,7 @@ def test_chance_alone_rarely_marks_a_row():
 @pytest.mark.parametrize("options, status, message", [
     ("perf.data other.data", 1, "only other.data has the event cycles"),
     ("perf.data --baseline-time +0s,+1s", 2, "by --time"),
+    ("--folded --json", 2, "exclude each other"),
     ("a b c", 2, "name two recordings"),
     ("--per second --time 9,10", 1, "no length"),
 ])
