@@ -21,6 +21,7 @@ struct request {
 	struct reel_code_filter code;
 	struct reel_selection tasks; // In perf's layout, these hide samples but leave them in the totals.
 	struct reel_buffer sort;
+	const char *last_sort; // perf forgets the earlier ones.
 	const char *output;
 	enum choice children, inlines;
 	bool json, like_perf, header_only, is_inverted;
@@ -38,11 +39,24 @@ static void request_release(struct request *request)
 
 /* Options */
 
-static struct reel_error *add_sort(void *field, const char *value)
+static struct reel_error *add_keys(struct reel_buffer *keys, const char *value)
 {
-	struct reel_buffer *keys = field;
 	reel_buffer_printf(keys, "%s%s", keys->size ? "," : "", *value ? value : ",");
 	return reel_buffer_check(keys);
+}
+
+static struct reel_error *add_sort(void *field, const char *value)
+{
+	struct request *request = field;
+	request->last_sort = value;
+	return add_keys(&request->sort, value);
+}
+
+static struct reel_error *set_limit(void *field, const char *value)
+{
+	struct request *request = field;
+	request->graph.is_percent_last = false;
+	return reel_option_percent(&request->report.least_percent, value);
 }
 
 static struct reel_error *choose(void *field, const char *value)
@@ -86,7 +100,7 @@ static struct reel_error *hide_trees(void *field, const char *value)
 #define USE_PERF "perf report reads the same file"
 
 static const struct reel_option options[] = {
-	{ 's', "sort", "KEYS", add_sort, FIELD(sort),
+	{ 's', "sort", "KEYS", add_sort, 0,
 	  "rows by comm, pid, tid, cpu, dso, sym, addr, srcline, trace, span (default comm,dso,sym)" },
 	{ 0, "children", NULL, choose, FIELD(children), "add inclusive cost, and sort by it" },
 	{ 0, "no-children", NULL, refuse, FIELD(children), NULL },
@@ -94,7 +108,7 @@ static const struct reel_option options[] = {
 	  "call trees: from the callee up, or the caller down; branches of at least 0.5%" },
 	{ 0, "whole-waits", FLAG(profile.whole_waits),
 	  "keep the kernel's and the system libraries' frames at the top of a wait's stack" },
-	{ 0, "percent-limit", "PERCENT", reel_option_percent, FIELD(report.least_percent), "leave out cheaper rows" },
+	{ 0, "percent-limit", "PERCENT", set_limit, 0, "leave out cheaper rows" },
 	{ 0, "top", "ROWS", reel_option_u64, FIELD(report.most_rows), "at most this many rows for each event" },
 	{ 0, "inline", NULL, choose, FIELD(inlines), "give inlined functions rows and frames of their own" },
 	{ 0, "no-inline", NULL, refuse, FIELD(inlines), NULL },
@@ -219,8 +233,11 @@ static struct reel_error *plan_columns(struct request *request, const struct ree
 	perf->constants[REEL_SORT_SYM] = only_name(&request->code.symbols);
 	for (enum reel_sort_key key = 0; key < REEL_SORT_KEY_COUNT; key++)
 		request->columns.constant_keys |= (perf->constants[key] != NULL) << key;
+	request->sort.size = 0;
+	if (request->last_sort)
+		REEL_TRY(add_keys(&request->sort, request->last_sort));
 	if (reading->symbol_options.source_lines)
-		REEL_TRY(add_sort(&request->sort, request->sort.size ? "srcline" : "+srcline"));
+		REEL_TRY(add_keys(&request->sort, request->sort.size ? "srcline" : "+srcline"));
 	request->columns.sort = request->sort.size ? reel_buffer_string(&request->sort) : NULL;
 	request->columns.children = request->profile.children;
 	REEL_TRY(reel_columns_plan(&request->columns, &perf->columns));
@@ -251,7 +268,7 @@ static struct reel_error *apply_perf_defaults(struct request *request, struct re
 		request->children != REFUSED || request->is_inverted ? REEL_TREE_CALLEES : REEL_TREE_CALLERS;
 	if (request->inlines == UNCHOSEN && sample_type & PERF_SAMPLE_STACK_USER)
 		request->inlines = CHOSEN;
-	if (!request->graph.has_percent && !isnan(request->report.least_percent))
+	if (!request->graph.is_percent_last && !isnan(request->report.least_percent))
 		request->report.least_branch_percent = request->report.least_percent;
 	request->perf.joins_events &= !request->perf.splits_groups;
 	request->perf.cells.recording = reading->recording;
@@ -328,6 +345,14 @@ static struct reel_error *write_report_or_repeat(struct request *request, struct
 	return write_report(request, reading);
 }
 
+/* perf's --stdio-color may stand without its value, and must then leave the next word alone. */
+static void complete_color_option(int argc, char **argv)
+{
+	for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+		if (strcmp(argv[i], "--stdio-color") == 0 && (i + 1 == argc || argv[i + 1][0] == '-'))
+			argv[i] = (char *)"--stdio-color=always";
+}
+
 extern const struct reel_command reel_command_report;
 
 static struct reel_error *run(int argc, char **argv, int *status)
@@ -338,6 +363,7 @@ static struct reel_error *run(int argc, char **argv, int *status)
 					     .prepare = apply_defaults };
 	REEL_LOCAL(request) request = { .output = "-", .report.least_percent = NAN };
 	reading.context = &request;
+	complete_color_option(argc, argv);
 	REEL_TRY(reel_graph_attach_values(argc, argv, &words));
 	REEL_TRY(reel_reading_parse(&reading, &reel_command_report, options, &request, argc, argv));
 	reading.uses |= request.header_only ? 0 : REEL_READING_ONCE;

@@ -32,6 +32,7 @@ static const struct reel_option options[] = {
 	{ 'o', "output", "FILE", reel_option_string, FIELD(output), "write to FILE instead of standard output" },
 	{ 0, "cpus", "LIST", reel_option_string, FIELD(cpus), NULL },
 	{ 0, "CPU", "LIST", reel_option_string, FIELD(cpus), NULL },
+	{ 'v', "verbose", NULL, reel_option_ignore, 0, NULL },
 	{ 0, "color-pids", "LIST", reel_option_ignore, 0, NULL },
 	{ 0, "color-cpus", "LIST", reel_option_ignore, 0, NULL },
 	{ 0 },

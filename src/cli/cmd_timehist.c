@@ -28,6 +28,7 @@ static const struct reel_option options[] = {
 	{ 'p', NULL, "LIST", reel_option_string, FIELD(pid), "as --pid" },
 	{ 't', NULL, "LIST", reel_option_string, FIELD(tid), "as --tid" },
 	{ 'o', "output", "FILE", reel_option_string, FIELD(output), "write to FILE instead of standard output" },
+	{ 'v', "verbose", NULL, reel_option_ignore, 0, NULL },
 	{ 'V', "cpu-visual", NULL, reel_option_refuse, 0, "'perfreel sched map' shows who runs where" },
 	{ 'I', "idle-hist", NULL, reel_option_refuse, 0,
 	  "-s sums each CPU's idle time; perf sched reads the same file" },

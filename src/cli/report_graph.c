@@ -35,7 +35,7 @@ static bool read_word(struct reel_graph_choice *choice, const char *word, unsign
 		bool is_limit = (*numbers)++;
 		REEL_AUTO(reel_error) no_number = is_limit ? reel_option_unsigned(&choice->style.most_lines, word) :
 							     reel_option_percent(&choice->least_percent, word);
-		choice->has_percent = true;
+		choice->has_percent = choice->is_percent_last = true;
 		choice->names_form |= is_limit;
 		return !no_number;
 	}

@@ -10,6 +10,7 @@ struct reel_graph_choice {
 	bool is_given, is_off;
 	bool names_form; // Or anything else that only perf's layout has.
 	bool has_direction, has_percent;
+	bool is_percent_last; // No --percent-limit followed it, which in perf sets the same limit.
 	enum reel_tree_direction direction;
 	double least_percent;
 	struct reel_perf_tree_style style;

@@ -85,6 +85,7 @@ struct reel_error *reel_columns_plan(const struct reel_column_request *request, 
 	*plan = (struct reel_column_plan){ 0 };
 	bool has_own_fields = request->fields && request->fields[0] != '+';
 	if (!has_own_fields) {
+		plan->says_self = request->children;
 		if (request->children)
 			add_column(&plan->order, REEL_COLUMN_CHILDREN);
 		add_column(&plan->order, REEL_COLUMN_OVERHEAD);

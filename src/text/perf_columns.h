@@ -28,6 +28,7 @@ struct reel_column_request {
 struct reel_column_plan {
 	struct reel_columns shown, order;
 	struct reel_sort keys; // What the profile must tell apart.
+	bool says_self;	       // The title of the own cost is "Self", and not "Overhead".
 };
 
 struct reel_error *reel_columns_plan(const struct reel_column_request *request, struct reel_column_plan *plan);

@@ -52,7 +52,9 @@ static void put_costs(struct report *report, const struct reel_perf_line *line, 
 	int width = report->perf->cells.separator ? 0 : is_percent ? PERCENT_WIDTH - 2 : NUMBER_WIDTH - 1;
 	for (size_t event = 0; event < report->table.event_count; event++) {
 		struct reel_cost cost = reel_perf_line_cost(&report->table, line, event, column);
-		if (is_percent)
+		if (column == REEL_COLUMN_CHILDREN && !report->tree.profile->options.children)
+			reel_buffer_printf(&report->out, "%*s", PERCENT_WIDTH, "N/A");
+		else if (is_percent)
 			reel_buffer_printf(&report->out, " %*.2f%%", width,
 					   reel_cost_percent(cost, report->table.events[event].total));
 		else
@@ -143,9 +145,7 @@ static struct reel_error *put_lines(struct report *report)
 
 static const char *title_of(const struct report *report, unsigned column)
 {
-	return column == REEL_COLUMN_OVERHEAD && report->perf->columns.shown.items[0] == REEL_COLUMN_CHILDREN ?
-		       "Self" :
-		       reel_column_title(column);
+	return column == REEL_COLUMN_OVERHEAD && report->perf->columns.says_self ? "Self" : reel_column_title(column);
 }
 
 static void measure_columns(struct report *report)
@@ -255,7 +255,7 @@ static void put_preamble(struct report *report)
 			&report->out,
 			"# To display the perf.data header info, please use --header/--header-only options.\n#\n");
 	for (enum reel_sort_key key = 0; key < REEL_SORT_KEY_COUNT; key++) {
-		if (!perf->constants[key])
+		if (!perf->constants[key] || !reel_sort_has(&perf->columns.keys, key))
 			continue;
 		reel_buffer_printf(&report->out, "# %s: ", key == REEL_SORT_SYM ? "symbol" : reel_sort_key_name(key));
 		reel_text_name(&report->out, perf->constants[key], 0);

@@ -45,7 +45,7 @@ def test_sched_latency_has_perfs_layout_and_the_delays_of_timehist():
     # perf 6.1 does not read sched_waking here, and so misses most delays.
     delays = [float(line.split()[4]) for line in perfreel("sched", "timehist", "-i", path).stdout.split("\n")
               if " req[" in line]
-    [row] = [row for row in DELAYS.findall(perfreel("sched", "latency", "-i", path).stdout) if row[0][:5] == "req:("]
+    [row] = [row for row in DELAYS.findall(perfreel("sched", "-v", "lat", "-i", path).stdout) if row[0][:5] == "req:("]
     assert float(row[4]) == pytest.approx(max(delays), abs=0.002)
     assert float(row[3]) * int(row[2]) == pytest.approx(sum(delays), rel=0.01)
 

@@ -16,10 +16,13 @@ LAYOUTS = ["", "-n --no-children", "--show-total-period -g none", "-g callee", "
            "-g fractal --no-children", "-g graph,5,count", "--no-children -s sym", "-s pid,sym,dso -g none",
            "--percent-limit 20", "--max-stack 2", "--no-children --dsos calls", "--no-children -S spin",
            "--no-children --comms calls --dsos calls --percentage relative -g none",
-           "-F overhead,sym,sample -g none"]
+           "-F overhead,sym,sample -g none", "-s comm -s dso -g none",
+           "-g graph,0.5 --percent-limit 20", "--percent-limit 20 -g graph,0.5",
+           "-F overhead_children,overhead,sym -g none"]
 WHOLE_TEXTS = ["-q --no-children -g folded", "-g folded,0,caller,count -n -t ,", "-g flat --no-children",
                "--hierarchy -n", "--hierarchy -g none -s pid,dso,sym --percent-limit 12", "--hierarchy -t , -g none",
-               "-F sym,period --no-children -g none", "-F +period -g none"]
+               "-F sym,period --no-children -g none", "-F +period -g none",
+               "-F overhead_children,sym --no-children -g none", "--no-children -g none -s sym --dsos calls"]
 
 
 def make_calls():
@@ -78,6 +81,11 @@ def test_plain_report_keeps_its_layout_unless_it_is_called_perf(recording):
     assert "[.]" not in perfreel("report", "-g", "caller", "--children").stdout
     os.symlink(PERFREEL, "perf")
     assert run("./perf", "report").stdout == perfreel("report", "--stdio").stdout
+
+
+def test_the_colour_option_takes_no_other_option_as_its_value(recording):
+    for words in ("--stdio-color -n", "-n --stdio-color", "--stdio-color never -n"):
+        assert perfreel("report", *words.split()).stdout == perfreel("report", "-n").stdout
 
 
 def test_names_stay_text_and_in_their_column(recording):
