@@ -17,6 +17,15 @@ struct reel_stack {
 	size_t count;
 };
 
+/** The innermost `calls` frames that are real, each with the functions that were inlined into it. */
+static inline struct reel_stack reel_stack_innermost(struct reel_stack stack, size_t calls)
+{
+	size_t count = 0;
+	for (; calls && count < stack.count; count++)
+		calls -= !stack.frames[count].is_inlined;
+	return (struct reel_stack){ stack.frames, count };
+}
+
 struct reel_resolver;
 
 /** NULL when memory runs out. */

@@ -240,7 +240,7 @@ static void print_location(const struct reel_script_line *line)
 	if (line->event->shows_stack) {
 		struct reel_stack stack = reel_resolver_stack(thread->resolver, line->tasks, record);
 		if (line->options->max_stack)
-			stack.count = REEL_MIN(stack.count, line->options->max_stack);
+			stack = reel_stack_innermost(stack, line->options->max_stack);
 		if (line->options->last_functions.strings.count)
 			stack.count = frames_up_to(&line->options->last_functions, stack);
 		reel_buffer_char(line->out, '\n');

@@ -126,6 +126,9 @@ def test_inlined_frames_and_source_lines_come_on_request():
                      perfreel("script", "--inline").stdout)
     with_lines = perfreel("script", "--inline", "-F", "ip,sym,srcline").stdout
     assert re.search(r" inner\n  nested.c:1[01] \(inlined\)\n\t +\w+ outer\n  nested.c:17\n", with_lines)
+    assert re.search(r" inner \(inlined\)\n\t +\w+ outer\n\n",
+                     perfreel("script", "--inline", "-F", "ip,sym", "--max-stack", 1).stdout)
+    assert "% inner (inlined);outer\n" in perfreel("report", "--inline", "-gfolded,callee", "--max-stack", 1).stdout
 
 
 def test_a_span_keeps_its_weight_in_a_flame_graph():

@@ -145,6 +145,19 @@ static bool leads_with_own_code(const struct reel_profile_options *options, cons
 	return !options->whole_waits && !options->style && reel_event_is_wait(event);
 }
 
+/* As in perf, inlined frames do not count, and a stack that has to be unwound is always cut at its outer end. */
+static struct reel_stack shorten(const struct reel_profile_options *options, const struct reel_event *event,
+				 struct reel_stack stack)
+{
+	if (!options->keeps_outermost || event->attr.sample_type & PERF_SAMPLE_STACK_USER)
+		return reel_stack_innermost(stack, options->max_stack);
+	size_t calls = 0;
+	for (size_t i = 0; i < stack.count; i++)
+		calls += !stack.frames[i].is_inlined;
+	size_t inner = reel_stack_innermost(stack, reel_sub_saturating(calls, options->max_stack)).count;
+	return (struct reel_stack){ stack.frames + inner, stack.count - inner };
+}
+
 /* The number of the sample's stack, or without stacks the label of its code. */
 static uint32_t number_place(const struct reel_collecting *collecting, struct reel_collector *collector,
 			     const struct reel_tasks *tasks, const struct reel_record *record)
@@ -160,9 +173,7 @@ static uint32_t number_place(const struct reel_collecting *collecting, struct re
 	if (skipped)
 		stack = (struct reel_stack){ stack.frames + skipped, stack.count - skipped };
 	if (options->max_stack && stack.count > options->max_stack)
-		stack = (struct reel_stack){ stack.frames +
-						     (options->keeps_outermost ? stack.count - options->max_stack : 0),
-					     options->max_stack };
+		stack = shorten(options, record->event, stack);
 	// Own cost belongs to the sample's ip, with which a call chain need not start.
 	if (options->style || !stack.count ||
 	    (!skipped && stack.frames[0].ip != reel_sample_ip(record) && record->event->layout.ip)) {
