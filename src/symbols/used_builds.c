@@ -4,11 +4,18 @@
 #include "symbols/files/cache.h"
 #include "symbols/object.h"
 
+/** Never the id that is made up for the cache: perf would take it for another kernel's, and name nothing. */
+static struct reel_build_id kernel_id(const struct reel_wanted *kernel)
+{
+	bool is_running = reel_is_surely_from_here(kernel->meta) && reel_is_from_this_kernel(kernel->meta);
+	return !kernel->identity.build_id.size && is_running ? reel_running_kernel_id() : kernel->identity.build_id;
+}
+
 static struct reel_build_id_entry entry_for(const struct reel_object *object)
 {
 	struct reel_build_id_entry entry = { .cpumode = PERF_RECORD_MISC_USER, .pid = -1, .path = object->wanted.path };
 	if (object->kind == REEL_OBJECT_KERNEL && object->kallsyms)
-		return (struct reel_build_id_entry){ PERF_RECORD_MISC_KERNEL, -1, object->kallsyms_key.id,
+		return (struct reel_build_id_entry){ PERF_RECORD_MISC_KERNEL, -1, kernel_id(&object->wanted),
 						     REEL_KERNEL_NAME };
 	if (object->kind == REEL_OBJECT_FILE && object->binary)
 		entry.id = object->binary->code ? object->binary->code->build_id : object->wanted.identity.build_id;

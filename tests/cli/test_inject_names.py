@@ -58,3 +58,13 @@ def test_build_ids_are_added_to_a_file_and_to_a_pipe():
     run("bash", "-o", "pipefail", "-c", f"perf record -e cpu-clock:u {program} 50 | {PERFREEL} inject -b | cat >piped")
     assert line in perfreel("buildid-list", "-i", "piped").stdout
     assert "stages" in perf("report", "-i", "piped", "--stdio").stdout
+
+
+def test_the_kernel_gets_its_own_build_id():
+    need_recording()
+    perf("record", "-B", "-N", "-o", "perf.data", "-e", "sched:sched_process_exit", "true")
+    perfreel("inject", "-b", "-o", "ids.data")
+    running = perf("buildid-list", "-k").stdout.strip()
+    assert f"{running} [kernel.kallsyms]" in perfreel("buildid-list", "ids.data").stdout
+    before, after = (perf("script", "-F", "ip,sym", "-i", path).stdout for path in ("perf.data", "ids.data"))
+    assert before == after != ""
