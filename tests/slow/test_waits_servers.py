@@ -15,7 +15,7 @@ from spandata import stored
 from waitdata import notes
 
 IDLE_SECONDS = int(os.environ.get("PERFREEL_IDLE_SECONDS", 60))
-FIRST_KERNEL_ADDRESS = 1 << 63
+END_OF_USER_CODE = 1 << 56  # Above it are the kernel and the numbers of Python frames.
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def test_blocked_stacks_are_whole_and_are_those_that_elfutils_finds(name):
     differing = []
     for tid, note in latest.items():
         # The page offsets are compared, as script shows addresses within their files. A restarted call moves the first.
-        ours = [address % 4096 for address in note.addresses if address < FIRST_KERNEL_ADDRESS][1:]
+        ours = [address % 4096 for address in note.addresses if address < END_OF_USER_CODE][1:]
         theirs = [address % 4096 for address in truth[tid]][1:]
         # Above a signal frame, we store the address behind the interrupted byte.
         if any(a - b not in (0, 1) for a, b in zip(ours, theirs)) or len(ours) < len(theirs) or (
