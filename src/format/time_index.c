@@ -20,7 +20,8 @@ bool reel_time_index_decode(const struct reel_meta *meta, uint64_t data_size, st
 		block->first_time = reel_cursor_u64(&cursor);
 		block->last_time = reel_cursor_u64(&cursor);
 		block->flags = reel_cursor_u32(&cursor);
-		reel_cursor_bytes(&cursor, entry_size - (ENTRY_SIZE - 4));
+		block->samples = reel_cursor_u32(&cursor);
+		reel_cursor_bytes(&cursor, entry_size - ENTRY_SIZE);
 		if (block->stored_size > left || block->first_time > block->last_time)
 			return false;
 		left -= block->stored_size;
@@ -41,7 +42,7 @@ void reel_time_index_encode(const struct reel_time_index *index, struct reel_buf
 		reel_buffer_u64(out, block->first_time);
 		reel_buffer_u64(out, block->last_time);
 		reel_buffer_u32(out, block->flags);
-		reel_buffer_u32(out, 0);
+		reel_buffer_u32(out, block->samples);
 	}
 }
 

@@ -21,6 +21,7 @@ struct reel_index_block {
 	uint64_t plain_size;  // Once decompressed; at most REEL_INDEX_MAX_COMPRESSED_BLOCK if it is compressed.
 	uint64_t first_time, last_time; // The least and greatest among its timed records; both 0 if it has none.
 	uint32_t flags;
+	uint32_t samples;
 };
 
 #define REEL_INDEX_MAX_COMPRESSED_BLOCK REEL_MIB(4)

@@ -49,9 +49,9 @@ struct reel_cpu_tally {
 };
 
 /**
- * What the scan counted: in the whole input, unless a range let it seek. Selectors play no part. With an `unseen_size`,
- * the counts of samples, switches and round markers only tell whether there are any, and of the times only those of
- * `all` are whole.
+ * What the scan counted: in the whole input, unless a range let it seek. Selectors play no part. With `trusts_indexes`,
+ * only the samples and times of `all` are sure to be whole. The other counts of samples, switches and round markers
+ * then only tell whether there are any.
  */
 struct reel_totals {
 	struct reel_tally all;
@@ -60,7 +60,6 @@ struct reel_totals {
 	uint64_t records[REEL_RECORD_USER_END]; // By type.
 	uint64_t unknown_records;		// Of types that we do not know.
 	uint64_t orphan_records;		// With an id that no event has; passes leave them out.
-	uint64_t unseen_size;			// Bytes that the scan left to the passes; see `trusts_indexes`.
 	uint64_t lost_records, lost_samples;	// Summed from LOST and from LOST_SAMPLES; see reel_totals_lost.
 };
 

@@ -36,7 +36,7 @@ static struct reel_error *add_stretches(struct reel_stretches *stretches, struct
 		if (!reel_block_can_go_unseen(block))
 			continue;
 		REEL_TRY_ALLOC(reel_vec_push(stretches, stretch));
-		part->totals.unseen_size += stretch.size;
+		part->totals.all.samples += block->samples;
 	}
 	part->totals.all.first_time = reel_time_shifted(index->first_sample_time, part->shift);
 	part->totals.all.last_time = reel_time_shifted(index->last_sample_time, part->shift);

@@ -55,6 +55,7 @@ static struct reel_error *index_block(struct reel_blocks *blocks, const struct r
 		last->first_time = block->first_time;
 	last->last_time = REEL_MAX(last->last_time, block->last_time);
 	last->flags |= block->flags;
+	last->samples += block->samples;
 	return NULL;
 }
 

@@ -11,7 +11,7 @@ struct reel_block_file {
 	bool reserves;	 // Its large writes get their disk space first.
 	uint64_t offset; // Where the next write goes.
 	struct reel_buffer records;
-	struct reel_index_block block; // Its times and flags.
+	struct reel_index_block block; // Its times, flags and samples.
 };
 
 struct reel_blocks {

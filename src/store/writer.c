@@ -304,6 +304,7 @@ REEL_INLINE struct reel_error *add_sample(struct reel_writer *writer, struct ree
 	uint64_t time = record->event->layout.time ? record->key.time : 0;
 	note_time(&file->block, time);
 	note_if_first(&file->block, &writer->has_samples.items[record->event->index]);
+	file->block.samples++;
 	writer->totals.samples++;
 	if (REEL_LIKELY(time < REEL_FAKE_TIME)) {
 		writer->totals.first_sample_time = earlier(writer->totals.first_sample_time, time);

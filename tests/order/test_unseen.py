@@ -99,3 +99,17 @@ def test_a_compressed_block_that_is_damaged_costs_no_other():
     Path("perf.data").write_bytes(data)
     times, warning = read_times()
     assert len(times) == perfreel_json("info")["samples"] > 3 * COUNT and "cannot be decoded" in warning
+
+
+def index_of(data):
+    """Its offset, and the stored size, plain size, least time, greatest time, flags and samples of each block."""
+    start, size = struct.unpack_from("<QQ", data, 40)
+    earlier = bin(int.from_bytes(data[72:102], "little")).count("1")
+    [at] = struct.unpack_from("<Q", data, start + size + 16 * earlier)
+    [count] = struct.unpack_from("<Q", data, at + 24)
+    return at, list(struct.iter_unpack("<4Q2I", data[at + 32:at + 32 + 40 * count]))
+
+
+def test_the_index_counts_the_samples_of_each_block():
+    _, blocks = index_of(numbered())
+    assert [samples for *_, samples in blocks] == [last - first + 1 for _, _, first, last, _, _ in blocks]

@@ -48,10 +48,7 @@ static int compare_ranges(const void *left, const void *right)
 static struct reel_error *read_around_targets(struct job *job)
 {
 	struct reel_range all = job->reader.coverage;
-	enum { USUAL_SAMPLE_SIZE = 100 };
-	const struct reel_totals *totals = &job->query->recording->parts.items[0].totals;
-	uint64_t samples = totals->all.samples + totals->unseen_size / USUAL_SAMPLE_SIZE;
-	double share = MARGIN_RECORDS / (double)(samples + 1);
+	double share = MARGIN_RECORDS / (double)(job->query->recording->parts.items[0].totals.all.samples + 1);
 	size_t cases = 0;
 	REEL_EACH(target, &job->targets)
 		cases += target->role == REEL_TARGET_CASE;
