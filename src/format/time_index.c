@@ -1,5 +1,7 @@
 #include "format/time_index.h"
 
+#include <xxhash.h>
+
 /* Entries carry their size, so that a later version can lengthen them without shutting this one out. */
 enum { ENTRY_SIZE = 40 };
 
@@ -26,11 +28,13 @@ bool reel_time_index_decode(const struct reel_meta *meta, uint64_t data_size, st
 			return false;
 		left -= block->stored_size;
 	}
-	return !left;
+	uint64_t checksum = XXH3_64bits(body.data, body.size - cursor.left);
+	return !left && (cursor.left < sizeof checksum || reel_cursor_u64(&cursor) == checksum);
 }
 
 void reel_time_index_encode(const struct reel_time_index *index, struct reel_buffer *out)
 {
+	size_t start = out->size;
 	reel_buffer_u32(out, REEL_TIME_INDEX_VERSION);
 	reel_buffer_u32(out, ENTRY_SIZE);
 	reel_buffer_u64(out, index->first_sample_time);
@@ -44,6 +48,8 @@ void reel_time_index_encode(const struct reel_time_index *index, struct reel_buf
 		reel_buffer_u32(out, block->flags);
 		reel_buffer_u32(out, block->samples);
 	}
+	if (!out->failed)
+		reel_buffer_u64(out, XXH3_64bits(out->data + start, out->size - start));
 }
 
 void reel_time_index_release(struct reel_time_index *index)

@@ -31,7 +31,7 @@ struct reel_time_index {
 	REEL_VEC(struct reel_index_block) blocks;
 };
 
-/** False if the feature is absent, of a later version, or does not add up to `data_size`. */
+/** False if the feature is absent, of a later version, fails its checksum, or does not add up to `data_size`. */
 bool reel_time_index_decode(const struct reel_meta *meta, uint64_t data_size, struct reel_time_index *index);
 void reel_time_index_encode(const struct reel_time_index *index, struct reel_buffer *out);
 void reel_time_index_release(struct reel_time_index *index);

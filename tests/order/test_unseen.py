@@ -113,3 +113,25 @@ def index_of(data):
 def test_the_index_counts_the_samples_of_each_block():
     _, blocks = index_of(numbered())
     assert [samples for *_, samples in blocks] == [last - first + 1 for _, _, first, last, _, _ in blocks]
+
+
+def add_fault(recording, time):
+    if time in (12_000, 24_000):
+        recording.sample(time, event=1, ip=0x2000)
+
+
+def exported_samples():
+    done = perfreel("export", "--format", "folded", "-e", "page-faults")
+    assert "no samples" not in done.stderr
+    return sum(int(line.split()[-1]) for line in done.stdout.splitlines())
+
+
+@pytest.mark.parametrize("field, value", [(16, 11_000), (32, 0)], ids=["time", "flags"])
+def test_a_damaged_index_costs_no_record(field, value):
+    data = numbered(between=add_fault)
+    at, blocks = index_of(data)
+    assert blocks[2][2] < 11_000 < 12_000 < blocks[2][3]
+    struct.pack_into("<I", data, at + 32 + 2 * 40 + field, value)
+    Path("perf.data").write_bytes(data)
+    assert perfreel("script", "--time", ",0.000010500").stdout.count("\n") == 10_499
+    assert exported_samples() == 2
