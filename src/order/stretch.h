@@ -9,7 +9,7 @@ struct reel_stretch {
 	uint64_t position;
 	uint64_t first_time, last_time; // The least and the greatest key time in it.
 	uint32_t size;
-	bool is_untimed;       // Until the scan has placed it: none of its records has a time of its own.
+	bool is_untimed;       // None of its records has a time of its own, so it takes the last of the one before.
 	bool has_samples_left; // That an early pass did not take (order/early_pass.h).
 	bool is_unseen;	       // It is a block of the file's index, which the scan has not read (order/unseen.h).
 };

@@ -56,8 +56,13 @@ struct reel_error *reel_unseen_add_stretches(struct reel_recording *recording)
 	for (uint64_t number = 0; number < recording->parts.count; number++)
 		if (reel_part_can_go_unseen(recording, &recording->parts.items[number]))
 			REEL_TRY(add_stretches(stretches, &recording->parts.items[number], number << REEL_PART_SHIFT));
-	if (stretches->count > scanned)
-		reel_vec_sort(stretches, compare_stretches);
+	if (stretches->count == scanned)
+		return NULL;
+	reel_vec_sort(stretches, compare_stretches);
+	// The scan has placed each untimed stretch after the last one that it saw.
+	for (struct reel_stretch *next = stretches->items + 1; next < stretches->items + stretches->count; next++)
+		if (next->is_untimed && next->position >> REEL_PART_SHIFT == next[-1].position >> REEL_PART_SHIFT)
+			next->first_time = next->last_time = next[-1].last_time;
 	return NULL;
 }
 

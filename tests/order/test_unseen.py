@@ -135,3 +135,14 @@ def test_a_damaged_index_costs_no_record(field, value):
     Path("perf.data").write_bytes(data)
     assert perfreel("script", "--time", ",0.000010500").stdout.count("\n") == 10_499
     assert exported_samples() == 2
+
+
+def test_round_markers_in_a_block_of_their_own_keep_their_place():
+    _, blocks = index_of(numbered())
+    recording = Recording()
+    recording.comm(0, 1, "server")
+    for time in range(1, blocks[3][3] + 1):
+        recording.sample(time)
+    perfreel("cut", recording.save("plain.data"), "-o", "perf.data")
+    assert index_of(Path("perf.data").read_bytes())[1][-1][2:] == (0, 0, 0, 0)
+    assert perfreel("dump").stdout.splitlines() == perfreel("dump", "--strict").stdout.splitlines()
