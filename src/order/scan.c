@@ -274,6 +274,16 @@ static void note_earlier_damage(struct reel_recording *recording)
 	}
 }
 
+/* The damage may have taken an event's first sample, and then nothing tells that the unseen blocks have others. */
+static bool has_lost_what_was_notable(const struct reel_recording *recording)
+{
+	REEL_EACH(part, &recording->parts)
+		if ((part->input->damage_count > part->index->damage_count || part->totals.orphan_records) &&
+		    reel_part_can_go_unseen(recording, part))
+			return true;
+	return false;
+}
+
 static struct reel_error *finish_scan(struct reel_recording *recording, struct reel_range range)
 {
 	bool has_new_events = false;
@@ -298,6 +308,11 @@ struct reel_error *reel_recording_scan(struct reel_recording *recording, struct 
 		return NULL;
 	note_earlier_damage(recording);
 	REEL_TRY(scan_parts(recording, range, NULL));
+	if (!is_narrow(range) && has_lost_what_was_notable(recording)) {
+		recording->trusts_indexes = false;
+		forget_scan(recording);
+		REEL_TRY(scan_parts(recording, range, NULL));
+	}
 	return finish_scan(recording, range);
 }
 

@@ -137,6 +137,14 @@ def test_a_damaged_index_costs_no_record(field, value):
     assert exported_samples() == 2
 
 
+def test_an_event_outlives_its_first_sample():
+    data = numbered(between=add_fault)
+    start = offset_of(data, 12_000) + SIZE
+    data[start:start + SIZE] = bytes(SIZE)
+    Path("perf.data").write_bytes(data)
+    assert exported_samples() == 1
+
+
 def test_round_markers_in_a_block_of_their_own_keep_their_place():
     _, blocks = index_of(numbered())
     recording = Recording()
