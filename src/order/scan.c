@@ -153,19 +153,22 @@ static bool is_narrow(struct reel_range range)
 	return range.start || range.end != UINT64_MAX;
 }
 
-/* Those that passes within a narrow range need, or else those that cannot go unseen. */
-static struct reel_error *add_indexed_blocks(struct scan *scan, uint32_t number, struct reel_range range)
+/* Those that passes within the range need. */
+static struct reel_error *add_indexed_blocks(struct scan *scan, uint32_t number, struct reel_range range,
+					     bool leaves_unseen)
 {
 	const struct reel_part *part = &scan->recording->parts.items[number];
+	bool has_promises = reel_part_has_promises(part);
 	struct reel_block run = { .part = number, .starts_at_record = true };
 	REEL_EACH(block, &part->input->index.blocks) {
-		uint64_t first = reel_time_shifted(block->first_time, part->shift),
-			 last = reel_time_shifted(block->last_time, part->shift);
+		struct reel_stretch told = reel_unseen_stretch(part, block, run.limit);
 		bool has_state = block->flags & REEL_INDEX_HAS_STATE;
 		run.start = run.limit;
 		run.limit += block->plain_size;
-		if (is_narrow(range) ? first < range.end && (has_state || last >= range.start) :
-				       !reel_block_can_go_unseen(block))
+		if (has_promises)
+			run.promise = told;
+		if (is_narrow(range) ? told.first_time < range.end && (has_state || told.last_time >= range.start) :
+				       !leaves_unseen || !told.is_unseen)
 			REEL_TRY(add_blocks(scan, run));
 	}
 	return NULL;
@@ -188,9 +191,12 @@ static struct reel_error *scan_parts(struct reel_recording *recording, struct re
 	recording->index->range = REEL_ALL_TIME;
 	for (uint32_t number = 0; number < recording->parts.count; number++) {
 		const struct reel_part *part = &recording->parts.items[number];
-		if (is_narrow(range) ? can_seek(part->input) : reel_part_can_go_unseen(recording, part)) {
+		if (is_narrow(range) && can_seek(part->input)) {
 			recording->index->range = range;
-			REEL_TRY(add_indexed_blocks(&scan, number, range));
+			REEL_TRY(add_indexed_blocks(&scan, number, range, false));
+		} else if (reel_part_has_promises(part)) {
+			REEL_TRY(add_indexed_blocks(&scan, number, REEL_ALL_TIME,
+						    !is_narrow(range) && reel_part_can_go_unseen(recording, part)));
 		} else {
 			REEL_TRY(add_all_blocks(&scan, number));
 		}

@@ -166,7 +166,7 @@ static struct reel_error *skip(struct walk *walk, size_t size, const char *reaso
 static bool is_allowed(const struct walk *walk, struct reel_record record)
 {
 	record.key.time = reel_time_shifted(record.key.time, walk->part->shift);
-	return reel_stretch_allows(walk->block->unseen, &record);
+	return reel_stretch_allows(&walk->block->promise, &record);
 }
 
 /* Accepts a whole record or skips it as damage. One that no sane header follows must look sound itself. */
@@ -183,7 +183,7 @@ static struct reel_error *judge(struct walk *walk, struct reel_record *record, e
 		return skip(walk, record->size, "a malformed record");
 	if (record->type == REEL_RECORD_COMPRESSED || record->type == REEL_RECORD_COMPRESSED2)
 		return skip(walk, record->size, "a compressed record in a recording that is not compressed");
-	if (walk->block->unseen && (status != REEL_FRAME_OK || !is_allowed(walk, *record)))
+	if (walk->block->promise.is_unseen && (status != REEL_FRAME_OK || !is_allowed(walk, *record)))
 		return skip(walk, record->size, "a record that contradicts the file's index");
 	if (status == REEL_FRAME_OK)
 		return accept(walk, record);
@@ -210,7 +210,7 @@ static struct reel_error *step(struct walk *walk)
 	if (status != REEL_FRAME_SHORT)
 		return judge(walk, &record, status,
 			     (struct reel_bytes){ bytes.data + record.size, bytes.size - record.size });
-	if (record.size <= walk->block->limit - walk->at && !walk->block->unseen)
+	if (record.size <= walk->block->limit - walk->at && !walk->block->promise.is_unseen)
 		return accept(walk, &record); // Only its payload lies beyond the window.
 	walk->has_stopped = walk->block->may_grow && is_sane;
 	return walk->has_stopped ? NULL : skip(walk, 0, is_sane ? REEL_DAMAGE_CUT_SHORT : REEL_DAMAGE_NO_RECORD);
@@ -232,7 +232,9 @@ REEL_INLINE void take_plain_samples(struct walk *walk, const uint64_t *steady_id
 	const uint8_t *start = walk->survey->window.data + (walk->at - walk->window_start), *data = start;
 	const uint8_t *end = start + (walk->window_end - walk->at) - REEL_RECORD_HEADER_SIZE;
 	const uint8_t *stop_at = start + REEL_MIN(stop - walk->at, (uint64_t)(end - start));
+	const struct reel_stretch *promise = &walk->block->promise;
 	const uint64_t first_time = open->first_time;
+	const uint64_t latest = REEL_MIN(promise->is_unseen ? promise->last_time : UINT64_MAX, REEL_FAKE_TIME - 1);
 	uint64_t last_time = open->last_time;
 	struct reel_tally *events = totals->events.items;
 	struct reel_cpu_tally *cpus = totals->cpus.items;
@@ -249,7 +251,7 @@ REEL_INLINE void take_plain_samples(struct walk *walk, const uint64_t *steady_id
 		uint64_t time = reel_load64(data + layout->time, false);
 		uint64_t period =
 			layout->period ? reel_load64(data + layout->period, false) : event->attr.sample_period;
-		if (REEL_UNLIKELY(time < first_time || time >= REEL_FAKE_TIME))
+		if (REEL_UNLIKELY(time < first_time || time > latest))
 			break;
 		if (layout->cpu) {
 			uint32_t cpu = reel_load32(data + layout->cpu, false);
@@ -284,7 +286,7 @@ static struct reel_error *walk_block(struct walk *walk)
 		REEL_TRY(step(walk));
 		if (walk->survey->taker)
 			take_plain_samples(walk, walk->survey->taker->ids);
-		else if (!walk->block->unseen)
+		else
 			take_plain_samples(walk, NULL);
 	}
 	REEL_TRY(hand_over_samples(walk->survey));

@@ -8,10 +8,10 @@
 struct reel_block {
 	uint32_t part;
 	bool starts_at_record;
-	bool may_grow;			   // More bytes will come, so half a record at the limit is no damage.
-	uint64_t start, end;		   // The records that start here are the block's.
-	uint64_t limit;			   // The end of its segment.
-	const struct reel_stretch *unseen; // Borrowed; or NULL. A record that this does not allow is damage.
+	bool may_grow;		     // More bytes will come, so half a record at the limit is no damage.
+	uint64_t start, end;	     // The records that start here are the block's.
+	uint64_t limit;		     // The end of its segment.
+	struct reel_stretch promise; // If that `is_unseen`, a record that it does not allow is damage.
 };
 
 struct reel_flaw {

@@ -6,34 +6,47 @@ bool reel_block_can_go_unseen(const struct reel_index_block *block)
 	       block->plain_size <= REEL_INDEX_MAX_COMPRESSED_BLOCK;
 }
 
-bool reel_part_can_go_unseen(const struct reel_recording *recording, const struct reel_part *part)
+bool reel_part_has_promises(const struct reel_part *part)
 {
 	const struct reel_input *input = part->input;
 	// Without times of their own, task records would take those of the unseen records before them.
-	if (!recording->trusts_indexes || !input->has_index || !input->meta->events.items[0]->layout.trailer_time)
+	if (!input->has_index || !input->meta->events.items[0]->layout.trailer_time)
+		return false;
+	REEL_EACH(block, &input->index.blocks)
+		if (block->flags & REEL_INDEX_IS_NOTABLE)
+			return true;
+	return false;
+}
+
+bool reel_part_can_go_unseen(const struct reel_recording *recording, const struct reel_part *part)
+{
+	if (!recording->trusts_indexes || !reel_part_has_promises(part))
 		return false;
 	uint64_t size = 0;
-	bool marks_notable = false;
-	REEL_EACH(block, &input->index.blocks) {
+	REEL_EACH(block, &part->input->index.blocks)
 		size += reel_block_can_go_unseen(block) ? block->plain_size : 0;
-		marks_notable |= block->flags & REEL_INDEX_IS_NOTABLE;
-	}
-	return marks_notable && size > reel_source_size(input->source) / 2;
+	return size > reel_source_size(part->input->source) / 2;
+}
+
+struct reel_stretch reel_unseen_stretch(const struct reel_part *part, const struct reel_index_block *block,
+					uint64_t position)
+{
+	return (struct reel_stretch){
+		.position = position,
+		.first_time = reel_time_shifted(block->first_time, part->shift),
+		.last_time = reel_time_shifted(block->last_time, part->shift),
+		.size = block->plain_size,
+		.is_unseen = reel_block_can_go_unseen(block),
+	};
 }
 
 static struct reel_error *add_stretches(struct reel_stretches *stretches, struct reel_part *part, uint64_t position)
 {
 	const struct reel_time_index *index = &part->input->index;
 	REEL_EACH(block, &index->blocks) {
-		struct reel_stretch stretch = {
-			.position = position,
-			.first_time = reel_time_shifted(block->first_time, part->shift),
-			.last_time = reel_time_shifted(block->last_time, part->shift),
-			.size = block->plain_size,
-			.is_unseen = true,
-		};
+		struct reel_stretch stretch = reel_unseen_stretch(part, block, position);
 		position += block->plain_size;
-		if (!reel_block_can_go_unseen(block))
+		if (!stretch.is_unseen)
 			continue;
 		REEL_TRY_ALLOC(reel_vec_push(stretches, stretch));
 		part->totals.all.samples += block->samples;
@@ -80,7 +93,7 @@ struct reel_error *reel_unseen_survey(const struct reel_recording *recording, co
 		.start = start,
 		.end = start + stretch->size,
 		.limit = start + stretch->size,
-		.unseen = stretch,
+		.promise = *stretch,
 	};
 	REEL_LOCAL(reel_survey) survey = { 0 };
 	REEL_TRY(reel_survey_block(&survey, &recording->parts.items[block.part], &block, stretch->size));

@@ -84,8 +84,12 @@ def test_a_record_that_contradicts_the_index_is_counted_once(field, value):
     Path("perf.data").write_bytes(data)
     times, warning = read_times()
     assert times == [time for time in range(1, COUNT + 1) if time != 15_000]
-    for text in (warning, perfreel("view", "-o", "page.html").stderr):  # The page takes two passes.
+    page = perfreel("view", "-o", "page.html")  # It takes two passes.
+    others = [page, perfreel("script", "--strict", status=1), perfreel("info"), perfreel("script", "--time", "1%,99%")]
+    for text in (warning, *(done.stderr for done in others)):
         assert re.search(rf"contradicts the file's index \(offset \d+\); {SIZE} B could not be read", text)
+    perfreel("repair", "perf.data", "-o", "repaired.data")
+    assert perfreel_json("info", "--strict", "repaired.data")["samples"] == COUNT - 1
 
 
 def test_a_compressed_block_that_is_damaged_costs_no_other():
