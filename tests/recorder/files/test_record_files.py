@@ -160,6 +160,7 @@ def test_what_is_at_the_output_is_never_damaged():
         assert "precious" in done.stderr and not Path("ran").exists()
     with Recorder(*CLOCK, "-o", "busy", "--", "sleep", 60) as recorder:
         recorder.wait_until_running()
+        wait_until(lambda: Path("busy").exists() and Path("busy").stat().st_size, "the file, which is locked by then")
         assert "another recorder" in record_nothing("-o", "busy", status=1).stderr
 
 
