@@ -199,6 +199,7 @@ struct reel_error *reel_page_write_facts(const struct reel_page *page, struct re
 	REEL_TRY(write_machine(json, overview));
 	write_times(json, overview);
 	write_caveats(json, overview);
+	reel_json_u64(json, "samples", overview->first_pass.samples + overview->first_pass.fact_samples);
 	write_losses(json, overview);
 	write_marks_and_triggers(json, &overview->first_pass);
 	write_gaps(json, &overview->first_pass);

@@ -237,6 +237,18 @@ def test_marks_and_triggers_are_shown_whatever_is_selected():
     assert page.data["selectors"] == "--pid 2" and set(page.events) == {"cpu-clock", "span:offcpu"}
 
 
+@pytest.mark.parametrize("selectors", [[], ["--pid", "2"], ["--time", "30%-60%"], ["--event", "span:offcpu"]])
+def test_the_top_counts_samples_and_losses_as_info_does(selectors):
+    scene = scenes.triggered()
+    scene.lost(scenes.START + 2, 3)
+    perfreel("inject", scene.save(), "--span", "offcpu", "-o", "stored.data")
+    for name, stretch in (("early.data", "0%-70%"), ("late.data", "0%-100%")):
+        perfreel("cut", "stored.data", "--time", stretch, "-o", name)
+    for inputs in (["stored.data"], ["early.data", "late.data"]):
+        page, info = view(*inputs, *selectors), perfreel_json("info", *inputs, *selectors)
+        assert (page.data["samples"], page.data["lost"]) == (info["samples"], info["lost"])
+
+
 def test_counters_are_expanded():
     scene = scenes.counted()
     page = view(scene.save(), *scene.options)

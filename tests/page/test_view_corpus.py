@@ -29,6 +29,7 @@ def make_page(path, *options):
 def test_the_duration_and_the_totals_of_selections_are_those_of_the_command_line(case):
     page = make_page(case["file"])
     info = perfreel_json("info", case["file"])
+    assert (page.data["samples"], page.data["lost"]) == (info["samples"], info["lost"])
     if not info["first_time_ns"] or "without a time" in str(page.data["caveats"]):
         assert {name: event["period"] for name, event in page.events.items() if event["period"]} == totals(case["file"])
         return

@@ -201,6 +201,8 @@ export interface Stored {
   complete: boolean;
   /** Other reasons why the recording holds less than it should. */
   caveats: string[];
+  /** As `info` counts them: with stored spans, their wakers, marks and triggers. */
+  samples: number;
   lost: number;
   /** Stretches in which events were lost, or that no input covers. */
   losses: { start: number; end: number; count: number }[];

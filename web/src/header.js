@@ -88,11 +88,10 @@ export function drawHeader() {
   fill(byId("title"), data.title);
   fill(byId("command"), data.command);
   byId("command").title = data.command;
-  const samples = data.events.reduce((sum, event) => sum + (event.span ? 0 : event.samples), 0);
   const missing = data.gaps.reduce((sum, gap) => sum + gap.end - gap.start, 0);
   const hosts = data.hosts.length > MOST_HOSTS ? plural(data.hosts.length, "host") : data.hosts.join(", ");
   const doubts = [!data.complete && "the file is damaged or unfinished", ...data.caveats].filter(Boolean).join("; ");
-  const lostShare = formatShare(data.lost / (data.lost + samples));
+  const lostShare = formatShare(data.lost / (data.lost + data.samples));
   fill(
     byId("facts"),
     headerFact("Host", hosts || "not recorded", data.system),
@@ -100,9 +99,10 @@ export function drawHeader() {
     headerFact(
       "Coverage",
       formatDuration(data.duration - missing),
-      doubts || (missing ? `${formatDuration(missing)} in gaps` : plural(samples, "sample")),
+      doubts || (missing > 0 && `${formatDuration(missing)} in gaps`),
       Boolean(doubts || missing),
     ),
+    headerFact("Samples", formatCount(data.samples), false),
     headerFact("Lost events", data.lost ? formatCount(data.lost) : "none", data.lost > 0 && lostShare, data.lost > 0),
     data.baseline !== null && headerFact("Baseline", data.baseline, false),
   );

@@ -6,7 +6,7 @@
 
 /** What one thread has seen. */
 struct sighting {
-	uint64_t first, last, samples, untimed, lost;
+	uint64_t first, last, samples, facts, untimed, lost;
 	uint32_t cpus;
 	struct reel_table pids; // To their samples.
 };
@@ -83,14 +83,18 @@ static void see_other(const struct scout *scout, struct sighting *sighting, cons
 		see_time(sighting, record->key.time);
 }
 
-static void see_stored_span(struct sighting *sighting, const struct reel_record *record)
+/** Returns whether it reaches into the range. */
+static bool see_stored_span(struct sighting *sighting, const struct reel_record *record, struct reel_range range)
 {
 	struct reel_span span;
-	uint64_t period = reel_sample_period(record);
-	if (reel_span_decode(record, &span) && period) {
-		see_time(sighting, reel_sub_saturating(span.until, period));
+	if (!reel_span_decode(record, &span))
+		return in_range(range, record->key.time);
+	uint64_t from = reel_sub_saturating(span.until, reel_sample_period(record));
+	if (from < span.until) {
+		see_time(sighting, from);
 		see_time(sighting, span.until - 1);
 	}
+	return span.until >= range.start && from < range.end;
 }
 
 static struct reel_error *look_at_batch(void *context, struct reel_batch *batch)
@@ -110,14 +114,16 @@ static struct reel_error *look_at_batch(void *context, struct reel_batch *batch)
 		see_time(&seen, record->key.time);
 		see_cpu(&seen, reel_sample_cpu(record));
 		enum reel_row_role role = scout->roles.items[record->event->kind];
+		bool is_in_range = role == REEL_ROW_WAKER ? see_stored_span(&seen, record, scout->query->range) :
+							    in_range(scout->query->range, record->key.time);
+		bool is_selected =
+			is_in_range && (scout->selects_all || reel_selector_keeps(scout->query->selector, record));
 		if (REEL_UNLIKELY(role == REEL_ROW_FACT)) {
+			seen.facts += is_selected;
 			ok = keep_fact(scout, record);
 			continue;
 		}
-		if (role == REEL_ROW_WAKER)
-			see_stored_span(&seen, record);
-		if (!in_range(scout->query->range, record->key.time) ||
-		    (!scout->selects_all && !reel_selector_keeps(scout->query->selector, record)))
+		if (!is_selected)
 			continue;
 		seen.samples++;
 		seen.untimed += !reel_time_is_real(record->key.time);
@@ -175,18 +181,19 @@ static void sum_sightings(const struct scout *scout)
 		see_time(&all, sighting->last);
 		first_pass->cpus = REEL_MAX(first_pass->cpus, sighting->cpus);
 		first_pass->samples += sighting->samples;
+		first_pass->fact_samples += sighting->facts;
 		first_pass->untimed += sighting->untimed;
 		first_pass->lost = reel_add_saturating(first_pass->lost, sighting->lost);
 	}
-	uint64_t all_lost = 0;
+	uint64_t unplaced = 0; // Losses that no record gives a time.
 	REEL_EACH(part, &query->recording->parts) {
 		struct reel_range covered = reel_part_coverage(part);
 		see_time(&all, covered.start);
 		see_time(&all, covered.end - 1);
-		all_lost = reel_add_saturating(all_lost, reel_totals_lost(&part->totals));
+		unplaced = reel_add_saturating(unplaced, reel_totals_lost(&part->totals) - part->totals.lost_records);
 	}
 	if (!query->range.start && query->range.end == UINT64_MAX)
-		first_pass->lost = all_lost;
+		first_pass->lost = reel_add_saturating(first_pass->lost, unplaced);
 	first_pass->range.start = all.last ? REEL_MAX(all.first, query->range.start) : query->range.start;
 	first_pass->range.start = REEL_MIN(first_pass->range.start, REEL_FAKE_TIME);
 	first_pass->range.end = REEL_MAX(first_pass->range.start + 1, REEL_MIN(all.last + 1, query->range.end));
@@ -255,6 +262,8 @@ struct reel_error *reel_first_pass_take(struct reel_first_pass *first_pass, stru
 				  .range = query->spans ? REEL_ALL_TIME : query->range,
 				  .as_stored = true,
 				  .phase = "surveying" };
+	if (query->overlap)
+		reel_overlap_join(query->overlap, &pass);
 	reel_pass_add(&pass, (struct reel_stage){ .run = look_at_batch, .context = &scout });
 	REEL_TRY(reel_recording_run(recording, &pass));
 	sum_sightings(&scout);

@@ -9,6 +9,7 @@ struct reel_first_pass {
 	uint32_t cpus;		 // One more than the highest.
 	uint64_t samples;	 // Selected, without computed spans.
 	uint64_t untimed;	 // Of those, without a real time.
+	uint64_t fact_samples;	 // Selected marks and triggers, which `samples` leaves out.
 	uint64_t lost;
 	REEL_VEC(struct reel_range) gaps; // The stretches between inputs, in order, from the start of the range.
 	/** By pid, 0 for the process with the most samples, and so on. One that a trigger names comes before all. */
