@@ -148,12 +148,13 @@ static struct reel_error *open_baseline(struct view *view)
 	return reel_reading_check_output(reading, view->output);
 }
 
-static bool shares_an_event(const struct reel_overview *one, const struct reel_overview *other)
+static bool compares_an_event(const struct view *view)
 {
-	REEL_EACH(event, &one->events)
-		REEL_EACH(match, &other->events)
-			if (strcmp((*event)->event->name, (*match)->event->name) == 0)
-				return true;
+	REEL_EACH(event, &view->overview.events) {
+		const struct reel_diff_event *compared = reel_page_comparison(&view->diff, *event);
+		if (compared && compared->total.sides[REEL_BEFORE].count > 0)
+			return true;
+	}
 	return false;
 }
 
@@ -245,10 +246,10 @@ static struct reel_error *gather(struct view *view)
 	budgets.totals_only = true;
 	REEL_TRY(reel_overview_gather(&view->baseline, view->baseline_reading.query, view->baseline_reading.symbols,
 				      &budgets));
-	if (view->overview.events.count && !shares_an_event(&view->overview, &view->baseline))
+	REEL_TRY(compare(view));
+	if (view->overview.events.count && !compares_an_event(view))
 		reel_note(reel_console(),
 			  "warning: the baseline has samples of none of these events, so nothing is compared");
-	REEL_TRY(compare(view));
 	return reel_reading_finish(&view->baseline_reading);
 }
 

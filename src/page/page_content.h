@@ -14,3 +14,7 @@ struct reel_page {
 	const char *selectors;		       // As typed, to be shown.
 	uint64_t max_size;
 };
+
+/** What `diff` found for one of the overview's events, under the baseline's name for it. NULL if it has no partner. */
+const struct reel_diff_event *reel_page_comparison(const struct reel_diff *diff,
+						   const struct reel_overview_event *event);

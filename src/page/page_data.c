@@ -164,6 +164,24 @@ static void write_change(struct reel_json *json, const char *key, const struct r
 	reel_json_close(json, '}');
 }
 
+const struct reel_diff_event *reel_page_comparison(const struct reel_diff *diff,
+						   const struct reel_overview_event *event)
+{
+	const char *name = event->event->name;
+	const struct reel_diff_event *found = NULL;
+	REEL_EACH(compared, &diff->events) {
+		if (!compared->rows.count)
+			continue;
+		if (strcmp(compared->event->name, name) == 0)
+			return compared;
+		// diff also pairs counters that differ in their modifiers, and its total tells which one it took.
+		if (strncmp(compared->event->name, name, strcspn(name, ":/")) == 0 &&
+		    compared->total.periods[REEL_AFTER] == event->period && event->class <= REEL_CLASS_SAMPLER)
+			found = compared;
+	}
+	return found;
+}
+
 static void write_diff(struct writer *writer, const struct reel_diff_event *event)
 {
 	struct reel_json *json = &writer->data->json;
@@ -196,15 +214,13 @@ static void write_event(struct writer *writer, struct reel_overview_event *event
 	reel_page_cells_write(&writer->main.cells, reel_stack_series(event), is_span, writer->data, "cells");
 	if (is_span)
 		write_span(writer, event);
-	const struct reel_overview *baseline = writer->baseline.overview;
-	for (size_t i = 0; baseline && i < baseline->events.count; i++)
-		if (strcmp(baseline->events.items[i]->event->name, event->event->name) == 0)
-			reel_page_cells_write(&writer->baseline.cells, reel_stack_series(baseline->events.items[i]),
-					      false, writer->data, "baseline");
-	for (size_t i = 0; writer->diff && i < writer->diff->events.count; i++) {
-		const struct reel_diff_event *compared = &writer->diff->events.items[i];
-		if (compared->rows.count && strcmp(compared->event->name, event->event->name) == 0)
-			write_diff(writer, compared);
+	const struct reel_diff_event *compared = writer->diff ? reel_page_comparison(writer->diff, event) : NULL;
+	if (compared) {
+		REEL_EACH(before, &writer->baseline.overview->events)
+			if (strcmp((*before)->event->name, compared->event->name) == 0)
+				reel_page_cells_write(&writer->baseline.cells, reel_stack_series(*before), false,
+						      writer->data, "baseline");
+		write_diff(writer, compared);
 	}
 	reel_json_close(json, '}');
 }

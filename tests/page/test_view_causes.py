@@ -3,9 +3,9 @@ from pathlib import Path
 
 import incidents
 import scenes
-from harness import mkrec, perfreel_json
+from harness import mkrec, perfreel, perfreel_json
 from incidents import HOG, JOURNAL, MS, REQUEST, WORKER
-from pagedata import view
+from pagedata import Page, view
 from planted import explain, explain_stretch
 
 
@@ -76,3 +76,14 @@ def test_a_comparison_has_the_rows_of_diff():
     assert [tuple(row.values()) for row in page.events["cpu-clock"]["diff"]["rows"]] == \
         [(row["sym"], row["dso"], row["baseline_period"], row["period"], row["significant"]) for row in truth["rows"]]
     assert any(row["significant"] for row in truth["rows"])
+
+
+def test_events_that_differ_only_in_precision_are_compared():
+    for name, event, period in (("before.data", "cycles:ppp", 5), ("perf.data", "cycles:P", 7)):
+        scene = scenes.Scene(["main"], events=(event,))
+        scene.call(scenes.START, [0], period=period)
+        scene.save(name)
+    assert "warning" not in perfreel("view", "--baseline", "before.data", *scene.options).stderr
+    page = Page("perf.html")
+    assert page.weights("cycles:P", lambda task, stack: stack[-1][0], part="baseline") == {"main": 5}
+    assert [(row["before"], row["after"]) for row in page.events["cycles:P"]["diff"]["rows"]] == [(5, 7)]
