@@ -289,6 +289,8 @@ struct reel_error *reel_page_write_data(const struct reel_page *page, struct ree
 	json->out = &data->text;
 	reel_json_open(json, NULL, '{');
 	REEL_TRY(reel_page_write_facts(page, json));
+	if (page->baseline)
+		REEL_TRY(reel_page_tree_match_files(&writer.tree, &page->overview->stacks, &page->baseline->stacks));
 	reel_json_open(json, "tasks", '[');
 	REEL_TRY(take_in(&writer, &writer.main, pruning));
 	REEL_TRY(take_in(&writer, &writer.baseline, pruning));

@@ -31,6 +31,47 @@ static uint32_t add_frame(struct reel_page_tree *tree, const char *name, const c
 	return reel_intern_add(&tree->frames, &frame, sizeof frame);
 }
 
+static struct reel_error *list_files(const struct reel_stacks *stacks, struct reel_intern *files)
+{
+	REEL_EACH(function, &stacks->functions) {
+		const char *file = (*function)->dso->name;
+		REEL_TRY_ALLOC(reel_intern_add(files, file, strlen(file)) != REEL_INTERN_NONE);
+	}
+	return NULL;
+}
+
+static bool is_named_outside(const struct reel_function *function, const struct reel_intern *files)
+{
+	const char *file = function->dso->name;
+	return function->is_known && reel_intern_find(files, file, strlen(file)) == REEL_INTERN_NONE;
+}
+
+struct reel_error *reel_page_tree_match_files(struct reel_page_tree *tree, const struct reel_stacks *recording,
+					      const struct reel_stacks *baseline)
+{
+	REEL_LOCAL(reel_intern) baseline_files = { 0 };
+	REEL_TRY(list_files(recording, &tree->files));
+	REEL_TRY(list_files(baseline, &baseline_files));
+	REEL_EACH(function, &recording->functions) {
+		if (!is_named_outside(*function, &baseline_files))
+			continue;
+		const char *name = (*function)->name;
+		uint32_t number = reel_intern_add(&tree->moved_names, name, reel_source_name_length(name));
+		REEL_TRY_ALLOC(number != REEL_INTERN_NONE &&
+			       (number < tree->moved.count || reel_vec_push(&tree->moved, *function)));
+	}
+	return NULL;
+}
+
+/** For a function in a file that only the baseline has, the recording's function of that name. Otherwise itself. */
+static const struct reel_function *counterpart(const struct reel_page_tree *tree, const struct reel_function *function)
+{
+	if (!tree->moved.count || !is_named_outside(function, &tree->files))
+		return function;
+	uint32_t number = reel_intern_find(&tree->moved_names, function->name, reel_source_name_length(function->name));
+	return number == REEL_INTERN_NONE ? function : tree->moved.items[number];
+}
+
 static void find_shares(struct reel_page_graft *graft)
 {
 	const struct reel_overview *overview = graft->overview;
@@ -85,7 +126,7 @@ static uint32_t frame_of(struct reel_page_graft *graft, uint32_t stack)
 	const struct reel_stacks *stacks = &graft->overview->stacks;
 	uint32_t number = stacks->places.items[stacks->nodes.items[stack].place].function;
 	if (!graft->frames.items[number]) {
-		const struct reel_function *function = stacks->functions.items[number];
+		const struct reel_function *function = counterpart(graft->tree, stacks->functions.items[number]);
 		enum reel_frame_kind kind = function->is_kernel ? REEL_KIND_KERNEL : REEL_KIND_USER;
 		graft->frames.items[number] =
 			add_frame(graft->tree, function->name, function->dso->name,
@@ -172,4 +213,7 @@ void reel_page_tree_release(struct reel_page_tree *tree)
 	reel_intern_release(&tree->texts);
 	reel_intern_release(&tree->frames);
 	reel_stacks_release(&tree->stacks);
+	reel_intern_release(&tree->files);
+	reel_intern_release(&tree->moved_names);
+	reel_vec_release(&tree->moved);
 }

@@ -22,6 +22,9 @@ struct reel_page_tree {
 	struct reel_stacks stacks; // Its places are frames.
 	bool has_omissions;
 	bool joins_copies; // A compiler's copies and parts of a function are one frame, so that two builds match.
+	struct reel_intern files;		      // Those of the recording, where there is a baseline.
+	struct reel_intern moved_names;		      // Of its functions in files that the baseline lacks.
+	REEL_VEC(const struct reel_function *) moved; // Borrowed; by those names.
 };
 
 /** Leads from an overview's stacks to the tree's. */
@@ -34,6 +37,10 @@ struct reel_page_graft {
 	struct reel_table known;     // By thread name and stack.
 	struct reel_numbers missing; // Scratch.
 };
+
+/** As in `diff`, functions in files that only one side has are to be matched by their own names alone. */
+struct reel_error *reel_page_tree_match_files(struct reel_page_tree *tree, const struct reel_stacks *recording,
+					      const struct reel_stacks *baseline);
 
 /** Callers with a share below `threshold` are left out. */
 struct reel_error *reel_page_graft_init(struct reel_page_graft *graft, struct reel_page_tree *tree,

@@ -2,6 +2,8 @@
 from pathlib import Path
 
 import incidents
+import perfdata
+import programs
 import scenes
 from harness import mkrec, perfreel, perfreel_json
 from incidents import HOG, JOURNAL, MS, REQUEST, WORKER
@@ -87,3 +89,19 @@ def test_events_that_differ_only_in_precision_are_compared():
     page = Page("perf.html")
     assert page.weights("cycles:P", lambda task, stack: stack[-1][0], part="baseline") == {"main": 5}
     assert [(row["before"], row["after"]) for row in page.events["cycles:P"]["diff"]["rows"]] == [(5, 7)]
+
+
+def test_the_functions_of_a_renamed_file_share_their_stacks():
+    programs.write_kallsyms(programs.TEXT, programs.MODULE)
+    with open("kallsyms", "a") as symbols:
+        symbols.write(f"{programs.MODULE + 0x8000:x} t pcm_open\t[snd_old]\n")
+    for name, module, start in (("before.data", "snd-old", 0x8000), ("perf.data", "snd-pcm", 0)):
+        made = perfdata.Recording()
+        programs.add_map(made, programs.KERNEL_PID, programs.MODULE + start, 0x4000, f"/lib/modules/6.1/{module}.ko",
+                         0, None, perfdata.KERNEL)
+        made.sample(1, ip=programs.MODULE + start + 8, misc=perfdata.KERNEL)
+        made.save(name)
+    page = view("--baseline", "before.data", "--kallsyms", "kallsyms")
+    [row] = page.events["cpu-clock"]["diff"]["rows"]
+    for part in ("cells", "baseline"):
+        assert page.weights("cpu-clock", lambda task, stack: stack[-1][:2], part=part) == {("pcm_open", row["file"]): 1}
