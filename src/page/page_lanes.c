@@ -95,7 +95,7 @@ static void write_holders(const struct reel_overview *overview, struct reel_json
 	reel_json_open(json, "holders", '[');
 	for (uint32_t cpu = 0; cpu < overview->load.cpus; cpu++) {
 		const struct reel_cpu_holder *holder = &overview->load.holders[cpu];
-		if (holder->lead <= holder->total / 2)
+		if (holder->held <= holder->total / 2)
 			continue;
 		const struct reel_grouped_thread *thread = &overview->groups.threads.items[holder->thread];
 		reel_json_open(json, NULL, '{');

@@ -178,6 +178,14 @@ def test_the_thread_that_fills_a_cpu_is_named():
     assert page.data["cpu_count"] == 1024
 
 
+def test_a_thread_with_two_thirds_of_a_cpu_holds_it_and_one_with_a_third_does_not():
+    made = perfdata.Recording()
+    for tick in range(90):
+        made.sample(scenes.START + tick * 1000, cpu=0, pid=7 if tick % 3 else 8, period=1000)
+        made.sample(scenes.START + tick * 1000, cpu=1, pid=10 + tick % 3, period=1000)
+    assert [(holder["cpu"], holder["tid"]) for holder in view(made.save()).data["cpus"]["holders"]] == [(0, 7)]
+
+
 def test_a_page_too_large_gives_up_detail_but_no_cost():
     scene = scenes.crowd(1, 40_000)
     scene.save()

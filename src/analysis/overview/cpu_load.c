@@ -30,12 +30,14 @@ bool reel_cpu_load_init(struct reel_cpu_load *load, uint32_t cpus, uint64_t dura
 static void vote(struct reel_cpu_holder *holder, uint32_t thread, uint64_t weight)
 {
 	holder->total += weight;
-	if (holder->thread == thread)
+	if (holder->thread == thread) {
 		holder->lead += weight;
-	else if (holder->lead >= weight)
+		holder->held += weight;
+	} else if (holder->lead >= weight) {
 		holder->lead -= weight;
-	else
-		*holder = (struct reel_cpu_holder){ weight - holder->lead, holder->total, thread };
+	} else {
+		*holder = (struct reel_cpu_holder){ weight - holder->lead, weight, holder->total, thread };
+	}
 }
 
 void reel_cpu_load_add_time(struct reel_cpu_load *load, uint32_t cpu, uint32_t thread, uint64_t start, uint64_t end)

@@ -3,9 +3,9 @@
 
 #include "base/arith.h"
 
-/** A majority vote. `thread` had the CPU for at least `lead` of its `total`. */
+/** A majority vote. `thread` had the CPU for at least `held` of its `total`: its part since it took the lead. */
 struct reel_cpu_holder {
-	uint64_t lead, total;
+	uint64_t lead, held, total;
 	uint32_t thread;
 };
 
