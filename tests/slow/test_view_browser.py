@@ -26,6 +26,16 @@ def phases(*parts):
     return scene
 
 
+def pool(*more):
+    """Three threads of one name, each with 100 samples; and a sample of the main thread for each stack in `more`."""
+    scene = phases(*((1, stack) for stack in more))
+    for tid in (2, 3, 4):
+        scene.comm(0, 1, "worker", tid)
+        for index in range(100):
+            scene.call(scenes.START + index * 10**6, [0, 1], tid=tid, period=10**6)
+    return scene
+
+
 def plain(*samples):
     recording = perfdata.Recording()
     for time, fields in samples:
@@ -53,6 +63,8 @@ def test_the_page_in_a_browser(browser):
     for index in range(50):
         joined.call(scenes.START + index * 10**6, [0, 4], pid=2, period=10**6)
     make_page("joined", joined, "--baseline", "before.data")
+    pool().save("pool-before.data")
+    make_page("pool", pool([0, 3]), "--baseline", "pool-before.data")
     make_page("merged", scenes.sleepers(7, turns=2000)[0], "--max-size", "256K")
     perfreel("view", incidents.hot_cpu("hot.data"), "-o", "hot.html")
     incidents.requests("requests.data", (200, "lock"), (100, "hog"), journal="<img/src=x>")

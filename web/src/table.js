@@ -1,5 +1,5 @@
 /* A sortable table, and the kinds of its columns. */
-import { formatWeight } from "./data.js";
+import { formatWeight, isTimed } from "./data.js";
 import { barCell, button, byId, el, refill } from "./dom.js";
 import { currentEvent, state, update } from "./state.js";
 import { formatCount, formatDelta, formatGrowth, formatShare } from "./units.js";
@@ -66,16 +66,14 @@ export function textColumn(key, title, value, action, decorate = (text) => [text
 /** @param {Compared} row Gives "new", "noise", "more" or "less". */
 function toneOf({ before, after, is_significant: isSignificant }) {
   const LEAST_GROWTH = 0.0005;
-  if (!before && after) return "new";
   if (isSignificant === false || Math.abs(after - before) <= LEAST_GROWTH * before) return "noise";
-  return after > before ? "more" : "less";
+  return !before ? "new" : after > before ? "more" : "less";
 }
 
 /** @param {Compared} row In the words of `diff`. */
-export function verdictOf(row) {
-  const isTime = ["clock", "span"].includes(currentEvent().kind);
-  const tone = toneOf(row);
-  return isTime && tone === "more" ? "slower" : isTime && tone === "less" ? "faster" : tone;
+export function verdictOf({ before, after, is_significant: isSignificant }) {
+  const [less, more] = isTimed(currentEvent()) ? ["faster", "slower"] : ["less", "more"];
+  return !isSignificant ? "noise" : after > before ? more : less;
 }
 
 /**

@@ -13,10 +13,14 @@ pageTest("a baseline is compared as diff does it", "phases", "#tab=functions", a
   assert.deepEqual(shown.map((row) => [row[5], row[0], row[1]]),
     rows.map((row) => [row.sym, formatDuration(row.baseline_period), formatDuration(row.period)]));
   assert.deepEqual(shown.map((row) => row.slice(2, 5)),
-    [["+500 ms", "+500.0%", "slower"], ["+250 ms", "new", "new"], ["+150 ms", "new", "new"]]);
+    [["+500 ms", "+500.0%", "slower"], ["+250 ms", "new", "slower"], ["+150 ms", "new", "slower"]]);
   assert.equal(await text(page, "#compare-note"), "100 ms before, 1 s after (+900.0%, slower).");
   await page.setViewportSize({ width: 600, height: 900 });
   assert.ok((await page.locator("td.name").first().boundingBox()).width > 130);
+});
+
+pageTest("a new function can be noise, as in diff", "pool", "#tab=functions&compare=baseline", async (page) => {
+  assert.deepEqual((await tableRows(page))[0].slice(2, 6), ["+1 ms", "new", "noise", "lock"]);
 });
 
 pageTest("a process that the baseline lacks is new", "joined", "#tab=processes&compare=baseline", async (page) => {
