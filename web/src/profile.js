@@ -78,7 +78,7 @@ function addCallers(self) {
  */
 function sumChosen(cells, buckets, by) {
   const size = by === "tasks" ? data.tasks.length : stackTree().parents.length;
-  return sumCells(cells, buckets, taskFilter(currentEvent()), by, size);
+  return sumCells(cells, buckets, taskFilter(currentEvent(), comparison() === "baseline"), by, size);
 }
 
 /** The comparison that was asked for, if there is anything to compare with. */

@@ -5,7 +5,7 @@ import { byId, fill, setEnabled, setPressed } from "./dom.js";
 import { boxAt, pathOfStack } from "./flame_tree.js";
 import { comparison, judgedComparison, profile } from "./profile.js";
 import { matchedStacks, searchResult } from "./search.js";
-import { currentEvent, selection, state, update } from "./state.js";
+import { chosenTask, currentEvent, selection, state, update } from "./state.js";
 import { verdictOf } from "./table.js";
 import { formatCount, formatGrowth, formatShare, plural } from "./units.js";
 
@@ -46,8 +46,11 @@ function describeComparison() {
   const total = judged?.total ?? { before: reference.total[0], after: costs.total[0] };
   const [before, after] = [total.before, total.after].map((weight) => formatWeight(currentEvent(), weight));
   const verdict = judged ? `, ${verdictOf(total)}` : "";
+  const named = comparison() === "baseline" && chosenTask();
+  const namesakes = named && (state.thread ? `threads named ${named.name}` : `processes named ${named.process}`);
   return [
     `${before} before, ${after} after (${formatGrowth(total.before, total.after)}${verdict}).`,
+    namesakes && `Both cover all ${namesakes}.`,
     !selection().isAll && `Before is the ${comparison()}, scaled to the length of the selection.`,
     !judged && "Noise is not judged here.",
     judged?.omitted && `The table leaves out ${plural(judged.omitted, "smaller change")}.`,

@@ -153,15 +153,21 @@ export function filterState() {
   return [state.pid, state.thread, state.idle];
 }
 
+/** The latest of the recording's tasks that the filters name, if they name any. */
+export function chosenTask() {
+  return data.tasks.findLast((task) => !task.baseline && isChosenTask(task));
+}
+
 /**
- * By task, 1 if it passes the filters. Ids differ between runs, so a baseline's tasks go by their names.
+ * By task, 1 if it passes the filters.
  * @param {import("./format.js").StoredEvent} event
+ * @param {boolean} [byName] Takes in all of the same name, as ids mean nothing in a baseline.
  */
-export function taskFilter(event) {
-  const chosen = data.tasks.findLast((task) => !task.baseline && isChosenTask(task));
+export function taskFilter(event, byName = false) {
+  const chosen = chosenTask();
   return Uint8Array.from(data.tasks, (task) => {
     if (!chosen) return Number(task.pid !== 0 || !hidesIdle(event));
-    if (!task.baseline) return Number(isChosenTask(task));
+    if (!byName) return Number(!task.baseline && isChosenTask(task));
     return Number(task.process === chosen.process && (!state.thread || task.name === chosen.name));
   });
 }

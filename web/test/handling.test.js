@@ -23,6 +23,12 @@ pageTest("a new function can be noise, as in diff", "pool", "#tab=functions&comp
   assert.deepEqual((await tableRows(page))[0].slice(2, 6), ["+1 ms", "new", "noise", "lock"]);
 });
 
+pageTest("one of a pool is compared with the baseline as all of its name", "pool", "#pid=1&thread=3", async (page) => {
+  assert.equal(await text(page, "#profile-total"), "100 ms in 100 samples");
+  await page.click("#compare-baseline");
+  assert.match(await text(page, "#compare-note"), /^300 ms before, 300 ms after .* all threads named worker\./);
+});
+
 pageTest("a process that the baseline lacks is new", "joined", "#tab=processes&compare=baseline", async (page) => {
   assert.deepEqual(await tableRows(page),
     [["0 ns", "50 ms", "+50 ms", "new", "guest"], ["100 ms", "100 ms", "0 ns", "0.0%", "app"]]);
