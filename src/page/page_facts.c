@@ -153,6 +153,14 @@ static void write_gaps(struct reel_json *json, const struct reel_first_pass *fir
 	reel_json_close(json, ']');
 }
 
+static uint64_t covered_time(const struct reel_overview *overview)
+{
+	uint64_t covered = overview->duration;
+	REEL_EACH(gap, &overview->first_pass.gaps)
+		covered -= gap->end - gap->start;
+	return covered;
+}
+
 static void write_fact(struct reel_json *json, const struct reel_fact *fact, uint64_t origin)
 {
 	reel_json_open(json, NULL, '{');
@@ -194,7 +202,7 @@ struct reel_error *reel_page_write_facts(const struct reel_page *page, struct re
 		write_title(json, "baseline", page->baseline->recording);
 	else
 		reel_json_string(json, "baseline", NULL);
-	reel_json_u64(json, "baseline_duration", page->baseline ? page->baseline->duration : 0);
+	reel_json_u64(json, "baseline_covered", page->baseline ? covered_time(page->baseline) : 0);
 	reel_json_string(json, "selectors", page->selectors);
 	REEL_TRY(write_machine(json, overview));
 	write_times(json, overview);

@@ -17,12 +17,12 @@ def make_page(name, scene=None, *options):
     perfreel("view", f"{name}.data", "--kallsyms", f"{name}.kallsyms", "-o", f"{name}.html", *options)
 
 
-def phases(*parts):
+def phases(*parts, start=scenes.START):
     """A sample each millisecond: for each part, that many of that stack."""
     scene = scenes.Scene(["main", "parse", "render", "lock", "a" * 60 + "!"])
     scene.comm(0, 1, "app")
     for index, stack in enumerate(stack for count, stack in parts for _ in range(count)):
-        scene.call(scenes.START + index * 10**6, stack, period=10**6)
+        scene.call(start + index * 10**6, stack, period=10**6)
     return scene
 
 
@@ -65,6 +65,8 @@ def test_the_page_in_a_browser(browser):
     make_page("joined", joined, "--baseline", "before.data")
     pool().save("pool-before.data")
     make_page("pool", pool([0, 3]), "--baseline", "pool-before.data")
+    phases((100, [0, 1]), start=scenes.START + 10**9).save("later.data")
+    make_page("apart", phases((100, [0, 1])), "later.data", "--baseline", "before.data", "--baseline", "later.data")
     make_page("merged", scenes.sleepers(7, turns=2000)[0], "--max-size", "256K")
     perfreel("view", incidents.hot_cpu("hot.data"), "-o", "hot.html")
     incidents.requests("requests.data", (200, "lock"), (100, "hog"), journal="<img/src=x>")

@@ -125,6 +125,12 @@ export function formatWeight(event, weight) {
   return isTimed(event) ? formatDuration(weight) : weight < 1e6 ? formatCount(weight) : formatShort(weight);
 }
 
+/** @param {{ start: number, end: number }} range Gives its length without the gaps between inputs. */
+export function coveredTime({ start, end }) {
+  const inGaps = data.gaps.map((gap) => Math.max(0, Math.min(end, gap.end) - Math.max(start, gap.start)));
+  return inGaps.reduce((left, length) => left - length, end - start);
+}
+
 /** @param {{ start: number, end: number }} range Gives the option that selects it in other commands. */
 export function timeOption({ start, end }) {
   return `--time ${[start, end].map((time) => formatSeconds(BigInt(data.origin_ns) + BigInt(time))).join(",")}`;

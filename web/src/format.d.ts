@@ -187,7 +187,8 @@ export interface StoredCauses {
 export interface Stored {
   title: string;
   baseline: string | null;
-  baseline_duration: number;
+  /** Its duration, without the gaps between its inputs. */
+  baseline_covered: number;
   hosts: string[];
   /** 0 if it is not known. */
   cpu_count: number;

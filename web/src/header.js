@@ -1,6 +1,6 @@
 /* What the recording is, how far it can be trusted, and why it was saved. */
 import { casesOf, momentLabel, revealCase } from "./cases.js";
-import { data, wallClock } from "./data.js";
+import { coveredTime, data, wallClock } from "./data.js";
 import { button, byId, el, fill } from "./dom.js";
 import { rangeText, update } from "./state.js";
 import { formatCount, formatDuration, formatSeconds, formatShare, plural } from "./units.js";
@@ -88,7 +88,7 @@ export function drawHeader() {
   fill(byId("title"), data.title);
   fill(byId("command"), data.command);
   byId("command").title = data.command;
-  const missing = data.gaps.reduce((sum, gap) => sum + gap.end - gap.start, 0);
+  const missing = data.duration - coveredTime({ start: 0, end: data.duration });
   const hosts = data.hosts.length > MOST_HOSTS ? plural(data.hosts.length, "host") : data.hosts.join(", ");
   const doubts = [!data.complete && "the file is damaged or unfinished", ...data.caveats].filter(Boolean).join("; ");
   const lostShare = formatShare(data.lost / (data.lost + data.samples));

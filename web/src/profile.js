@@ -1,6 +1,6 @@
 /* The stack tree, and its costs for the current event, selection and filters. */
 import { sumCells } from "./cells.js";
-import { FRAME, data, derived, frameLabel, readColumn } from "./data.js";
+import { FRAME, coveredTime, data, derived, frameLabel, readColumn } from "./data.js";
 import { bucketCount, currentEvent, filterState, selection, state, taskFilter } from "./state.js";
 
 /** @typedef {{ self: Float64Array, total: Float64Array }} Costs By stack. */
@@ -107,14 +107,14 @@ const wholeWeights = { items: wholeSums("items"), tasks: wholeSums("tasks") };
  */
 function selectedSums(by) {
   const { cells, baseline } = currentEvent();
-  const { start, end, isAll } = selection();
+  const covered = coveredTime(selection());
   const { weights, counts } = sumChosen(cells, selection(), by);
   let reference = null;
   if (comparison() === "rest") {
-    const scale = (end - start) / (data.duration - (end - start));
+    const scale = covered / Math.max(1, coveredTime({ start: 0, end: data.duration }) - covered);
     reference = wholeWeights[by]().map((whole, key) => (whole - weights[key]) * scale);
   } else if (comparison() && baseline) {
-    const scale = isAll ? 1 : (end - start) / data.baseline_duration;
+    const scale = selection().isAll ? 1 : covered / data.baseline_covered;
     reference = sumChosen(baseline, { first: 0, last: 1 }, by).weights.map((weight) => weight * scale);
   }
   return { weights, counts, reference };

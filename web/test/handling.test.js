@@ -41,6 +41,13 @@ pageTest("a range is compared with the rest, scaled", "phases", "#range=50000000
   assert.match(await text(page, "#flame-status"), /^parse .* −299 ms \(−59\.9%\) from 499 ms in the rest$/);
 });
 
+pageTest("the gaps between inputs do not dilute a comparison", "apart", "#range=0-50000000", async (page) => {
+  for (const other of ["rest", "baseline"]) {
+    await page.click(`#compare-${other}`);
+    assert.match(await text(page, "#compare-note"), /^50\.\d ms before, 50 ms after/);
+  }
+});
+
 pageTest("search steps through its matches, and Esc ends it", "phases", "", async (page) => {
   await page.keyboard.type("/lock");
   await page.keyboard.press("Enter");
