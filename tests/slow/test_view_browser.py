@@ -71,6 +71,8 @@ def test_the_page_in_a_browser(browser):
     perfreel("view", incidents.hot_cpu("hot.data"), "-o", "hot.html")
     incidents.requests("requests.data", (200, "lock"), (100, "hog"), journal="<img/src=x>")
     perfreel("view", "requests.data", "-o", "requests.html", *incidents.REQUEST)
+    perfreel("view", incidents.restless("restless.data"), "-o", "restless.html", "--max-size", "256K",
+             *incidents.REQUEST)
     Path("snapshots").mkdir()
     for index, cause in enumerate(["lock", "hog", "lock"]):
         incidents.requests(f"snapshots/perf.data.{index}", (100 + index, cause), start=(index + 1) * 10**9)

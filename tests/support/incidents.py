@@ -40,6 +40,24 @@ def requests(path, *slow, start=START, journal="journal"):
     return out.save(path)
 
 
+def restless(path):
+    """One request, whose thread is renamed. The hog takes CPU 1 from it for 50 ms, and then CPU 2 300 times."""
+    out = Traced("sched:sched_switch", "sched:sched_waking", "test:begin", "test:end")
+    out.comm(1, WORKER, "shell")
+    out.comm(1, HOG, "hog")
+    out.switch(START, 0, WORKER, "R", cpu=1)
+    out.hit(START + MS, "begin", WORKER, cpu=1)
+    out.switch(START + 9 * MS, WORKER, HOG, "R", cpu=1)
+    out.switch(START + 59 * MS, HOG, WORKER, cpu=1)
+    out.comm(START + 59 * MS + 1, WORKER, "worker")
+    for turn in range(300):
+        time = START + 60 * MS + turn * 10_000
+        out.switch(time, WORKER, HOG, "R", cpu=2)
+        out.switch(time + 1000, HOG, WORKER, cpu=2)
+    out.hit(START + 70 * MS, "end", WORKER, cpu=2)
+    return out.save(path)
+
+
 def hot_cpu(path):
     """1,024 CPUs, each busy for a hundredth of the time, but for CPU 517, which one thread fills."""
     out = perfdata.Recording()

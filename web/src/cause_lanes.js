@@ -49,6 +49,7 @@ function pathLanes(one) {
     const label = step.kind === "cpu-wait" ? `on ${cpuLabel(step.cpu)}` : stepThread(step);
     const lane = lanes.get(key) ?? { key, label, depth: Infinity, length: 0, steps: [] };
     lanes.set(key, lane);
+    lane.label = label; // A thread goes by its latest name, as before an exec it has its parent's.
     lane.depth = Math.min(lane.depth, step.kind === "cpu-wait" ? Number.MAX_SAFE_INTEGER : step.depth);
     lane.length += step.length;
     lane.steps.push(step);

@@ -21,7 +21,9 @@ function causeSubject(one, cause) {
   if (cause.kind !== "cpu-wait") return cause.thread;
   const held = stepsOf(one).filter(({ kind, tid, cpu }) => kind === "cpu-wait" && tid === cause.tid && cpu >= 0);
   const cpus = [...new Set(held.map(({ cpu }) => cpu))].sort((a, b) => a - b);
-  return `behind ${cause.thread}${cpus.length ? ` on CPU ${cpus.join(", ")}` : ""}`;
+  // The steps that were left out may have been on other CPUs.
+  const isWhole = held.reduce((sum, { length }) => sum + length, 0) >= cause.ns;
+  return `behind ${cause.thread}${cpus.length ? `${isWhole ? "" : ", partly"} on CPU ${cpus.join(", ")}` : ""}`;
 }
 
 /**

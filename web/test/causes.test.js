@@ -44,6 +44,11 @@ pageTest("any worst case can be chosen, and a wait for a CPU names it and its ho
   assert.match(await text(page, "#cases tbody tr"), /^98 ms.*worker/);
 });
 
+pageTest("a path has its threads' latest names, and claims no CPU for steps it lacks", "restless", "", async (page) => {
+  assert.deepEqual(await texts(page, "#cause .path-labels div"), ["worker (11)", "on CPU 1"]);
+  assert.match(await text(page, "#cause .causes tr"), /behind hog \(13\), partly on CPU 1$/);
+});
+
 pageTest("the list of worst cases follows the selection", "requests", "", async (page) => {
   await page.click("#cases tbody tr");
   await drag(page, "#events canvas", 0.75, 0.9);
