@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { formatDuration } from "../src/units.js";
 import { drag } from "./browser.js";
-import { pageTest, perfreelJson, text, texts } from "./support.js";
+import { pageTest, perfreelJson, resize, text, texts } from "./support.js";
 
 const REQUEST = ["--span", "request = test:begin -> test:end"];
 
@@ -13,6 +13,14 @@ async function assertFits(page, widths) {
     const { width } = await page.locator(selector).first().boundingBox();
     assert.ok(width >= least, `${selector} is ${width} wide`);
   }
+}
+
+/** The captions and figures that do not fit their boxes. */
+function cutTexts(page) {
+  return page.locator("h2, .status, .event span, #selected, .number").evaluateAll((all) => {
+    const boxes = all.filter((one) => getComputedStyle(one).display !== "inline");
+    return boxes.filter((one) => one.scrollWidth > one.clientWidth).map((one) => one.textContent);
+  });
 }
 
 pageTest("a cause has explain's sentence and sizes, and an arrow for its wake-up", "requests", "", async (page) => {
@@ -69,8 +77,9 @@ for (const colorScheme of ["light", "dark"]) {
     if (await page.getAttribute("html", "data-theme") !== colorScheme) await page.click("#theme");
     await page.click("#tab-functions");
     for (const width of [600, 760, 960, 1920]) {
-      await page.setViewportSize({ width, height: 900 });
+      await resize(page, width);
       await assertFits(page, { "td.name": 130, "#cases td.thread": 100, ".trigger .fill": 200, ".path-chart": 350 });
+      assert.deepEqual(await cutTexts(page), [], `at ${width} pixels`);
       if (process.env.SCREENSHOTS) await page.screenshot({ path: `${colorScheme}-${width}.png`, fullPage: true });
     }
   });

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { formatDuration } from "../src/units.js";
 import { drag } from "./browser.js";
-import { clickFlame, pageTest, perfreelJson, tableRows, text, texts, waitForText } from "./support.js";
+import { clickFlame, pageTest, perfreelJson, resize, tableRows, text, texts, waitForText } from "./support.js";
 
 const focused = (page) => page.evaluate(() => document.activeElement.id || document.activeElement.tagName);
 
@@ -15,7 +15,7 @@ pageTest("a baseline is compared as diff does it", "phases", "#tab=functions", a
   assert.deepEqual(shown.map((row) => row.slice(2, 5)),
     [["+500 ms", "+500.0%", "slower"], ["+250 ms", "new", "slower"], ["+150 ms", "new", "slower"]]);
   assert.equal(await text(page, "#compare-note"), "100 ms before, 1 s after (+900.0%, slower).");
-  await page.setViewportSize({ width: 600, height: 900 });
+  await resize(page, 600);
   assert.ok((await page.locator("td.name").first().boundingBox()).width > 130);
 });
 

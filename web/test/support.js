@@ -40,3 +40,10 @@ export async function tableRows(page) {
 }
 
 export const waitForText = (page, selector, hasText) => page.locator(selector, { hasText }).waitFor();
+
+/** Waits for the page to be drawn again, as that replaces the elements that a test would measure. */
+export async function resize(page, width) {
+  await page.setViewportSize({ width, height: 900 });
+  await page.waitForFunction((wanted) => innerWidth === wanted, width);
+  await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(resolve)));
+}
