@@ -174,9 +174,7 @@ const struct reel_diff_event *reel_page_comparison(const struct reel_diff *diff,
 			continue;
 		if (strcmp(compared->event->name, name) == 0)
 			return compared;
-		// diff also pairs counters that differ in their modifiers, and its total tells which one it took.
-		if (strncmp(compared->event->name, name, strcspn(name, ":/")) == 0 &&
-		    compared->total.periods[REEL_AFTER] == event->period && event->class <= REEL_CLASS_SAMPLER)
+		if (strcmp(compared->partner, name) == 0)
 			found = compared;
 	}
 	return found;

@@ -280,6 +280,7 @@ struct reel_error *reel_diff_compute(struct reel_diff *diff, const struct reel_d
 				continue;
 			struct reel_diff_event event = { own->event,
 							 other ? 1 << REEL_BEFORE | 1 << REEL_AFTER : 1U << side,
+							 other ? other->event->name : NULL,
 							 .total = empty_row(&matching) };
 			REEL_TRY_ALLOC(reel_vec_push(&diff->events, event));
 			if (other)

@@ -36,7 +36,8 @@ struct reel_diff_row {
 struct reel_diff_event {
 	const struct reel_event *event; // Borrowed from a recording.
 	unsigned sides;			// Bit n: side n recorded it. Only an event of both has rows.
-	unsigned sides_with_stacks;	// Likewise; 0 for an event of one side.
+	const char *partner; // Borrowed. With both sides, the newer one's name for it; `event` is the baseline's.
+	unsigned sides_with_stacks; // Likewise; 0 for an event of one side.
 	struct reel_diff_row total;
 	REEL_VEC(struct reel_diff_row) rows; // The largest change first.
 	struct reel_intern keys;	     // Numbers the rows while they are matched.
