@@ -3,10 +3,12 @@
 #include <pthread.h>
 
 #include "analysis/rows.h"
+#include "format/surroundings.h"
 
 /** What one thread has seen. */
 struct sighting {
 	uint64_t first, last, samples, facts, untimed, lost;
+	uint64_t last_other; // The time of the last record of the kernel's that is no sample.
 	uint32_t cpus;
 	struct reel_table pids; // To their samples.
 };
@@ -76,8 +78,11 @@ static void see_other(const struct scout *scout, struct sighting *sighting, cons
 {
 	if (record->type == REEL_RECORD_LOST && in_range(scout->query->range, record->key.time))
 		sighting->lost = reel_add_saturating(sighting->lost, reel_lost_count(record));
-	if (record->type < REEL_RECORD_KERNEL_END && !(reel_record_misc(record) & REEL_MISC_RESTATED))
+	if (record->type < REEL_RECORD_KERNEL_END && !(reel_record_misc(record) & REEL_MISC_RESTATED)) {
 		see_cpu(sighting, reel_record_origin(record).cpu);
+		if (reel_time_is_real(record->key.time))
+			sighting->last_other = REEL_MAX(sighting->last_other, record->key.time);
+	}
 	// Switch records make spans. Other records can lie far from the samples, as some recorders make their times up.
 	if (scout->query->spans && (record->type == REEL_RECORD_SWITCH || record->type == REEL_RECORD_SWITCH_CPU_WIDE))
 		see_time(sighting, record->key.time);
@@ -171,6 +176,22 @@ static struct reel_error *rank_processes(struct scout *scout)
 	return NULL;
 }
 
+/** A cut can hold spans where it has no sample. */
+static void see_cut(struct sighting *all, const struct reel_part *part)
+{
+	struct reel_surroundings cut;
+	if (!reel_surroundings_decode(part->input->meta, &cut))
+		return;
+	if (cut.range.end != UINT64_MAX)
+		all->last = REEL_MAX(all->last, all->last_other);
+	uint64_t start = REEL_MAX(cut.range.start, cut.begin);
+	uint64_t end = cut.after.size ? cut.range.end : REEL_MIN(cut.range.end, cut.end);
+	if (start < end) {
+		see_time(all, reel_time_shifted(start, part->shift));
+		see_time(all, reel_time_shifted(end - 1, part->shift));
+	}
+}
+
 static void sum_sightings(const struct scout *scout)
 {
 	struct reel_first_pass *first_pass = scout->first_pass;
@@ -179,22 +200,28 @@ static void sum_sightings(const struct scout *scout)
 	REEL_EACH(sighting, &scout->sightings) {
 		see_time(&all, sighting->first);
 		see_time(&all, sighting->last);
+		all.last_other = REEL_MAX(all.last_other, sighting->last_other);
 		first_pass->cpus = REEL_MAX(first_pass->cpus, sighting->cpus);
 		first_pass->samples += sighting->samples;
 		first_pass->fact_samples += sighting->facts;
 		first_pass->untimed += sighting->untimed;
 		first_pass->lost = reel_add_saturating(first_pass->lost, sighting->lost);
 	}
+	// Open spans last until the last record, and a range that was asked for must have all of them.
+	if (query->spans && query->range.end != UINT64_MAX)
+		all.last = REEL_MAX(all.last, all.last_other);
 	uint64_t unplaced = 0; // Losses that no record gives a time.
 	REEL_EACH(part, &query->recording->parts) {
 		struct reel_range covered = reel_part_coverage(part);
 		see_time(&all, covered.start);
 		see_time(&all, covered.end - 1);
+		if (query->spans)
+			see_cut(&all, part);
 		unplaced = reel_add_saturating(unplaced, reel_totals_lost(&part->totals) - part->totals.lost_records);
 	}
 	if (!query->range.start && query->range.end == UINT64_MAX)
 		first_pass->lost = reel_add_saturating(first_pass->lost, unplaced);
-	first_pass->range.start = all.last ? REEL_MAX(all.first, query->range.start) : query->range.start;
+	first_pass->range.start = all.first <= all.last ? REEL_MAX(all.first, query->range.start) : query->range.start;
 	first_pass->range.start = REEL_MIN(first_pass->range.start, REEL_FAKE_TIME);
 	first_pass->range.end = REEL_MAX(first_pass->range.start + 1, REEL_MIN(all.last + 1, query->range.end));
 }
