@@ -40,7 +40,7 @@ static struct reel_error *run_stages(void *context, struct reel_batch *batch)
 
 struct reel_error *reel_early_pass_start(struct reel_early_pass *early, struct reel_part *part)
 {
-	REEL_TRY(reel_steady_tasks_start(&early->steady));
+	REEL_TRY(reel_steady_tasks_start(&early->steady, part->input->meta));
 	early->taker = (struct reel_sample_taker){ early->steady.ids, { run_stages, early->run, false } };
 	REEL_EACH(record, &part->index->changes.records) {
 		REEL_TRY(reel_steady_tasks_add(&early->steady, record));

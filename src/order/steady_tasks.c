@@ -15,8 +15,12 @@ static void add_task(struct reel_steady_tasks *steady, uint32_t pid, uint32_t ti
 		steady->ids[tid / 64] |= UINT64_C(1) << tid % 64;
 }
 
-struct reel_error *reel_steady_tasks_start(struct reel_steady_tasks *steady)
+struct reel_error *reel_steady_tasks_start(struct reel_steady_tasks *steady, const struct reel_meta *meta)
 {
+	steady->has_only_code_addresses = true;
+	REEL_EACH(event, &meta->events)
+		steady->has_only_code_addresses &= !((*event)->attr.sample_type & PERF_SAMPLE_CALLCHAIN) ||
+						   reel_attr_has(&(*event)->attr, REEL_ATTR_EXCLUDE_CALLCHAIN_USER);
 	REEL_TRY_ALLOC(steady->ids = calloc(REEL_TASK_ID_LIMIT / 64, sizeof *steady->ids));
 	add_task(steady, 0, 0); // No record describes the idle task.
 	return NULL;
@@ -87,6 +91,22 @@ static bool is_other_file(const struct reel_steady_tasks *steady, const struct r
 	       !is_same_file(&steady->files.items[number], &map->identity);
 }
 
+/* perf records maps of data along with stack copies, so each growth of a heap is one. */
+static bool leaves_code_alone(const struct reel_steady_tasks *steady, const struct reel_tasks *timeline,
+			      const struct reel_mmap_record *map, struct reel_key key)
+{
+	if (!steady->has_only_code_addresses || !(map->misc & REEL_MISC_MMAP_DATA))
+		return false;
+	struct reel_task task;
+	reel_tasks_find(timeline, map->pid, map->tid, key, &task);
+	for (const struct reel_mapping *old = reel_maps_next(task.maps, map->start);
+	     old && old->start < reel_add_saturating(map->start, map->length);
+	     old = reel_maps_next(task.maps, old->end))
+		if (!(old->misc & REEL_MISC_MMAP_DATA))
+			return false;
+	return task.comm && !task.exited;
+}
+
 bool reel_steady_tasks_survive(const struct reel_steady_tasks *steady, const struct reel_tasks *timeline,
 			       const struct reel_record *record)
 {
@@ -99,7 +119,9 @@ bool reel_steady_tasks_survive(const struct reel_steady_tasks *steady, const str
 		return is_new(steady, fork.tid);
 	if (record->type == REEL_RECORD_EXIT && reel_fork_decode(record, &fork))
 		return is_new(steady, fork.tid) || is_plain_exit(timeline, &fork, record->key);
-	return is_map(record) && reel_mmap_decode(record, &map) &&
-	       (map.misc & REEL_MISC_CPUMODE) != PERF_RECORD_MISC_KERNEL && is_new(steady, map.pid) &&
-	       is_new(steady, map.tid) && !is_other_file(steady, &map);
+	if (!is_map(record) || !reel_mmap_decode(record, &map) ||
+	    (map.misc & REEL_MISC_CPUMODE) == PERF_RECORD_MISC_KERNEL || is_other_file(steady, &map))
+		return false;
+	return (is_new(steady, map.pid) && is_new(steady, map.tid)) ||
+	       leaves_code_alone(steady, timeline, &map, record->key);
 }

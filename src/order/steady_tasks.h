@@ -16,10 +16,11 @@ struct reel_steady_tasks {
 	uint64_t *ids; // Owned; a bit for each pid and tid below the limit.
 	struct reel_intern paths;
 	REEL_VEC(struct reel_file_identity) files; // By the number of the path.
+	bool has_only_code_addresses;		   // No sample has a user call chain, which can lead anywhere.
 };
 
 /** Call this first, on a zeroed one. */
-struct reel_error *reel_steady_tasks_start(struct reel_steady_tasks *steady);
+struct reel_error *reel_steady_tasks_start(struct reel_steady_tasks *steady, const struct reel_meta *meta);
 /** Adds the tasks and files that a record mentions. */
 struct reel_error *reel_steady_tasks_add(struct reel_steady_tasks *steady, const struct reel_record *record);
 /** For a task record that was not added. `timeline` was made of those that were. */

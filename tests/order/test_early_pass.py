@@ -12,6 +12,7 @@ from perfdata import Recording
 CODE = 0x10000
 HALF = 45_000  # Samples. Two such runs make the smallest file that is read once.
 CHAIN = [CODE] * 16
+EXCLUDE_CALLCHAIN_USER, MMAP_DATA = 1 << 22, 1 << 13
 
 
 def many(recording, count, time, pid=1):
@@ -67,6 +68,18 @@ def test_a_change_that_is_stored_after_its_samples_names_them(kind, tmp_path):
     many(recording, HALF + 1, 30)
     change(recording)
     assert rows(recording.save(tmp_path / "a.data")) == {("server", "server"): HALF, row: HALF + 1}
+
+
+@pytest.mark.parametrize("start, has_chains, is_read_once", [(2 * CODE, False, True), (2 * CODE, True, False),
+                                                             (CODE, False, False)])
+def test_a_map_of_data_costs_a_second_read_only_if_it_can_change_a_name(start, has_chains, is_read_once, tmp_path):
+    recording = server()
+    recording.flags |= 0 if has_chains else EXCLUDE_CALLCHAIN_USER
+    many(recording, 4 * HALF, 30)
+    recording.mmap(20, 1, start, 0x1000, "/none/table", misc=perfdata.USER | MMAP_DATA)
+    path = recording.save(tmp_path / "a.data")
+    assert (rows(path) == {("server", "server"): 4 * HALF}) == (start != CODE)
+    assert (times_read(path, "report") < 1.3) == is_read_once
 
 
 def test_names_that_were_taken_back_leave_no_warning(tmp_path):

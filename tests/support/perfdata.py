@@ -55,8 +55,8 @@ class Recording:
         tid = pid if tid is None else tid
         self.add(EXIT, struct.pack("<IIIIQ", pid, 1, tid, 1, time), time, pid, tid)
 
-    def mmap(self, time, pid, start, length, path, offset=0):
-        self.add(MMAP, struct.pack("<IIQQQ", pid, pid, start, length, offset) + padded(str(path)), time, pid, pid, USER)
+    def mmap(self, time, pid, start, length, path, offset=0, misc=USER):
+        self.add(MMAP, struct.pack("<IIQQQ", pid, pid, start, length, offset) + padded(str(path)), time, pid, pid, misc)
 
     def lost(self, time, count):
         self.add(LOST, struct.pack("<QQ", 1, count), time)
