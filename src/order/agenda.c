@@ -179,6 +179,8 @@ struct reel_error *reel_agenda_in_time_order(struct reel_agenda *agenda, const s
 			lay_out(agenda, stretches, range, REEL_MAX(agenda->size / PROBES_PER_BUCKET, SMALLEST_BUCKET)));
 	uint64_t overlap = (agenda->read_size - agenda->size) / REEL_MAX(agenda->buckets.count - 2, 1);
 	uint64_t size = REEL_MAX(overlap * SIZE_OVER_OVERLAP, SMALLEST_BUCKET);
+	// Beyond half of the largest size, the cache misses of sorting cost as much as the reads that are saved.
+	size = size > LARGEST_BUCKET / 2 ? REEL_MAX(size / 2, LARGEST_BUCKET / 2) : size;
 	REEL_TRY(lay_out(agenda, stretches, range, REEL_MIN(size, LARGEST_BUCKET)));
 	return list_members(agenda, stretches, range);
 }
