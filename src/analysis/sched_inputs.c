@@ -63,7 +63,8 @@ void reel_sched_inputs_want(const struct reel_sched_inputs *inputs, bool *kinds)
 			kinds[(*event)->kind] |= reel_sched_use_of(&input->source, *event) != REEL_SCHED_UNUSED;
 }
 
-void reel_sched_inputs_prefetch(const struct reel_sched_inputs *inputs, const struct reel_batch *batch, size_t first)
+void reel_sched_inputs_prefetch_threads(const struct reel_sched_inputs *inputs, const struct reel_batch *batch,
+					size_t first)
 {
 	enum { FEW_THREADS = 128 };
 	const struct reel_record *records = batch->records.items;

@@ -27,7 +27,17 @@ void reel_sched_inputs_release(struct reel_sched_inputs *inputs);
 enum { REEL_SCHED_FORESIGHT = 32 };
 
 /** Fetches into the cache the threads that the next REEL_SCHED_FORESIGHT records of a batch concern. */
-void reel_sched_inputs_prefetch(const struct reel_sched_inputs *inputs, const struct reel_batch *batch, size_t first);
+void reel_sched_inputs_prefetch_threads(const struct reel_sched_inputs *inputs, const struct reel_batch *batch,
+					size_t first);
+
+/** Call this for each index, in a loop that shows a batch to the inputs. */
+static inline void reel_sched_inputs_prefetch(const struct reel_sched_inputs *inputs, const struct reel_batch *batch,
+					      size_t index)
+{
+	reel_batch_prefetch_payload(batch, index + (size_t)2 * REEL_SCHED_FORESIGHT);
+	if (index % REEL_SCHED_FORESIGHT == 0)
+		reel_sched_inputs_prefetch_threads(inputs, batch, index);
+}
 
 /** Takes all records, in time order. */
 static inline struct reel_error *reel_sched_inputs_see(struct reel_sched_inputs *inputs,

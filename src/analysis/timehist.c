@@ -199,9 +199,7 @@ static struct reel_error *on_batch(void *context, struct reel_batch *batch)
 	struct history *history = context;
 	for (size_t i = 0; i < batch->records.count; i++) {
 		const struct reel_record *record = &batch->records.items[i];
-		reel_batch_prefetch(batch, i);
-		if (i % REEL_SCHED_FORESIGHT == 0)
-			reel_sched_inputs_prefetch(&history->inputs, batch, i);
+		reel_sched_inputs_prefetch(&history->inputs, batch, i);
 		REEL_TRY(reel_sched_inputs_see(&history->inputs, record));
 		if (history->options->migrations && record->type == REEL_RECORD_SAMPLE && is_migration(record->event))
 			REEL_TRY(on_migration(history, record));

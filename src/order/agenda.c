@@ -7,12 +7,13 @@
 #define SMALLEST_BUCKET REEL_KIB(512)
 #define LARGEST_BUCKET REEL_MIB(32)
 #define LARGEST_READ REEL_MIB(128)
-enum { SIZE_OVER_OVERLAP = 8, MOST_READS = 5, PROBES_PER_BUCKET = 64 };
+enum { SIZE_OVER_OVERLAP = 8, MOST_READS = 5, PROBES_PER_BUCKET = 64, FEW_IN = 16 };
 
 void reel_agenda_release(struct reel_agenda *agenda)
 {
 	reel_vec_release(&agenda->buckets);
 	reel_vec_release(&agenda->members);
+	reel_vec_release(&agenda->few);
 }
 
 static bool reaches(const struct reel_stretch *stretch, struct reel_range range)
@@ -163,10 +164,26 @@ static struct reel_error *list_members(struct reel_agenda *agenda, const struct 
 	return NULL;
 }
 
+/* Laying out goes over the stretches many times. So if few reach the range, it gets a copy of those. */
+static const struct reel_stretches *choose_few(struct reel_agenda *agenda, const struct reel_stretches *stretches,
+					       struct reel_range range)
+{
+	REEL_EACH(stretch, stretches) {
+		if (reaches(stretch, range) &&
+		    (agenda->few.count >= stretches->count / FEW_IN || !reel_vec_push(&agenda->few, *stretch))) {
+			reel_vec_release(&agenda->few);
+			return stretches;
+		}
+	}
+	return &agenda->few;
+}
+
 struct reel_error *reel_agenda_in_time_order(struct reel_agenda *agenda, const struct reel_stretches *stretches,
 					     struct reel_range range, bool may_refuse)
 {
-	*agenda = (struct reel_agenda){ .stretches = stretches->items };
+	*agenda = (struct reel_agenda){ 0 };
+	stretches = choose_few(agenda, stretches, range);
+	agenda->stretches = stretches->items;
 	REEL_TRY(lay_out(agenda, stretches, range, LARGEST_BUCKET));
 	if (may_refuse &&
 	    (agenda->read_size > MOST_READS * agenda->size + LARGEST_READ || agenda->largest_size > LARGEST_READ)) {

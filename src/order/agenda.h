@@ -11,6 +11,7 @@ struct reel_bucket {
 
 struct reel_agenda {
 	const struct reel_stretch *stretches;	// Borrowed.
+	struct reel_stretches few;		// Owned; what `stretches` points to, if the range reaches few of them.
 	REEL_VEC(struct reel_bucket) buckets;	// With one more that only ends the last. There is at least one.
 	REEL_VEC(uint32_t) members;		// Numbers of stretches; within a bucket, ascending.
 	uint64_t size, read_size, largest_size; // Of the stretches; of all buckets together; of the largest.

@@ -37,6 +37,17 @@ REEL_INLINE void reel_batch_prefetch(const struct reel_batch *batch, size_t inde
 	}
 }
 
+/** For a loop that reads tracepoints' fields: all of the record at `index`, which may be past the end. */
+REEL_INLINE void reel_batch_prefetch_payload(const struct reel_batch *batch, size_t index)
+{
+	if (index >= batch->records.count)
+		return;
+	const struct reel_record *record = &batch->records.items[index];
+	__builtin_prefetch(record->data);
+	__builtin_prefetch(record->data + record->size / 2);
+	__builtin_prefetch(record->data + record->size - 1);
+}
+
 /** One step of the way. A batch stays on one thread through all stages, and its bytes last until the final one. */
 struct reel_stage {
 	struct reel_error *(*run)(void *context, struct reel_batch *batch);

@@ -157,14 +157,6 @@ static struct reel_error *finish_before(struct reel_spans *spans, uint64_t time,
 	}
 }
 
-/** Further than reel_batch_prefetch goes, since the fields that matter here are in the payload. */
-static void prefetch_record(const struct reel_record *record)
-{
-	__builtin_prefetch(record->data);
-	__builtin_prefetch(record->data + record->size / 2);
-	__builtin_prefetch(record->data + record->size - 1);
-}
-
 struct reel_error *reel_spans_process(struct reel_spans *spans, struct reel_batch *batch, reel_span_keep_fn *keep)
 {
 	struct reel_span_output *output = &spans->output;
@@ -177,8 +169,7 @@ struct reel_error *reel_spans_process(struct reel_spans *spans, struct reel_batc
 	uint64_t next_finish = 0;
 	for (size_t i = 0; i < batch->records.count; i++) {
 		const struct reel_record *record = &batch->records.items[i];
-		if (i + 2 * REEL_SPAN_FORESIGHT < batch->records.count)
-			prefetch_record(record + 2 * REEL_SPAN_FORESIGHT);
+		reel_batch_prefetch_payload(batch, i + 2 * REEL_SPAN_FORESIGHT);
 		if (i % REEL_SPAN_FORESIGHT == 0)
 			reel_span_engine_foresee(port_of(spans, record), record,
 						 REEL_MIN(REEL_SPAN_FORESIGHT, batch->records.count - i));

@@ -278,7 +278,7 @@ static struct reel_error *see_states(void *context, struct reel_batch *batch)
 {
 	struct reel_history_reader *reader = context;
 	for (size_t i = 0; i < batch->records.count; i++) {
-		reel_batch_prefetch(batch, i);
+		reel_sched_inputs_prefetch(&reader->inputs, batch, i);
 		REEL_TRY(reel_sched_inputs_see(&reader->inputs, &batch->records.items[i]));
 	}
 	return NULL;
