@@ -14,6 +14,7 @@ from typing import Any
 
 import harness
 from harness import BUILD, DATA, PERFREEL
+from peers import record_compile
 
 ROUNDS = 1500
 
@@ -44,13 +45,13 @@ def verdicts(pairs: int) -> None:
 
 
 def report() -> None:
-    path, table = harness.ordinary()[0], []
+    path, table = record_compile(), []  # On mkrec's random stacks, perf would take many minutes.
     for options in ("--stdio", "--stdio --no-children", "--stdio -g folded"):
         line: harness.Command = ["report", "-i", path, "--no-inline", *options.split()]
         ours, perfs = harness.compare([PERFREEL, *line], [harness.peer("perf-new"), *line, "-f"], runs=1)
         table.append([f"`report {options}`", f"{ours.seconds:.2f}", f"{perfs.seconds:.2f}",
                       f"{perfs.seconds / ours.seconds:.1f}"])
-    harness.table("A million samples with call chains", ["Command", "Seconds", "The newest perf", "Times as fast"],
+    harness.table("A parallel compile", ["Command", "Seconds", "The newest perf", "Times as fast"],
                   table)
 
 
