@@ -68,9 +68,10 @@ size_t reel_perf_cell_width(const struct reel_row_label *label, enum reel_sort_k
 
 int reel_perf_cell_compare(const struct reel_row_label *a, const struct reel_row_label *b, enum reel_sort_key key)
 {
-	if (!reel_label_text(a, key))
+	const char *ours = reel_label_text(a, key), *theirs = reel_label_text(b, key);
+	if (!ours)
 		return REEL_COMPARE(reel_label_number(a, key), reel_label_number(b, key));
-	int order = strcmp(reel_label_text(a, key), reel_label_text(b, key));
+	int order = ours == theirs ? 0 : strcmp(ours, theirs);
 	if (key != REEL_SORT_SYM)
 		return order;
 	if (a->is_unnamed != b->is_unnamed)

@@ -35,10 +35,11 @@ static struct reel_cost difference(struct reel_cost a, struct reel_cost b)
 	return (struct reel_cost){ a.samples - b.samples, a.period - b.period };
 }
 
-static void put_name(struct reel_buffer *out, const struct reel_row_label *label)
+static void put_name(struct reel_buffer *out, const struct reel_tree_node *node)
 {
+	const struct reel_row_label *label = node->label;
 	if (label->is_unnamed)
-		reel_text_hex(out, label->address);
+		reel_text_hex(out, node->address);
 	else
 		reel_text_name(out, label->sym, 0);
 	if (label->is_inlined)
@@ -79,7 +80,7 @@ static bool open_fork(struct printer *printer, uint32_t depth, struct reel_cost 
 static const struct reel_tree_node *put_run(struct printer *printer, const struct reel_tree_node *node)
 {
 	for (;; node++) {
-		put_name(printer->out, node->label);
+		put_name(printer->out, node);
 		reel_buffer_char(printer->out, '\n');
 		if (!goes_straight_on(printer, node))
 			return open_fork(printer, node->depth + 1, difference(node->cost, node->own)) ? node : NULL;
@@ -167,7 +168,7 @@ static struct reel_error *put_chains(struct printer *printer, double least_perce
 {
 	bool is_folded = printer->style->form == REEL_TREE_FOLDED;
 	REEL_LOCAL_VEC(const struct reel_tree_node *) chains = { 0 }; // The last node of each.
-	REEL_LOCAL_VEC(const struct reel_row_label *) frames = { 0 };
+	REEL_LOCAL_VEC(const struct reel_tree_node *) frames = { 0 };
 	for (const struct reel_tree_node *node = printer->nodes; node < printer->end; node++)
 		if (node->own.samples && reel_cost_percent(node->own, printer->total) >= least_percent)
 			REEL_TRY_ALLOC(reel_vec_push(&chains, node));
@@ -178,7 +179,7 @@ static struct reel_error *put_chains(struct printer *printer, double least_perce
 		REEL_TRY_ALLOC(reel_vec_resize(&frames, (*chain)->depth + 1));
 		const struct reel_tree_node *node = *chain;
 		for (size_t depth = frames.count; depth--; node = printer->nodes + node->parent)
-			frames.items[depth] = node->label;
+			frames.items[depth] = node;
 		reel_buffer_text(printer->out, is_folded ? "" : NO_STEM);
 		put_value(printer, (*chain)->own, printer->total);
 		REEL_EACH(frame, &frames) {

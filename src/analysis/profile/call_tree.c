@@ -3,8 +3,9 @@
 /* A stack on its way down the tree. */
 struct reel_tree_path {
 	const struct reel_profile_stack *stack;
-	int32_t at, end; // Levels; `end` is the first that is not part of the path.
-	uint32_t rank;	 // Of the frame at `at`.
+	int32_t at, end;  // Levels; `end` is the first that is not part of the path.
+	uint32_t rank;	  // Of the frame at `at`.
+	uint64_t address; // Likewise.
 };
 
 /* The paths that share a node. */
@@ -136,7 +137,7 @@ static struct reel_error *start_paths(struct reel_call_tree *tree, const struct 
 static int compare_paths(const void *left, const void *right)
 {
 	const struct reel_tree_path *a = left, *b = right;
-	return REEL_COMPARE(a->rank, b->rank);
+	return a->rank != b->rank ? REEL_COMPARE(a->rank, b->rank) : REEL_COMPARE(a->address, b->address);
 }
 
 /* The costliest last, as branches are taken from the back. */
@@ -145,7 +146,7 @@ static int compare_branches(const void *left, const void *right)
 	const struct reel_tree_branch *a = left, *b = right;
 	if (a->node.cost.period != b->node.cost.period)
 		return REEL_COMPARE(a->node.cost.period, b->node.cost.period);
-	return REEL_COMPARE(b->rank, a->rank);
+	return a->rank != b->rank ? REEL_COMPARE(b->rank, a->rank) : REEL_COMPARE(b->node.address, a->node.address);
 }
 
 /* Groups paths by their next frame, moves them past it, and queues the groups that cost enough. */
@@ -157,6 +158,8 @@ static struct reel_error *split(struct reel_call_tree *tree, struct reel_cost to
 	struct reel_cost onward = { 0 };
 	for (struct reel_tree_path *path = paths + first; path < paths + end; path++) {
 		path->rank = path->at == path->end ? ENDED : tree->frame_ranks[path->stack->levels[path->at].frame];
+		if (tree->profile->options.style && path->rank != ENDED)
+			path->address = reel_load64(path->stack->levels + path->stack->depth + path->at, false);
 		reel_cost_add(path->rank == ENDED && depth ? &reel_vec_last(&tree->nodes)->own : &onward,
 			      path->stack->cost);
 	}
@@ -167,9 +170,10 @@ static struct reel_error *split(struct reel_call_tree *tree, struct reel_cost to
 						   0,
 						   paths[first].rank,
 						   { .label = &tree->profile->labels.frames.labels.items[frame],
+						     .address = paths[first].address,
 						     .depth = depth,
 						     .parent = (uint32_t)tree->nodes.count - 1 } };
-		for (; first < end && paths[first].rank == branch.rank; first++, branch.count++) {
+		for (; first < end && !compare_paths(&paths[first], &paths[branch.first]); first++, branch.count++) {
 			reel_cost_add(&branch.node.cost, paths[first].stack->cost);
 			paths[first].at += tree->direction == REEL_TREE_CALLERS ? 1 : -1;
 		}

@@ -11,6 +11,7 @@ enum reel_tree_direction {
 
 struct reel_tree_node {
 	const struct reel_row_label *label; // Borrowed from the profile.
+	uint64_t address;		    // In perf's style, of a frame without a name.
 	uint32_t depth;			    // 0 for the row's own branches.
 	bool is_last;			    // Among its siblings.
 	uint32_t parent;		    // Its place among the nodes, at depths above 0.

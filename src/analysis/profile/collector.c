@@ -19,6 +19,7 @@ void reel_collector_release(struct reel_collector *collector)
 	reel_grid_release(&collector->grid);
 	reel_intern_release(&collector->stacks);
 	reel_vec_release(&collector->levels);
+	reel_vec_release(&collector->addresses);
 	reel_buffer_release(&collector->detail);
 	reel_vec_release(&collector->hidden);
 }
@@ -122,11 +123,13 @@ static bool add_level(const struct reel_collecting *collecting, struct reel_coll
 {
 	const struct reel_profile_options *options = &collecting->profile->options;
 	bool has_row = !chooses_frames(options) || reel_code_filter_keeps(options->code_filter, frame->function);
-	struct reel_level level = {
-		.code = has_row ? reel_label_code(&collector->labeller, frame, false) :
-				  reel_label_left_out(&collector->labeller),
-		.frame = options->trees ? reel_label_code(&collector->labeller, frame, true) : 0,
-	};
+	struct reel_level level = { .frame = options->trees ? reel_label_code(&collector->labeller, frame, true) : 0 };
+	if (options->children || !collector->levels.count)
+		level.code = has_row ? reel_label_code(&collector->labeller, frame, false) :
+				       reel_label_left_out(&collector->labeller);
+	if (reel_stacks_have_addresses(options) &&
+	    !reel_vec_push(&collector->addresses, frame->function->is_known ? 0 : frame->ip))
+		return false;
 	return level.code != REEL_LABEL_LIMIT && level.frame != REEL_LABEL_LIMIT &&
 	       reel_vec_push(&collector->levels, level);
 }
@@ -158,13 +161,25 @@ static struct reel_stack shorten(const struct reel_profile_options *options, con
 	return (struct reel_stack){ stack.frames + inner, stack.count - inner };
 }
 
+static uint32_t number_stack(struct reel_collector *collector)
+{
+	_Static_assert(sizeof(struct reel_level) == sizeof(uint64_t), "addresses are stored in the room of levels");
+	size_t depth = collector->levels.count, words = depth + collector->addresses.count;
+	if (!reel_vec_reserve(&collector->levels, words))
+		return REEL_LABEL_LIMIT;
+	if (words > depth)
+		memcpy(collector->levels.items + depth, collector->addresses.items, depth * sizeof(uint64_t));
+	uint32_t number = reel_intern_add(&collector->stacks, collector->levels.items, words * sizeof(uint64_t));
+	return REEL_MIN(number, REEL_LABEL_LIMIT);
+}
+
 /* The number of the sample's stack, or without stacks the label of its code. */
 static uint32_t number_place(const struct reel_collecting *collecting, struct reel_collector *collector,
 			     const struct reel_tasks *tasks, const struct reel_record *record)
 {
 	const struct reel_profile_options *options = &collecting->profile->options;
 	struct reel_stack stack = { 0 };
-	collector->levels.count = 0;
+	collector->levels.count = collector->addresses.count = 0;
 	bool is_wait = leads_with_own_code(options, record->event);
 	if (options->style ? collecting->with_stacks && record->event->attr.sample_type & PERF_SAMPLE_CALLCHAIN :
 			     collecting->with_stacks || options->inlines || is_wait)
@@ -191,9 +206,7 @@ static uint32_t number_place(const struct reel_collecting *collecting, struct re
 			return REEL_LABEL_LIMIT;
 	if (!collecting->with_stacks)
 		return collector->levels.items[0].code;
-	uint32_t number = reel_intern_add(&collector->stacks, collector->levels.items,
-					  collector->levels.count * sizeof(struct reel_level));
-	return REEL_MIN(number, REEL_LABEL_LIMIT);
+	return number_stack(collector);
 }
 
 /* The sample's text for the keys trace and span; NULL without them. */

@@ -13,6 +13,11 @@ static inline struct reel_profile_row reel_sum_row(uint64_t key)
 					  .code = key & REEL_LABEL_LIMIT };
 }
 
+static inline bool reel_stacks_have_addresses(const struct reel_profile_options *options)
+{
+	return options->style && options->trees;
+}
+
 struct reel_collector {
 	struct reel_resolver *resolver; // Owned.
 	struct reel_labeller labeller;
@@ -25,6 +30,7 @@ struct reel_collector {
 	 */
 	struct reel_intern stacks;
 	REEL_VEC(struct reel_level) levels;
+	REEL_VEC(uint64_t) addresses; // By level; see struct reel_profile_stack.
 	struct reel_buffer detail;
 	REEL_VEC(struct reel_cost) hidden; // By kind.
 	char apart[64];			   // Keeps two threads' collectors off one cache line.

@@ -17,15 +17,6 @@ const char *reel_sort_key_name(enum reel_sort_key key)
 	return key_names[key];
 }
 
-const char *reel_label_text(const struct reel_row_label *label, enum reel_sort_key key)
-{
-	const char *const texts[REEL_SORT_KEY_COUNT] = {
-		[REEL_SORT_COMM] = label->comm, [REEL_SORT_TRACE] = label->detail, [REEL_SORT_SPAN] = label->detail,
-		[REEL_SORT_DSO] = label->dso,	[REEL_SORT_SYM] = label->sym,	   [REEL_SORT_SRCLINE] = label->srcline,
-	};
-	return texts[key];
-}
-
 void reel_sort_add(struct reel_sort *sort, enum reel_sort_key key)
 {
 	if (!reel_sort_has(sort, key))
@@ -167,7 +158,7 @@ static uint64_t label_address(const struct reel_labels *labels, const struct ree
 			      bool as_frame)
 {
 	if (labels->style && keys & BIT(SYM) && !frame->function->is_known)
-		return as_frame ? frame->ip : is_in_module(frame) ? frame->ip - frame->mapping->start : frame->address;
+		return as_frame ? 0 : is_in_module(frame) ? frame->ip - frame->mapping->start : frame->address;
 	if (keys & BIT(ADDR))
 		return frame->address;
 	return labels->style == REEL_LABELS_PERF_VERBOSE && keys & BIT(SYM) && !as_frame ?

@@ -48,7 +48,16 @@ struct reel_row_label {
 };
 
 /** What a label says for a key; NULL if that is a number. */
-const char *reel_label_text(const struct reel_row_label *label, enum reel_sort_key key);
+static inline const char *reel_label_text(const struct reel_row_label *label, enum reel_sort_key key)
+{
+	return key == REEL_SORT_COMM			       ? label->comm :
+	       key == REEL_SORT_DSO			       ? label->dso :
+	       key == REEL_SORT_SYM			       ? label->sym :
+	       key == REEL_SORT_SRCLINE			       ? label->srcline :
+	       key == REEL_SORT_TRACE || key == REEL_SORT_SPAN ? label->detail :
+								 NULL;
+}
+
 /** The number that a label has for one of the other keys. */
 static inline uint64_t reel_label_number(const struct reel_row_label *label, enum reel_sort_key key)
 {

@@ -57,14 +57,15 @@ static struct reel_error *add_collector(struct reel_profile *profile, struct tot
 					struct reel_collector *collector, bool with_stacks)
 {
 	if (with_stacks) {
+		size_t level_size = sizeof(struct reel_level) +
+				    (reel_stacks_have_addresses(&profile->options) ? sizeof(uint64_t) : 0);
 		REEL_EACH_SLOT(struct reel_sum, sum, &collector->sums) {
 			struct reel_profile_row row = reel_sum_row(sum->key);
 			const struct reel_interned *levels = &collector->stacks.strings.items[row.code];
-			REEL_TRY(add_stack(
-				profile, totals,
-				(struct reel_profile_stack){ (const struct reel_level *)(const void *)levels->data,
-							     levels->size / sizeof(struct reel_level), row.kind,
-							     row.task, sum->cost }));
+			REEL_TRY(add_stack(profile, totals,
+					   (struct reel_profile_stack){
+						   (const struct reel_level *)(const void *)levels->data,
+						   levels->size / level_size, row.kind, row.task, sum->cost }));
 		}
 	} else if (!totals->own.count) {
 		reel_sums_release(&totals->own);

@@ -49,7 +49,10 @@ struct reel_level {
 	uint32_t code, frame; // The labels of its row, and of its line in a call tree.
 };
 
-/** The samples of one event and task with one stack. */
+/**
+ * The samples of one event and task with one stack. In perf's style, trees show an unnamed frame as its address. Those
+ * can be millions, so they get no labels: a word for each level follows the levels, and is 0 for a named frame.
+ */
 struct reel_profile_stack {
 	const struct reel_level *levels; // Owned by the profile; innermost first.
 	uint32_t depth;
