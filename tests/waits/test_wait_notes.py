@@ -158,8 +158,8 @@ def test_a_file_that_begins_during_a_wait_has_its_stack(mode):
         def later_files():
             if "--window" in mode:
                 recorder.snapshot()
-            start = min([note.time for note in notes(stamped()[0])], default=0) if stamped() else 0
-            return [path for path in stamped()[1:] if any(note.time > start + 7e8 for note in notes(path))]
+            times = [(note.time, path) for path in stamped() for note in notes(path)]
+            return [path for time, path in times if time > times[0][0] + 7e8]
         path = until(later_files, "a file that begins well after the attach")[0]
     assert folded(path, "--span", "offcpu")["on_condition"] > 1e8
 

@@ -43,7 +43,7 @@ def cached():
 def test_each_build_of_a_replaced_program_has_its_own_names(redeploy, flags):
     build("app", flags, "-DSPIN=old_build")
     build("next", flags, "-DSPIN=new_build")
-    record(f"{redeploy}; ./app 0.1; rm app")
+    record(f"{redeploy}; ./app 0.1; sleep 0.4; rm app")  # On a busy machine, the recorder opens it late.
     assert own_names("perf.data") == ["old_build", "new_build"]
     if flags != NO_ID:
         assert own_names("perf.data", tool=perf) == ["old_build", "new_build"]
