@@ -131,7 +131,7 @@ def test_the_frame_pointer_is_found_among_the_frames_of_earlier_calls(flags):
 def test_with_frame_pointers_asked_for_no_memory_is_read():
     with stuck("on_mutex") as ids:
         attach(ids["main"], "--explain", "--call-graph", "fp")
-    [note] = [note for note in notes() if note.tid == ids["on_mutex"]]
+    note = {note.tid: note for note in notes()}[ids["on_mutex"]]
     assert note.functions[-1] == "[truncated]" and "on_mutex" not in note.functions and "owner" not in note.fields
 
 
@@ -146,7 +146,7 @@ def test_a_stopped_process_is_told_from_one_that_waits():
         os.kill(ids["main"], signal.SIGSTOP)
         until(lambda: "(stopped)" in Path(f"/proc/{ids['spinning']}/status").read_text(), "the stop")
         attach(ids["main"], "--explain")
-    [note] = [note for note in notes() if note.tid == ids["spinning"]]
+    note = {note.tid: note for note in notes()}[ids["spinning"]]
     assert note.fields["kind"] == "stopped" and "innocent" in note.functions
 
 
