@@ -53,7 +53,7 @@ def test_what_is_rare_is_known_from_the_start():
             recording.sample(time, event=1)
 
     numbered(between=add_rare)
-    assert times_read("perf.data", "dump") < 1.6
+    assert times_read("perf.data", "dump", "--strict") - times_read("perf.data", "dump") > 0.4
     assert "# Total Lost Samples: 77" in perfreel("report", "--stdio").stdout
     assert {event["name"]: event["samples"] for event in perfreel_json("report")["events"]} == \
         {event["name"]: event["samples"] for event in perfreel_json("info")["events"]} == \
