@@ -5,7 +5,6 @@
  * rings, from a size that suits the cache to one that memory allows.
  */
 #define SMALLEST_BUCKET REEL_KIB(512)
-#define LARGE_BUCKET REEL_MIB(24)
 #define LARGEST_BUCKET REEL_MIB(32)
 #define LARGEST_READ REEL_MIB(128)
 enum { SIZE_OVER_OVERLAP = 8, MOST_READS = 5, PROBES_PER_BUCKET = 64, FEW_IN = 16 };
@@ -197,9 +196,8 @@ struct reel_error *reel_agenda_in_time_order(struct reel_agenda *agenda, const s
 			lay_out(agenda, stretches, range, REEL_MAX(agenda->size / PROBES_PER_BUCKET, SMALLEST_BUCKET)));
 	uint64_t overlap = (agenda->read_size - agenda->size) / REEL_MAX(agenda->buckets.count - 2, 1);
 	uint64_t size = REEL_MAX(overlap * SIZE_OVER_OVERLAP, SMALLEST_BUCKET);
-	// Past this size, sorting's cache misses cost about as much as the reads that are saved, so it grows more
-	// slowly.
-	size = size > LARGE_BUCKET ? REEL_MAX(size / 2, LARGE_BUCKET) : size;
+	// Beyond half of the largest size, the cache misses of sorting cost as much as the reads that are saved.
+	size = size > LARGEST_BUCKET / 2 ? REEL_MAX(size / 2, LARGEST_BUCKET / 2) : size;
 	REEL_TRY(lay_out(agenda, stretches, range, REEL_MIN(size, LARGEST_BUCKET)));
 	return list_members(agenda, stretches, range);
 }
